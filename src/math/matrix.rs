@@ -1,0 +1,208 @@
+//! A row-major matrix: a row is a data point, as in the input.
+
+use std::fmt::Debug;
+use std::ops::{Index, IndexMut};
+
+use serde::{Deserialize, Serialize};
+
+/// `f32` or `f64`.
+pub trait Real: faer::traits::RealField + bytemuck::Pod + Default + Debug + Into<f64> + 'static {
+    /// The value that stands for an unobserved cell.
+    const MISSING: Self;
+
+    /// The nearest value of this type.
+    fn of(value: f64) -> Self;
+}
+
+impl Real for f32 {
+    const MISSING: Self = Self::NAN;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value as f32
+    }
+}
+
+impl Real for f64 {
+    const MISSING: Self = Self::NAN;
+
+    #[inline(always)]
+    fn of(value: f64) -> Self {
+        value
+    }
+}
+
+/// A dense matrix, stored row after row.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Parts<T>")]
+pub struct Matrix<T = f32> {
+    rows: usize,
+    cols: usize,
+    values: Vec<T>,
+}
+
+#[derive(Deserialize)]
+struct Parts<T> {
+    rows: usize,
+    cols: usize,
+    values: Vec<T>,
+}
+
+impl<T> TryFrom<Parts<T>> for Matrix<T> {
+    type Error = &'static str;
+
+    fn try_from(Parts { rows, cols, values }: Parts<T>) -> Result<Self, Self::Error> {
+        let whole = rows.checked_mul(cols) == Some(values.len());
+        whole.then_some(Self { rows, cols, values }).ok_or("a matrix has the wrong count of values")
+    }
+}
+
+impl<T: Copy + Default> Matrix<T> {
+    /// A matrix of zeros.
+    pub fn zeros(rows: usize, cols: usize) -> Self {
+        Self { rows, cols, values: vec![T::default(); rows * cols] }
+    }
+
+    /// Wraps `rows * cols` values.
+    pub fn from_vec(rows: usize, cols: usize, values: Vec<T>) -> Self {
+        assert_eq!(values.len(), rows * cols);
+        Self { rows, cols, values }
+    }
+
+    /// Fills each cell from its row and column, row after row.
+    pub fn from_fn(rows: usize, cols: usize, mut cell: impl FnMut(usize, usize) -> T) -> Self {
+        let mut values = Vec::with_capacity(rows * cols);
+        for i in 0..rows {
+            values.extend((0..cols).map(|j| cell(i, j)));
+        }
+        Self { rows, cols, values }
+    }
+
+    /// The count of rows.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The count of columns.
+    pub fn cols(&self) -> usize {
+        self.cols
+    }
+
+    /// Every value, row after row.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// Every value, row after row.
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+
+    /// Every value, row after row.
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
+
+    /// One row.
+    #[inline(always)]
+    pub fn row(&self, i: usize) -> &[T] {
+        &self.values[i * self.cols..][..self.cols]
+    }
+
+    /// One row.
+    #[inline(always)]
+    pub fn row_mut(&mut self, i: usize) -> &mut [T] {
+        &mut self.values[i * self.cols..][..self.cols]
+    }
+
+    /// The rows in order.
+    #[inline(always)]
+    pub fn iter_rows(&self) -> impl ExactSizeIterator<Item = &[T]> + Clone {
+        (0..self.rows).map(|i| self.row(i))
+    }
+
+    /// The rows in order; none if there are no columns.
+    #[inline(always)]
+    pub fn iter_rows_mut(&mut self) -> impl ExactSizeIterator<Item = &mut [T]> {
+        self.values.chunks_exact_mut(self.cols.max(1))
+    }
+
+    /// One column's values.
+    pub fn column(&self, j: usize) -> impl ExactSizeIterator<Item = T> + Clone {
+        self.iter_rows().map(move |row| row[j])
+    }
+
+    /// Changes the shape and keeps the allocation. The values are then arbitrary.
+    pub fn reshape(&mut self, rows: usize, cols: usize) {
+        self.values.resize(rows * cols, T::default());
+        (self.rows, self.cols) = (rows, cols);
+    }
+
+    /// Appends a row.
+    pub fn push_row(&mut self, row: &[T]) {
+        assert_eq!(row.len(), self.cols);
+        self.values.extend_from_slice(row);
+        self.rows += 1;
+    }
+
+    /// Appends the rows of `other`.
+    pub fn append(&mut self, other: &Self) {
+        assert_eq!(other.cols, self.cols);
+        self.values.extend_from_slice(&other.values);
+        self.rows += other.rows;
+    }
+
+    /// A copy of the given rows.
+    pub fn select_rows(&self, rows: impl IntoIterator<Item = usize>) -> Self {
+        let rows = rows.into_iter();
+        let values = Vec::with_capacity(rows.size_hint().0 * self.cols);
+        let mut chosen = Self { rows: 0, cols: self.cols, values };
+        rows.for_each(|i| chosen.push_row(self.row(i)));
+        chosen
+    }
+
+    /// A copy of the given columns.
+    pub fn select_cols(&self, cols: &[usize]) -> Self {
+        Self::from_fn(self.rows, cols.len(), |i, j| self[(i, cols[j])])
+    }
+
+    /// A copy of the first `cols` columns.
+    pub fn left_cols(&self, cols: usize) -> Self {
+        Self::from_fn(self.rows, cols, |i, j| self[(i, j)])
+    }
+
+    /// A transposed copy.
+    pub fn transposed(&self) -> Self {
+        Self::from_fn(self.cols, self.rows, |i, j| self[(j, i)])
+    }
+
+    /// A copy with `f` applied to each value.
+    pub fn map<U>(&self, f: impl FnMut(T) -> U) -> Matrix<U> {
+        Matrix { rows: self.rows, cols: self.cols, values: self.values.iter().copied().map(f).collect() }
+    }
+}
+
+impl<T: Real> Matrix<T> {
+    /// A copy in the other precision.
+    pub fn cast<U: Real>(&self) -> Matrix<U> {
+        self.map(|value| U::of(value.into()))
+    }
+}
+
+impl<T> Index<(usize, usize)> for Matrix<T> {
+    type Output = T;
+
+    #[inline(always)]
+    fn index(&self, (i, j): (usize, usize)) -> &T {
+        debug_assert!(j < self.cols);
+        &self.values[i * self.cols + j]
+    }
+}
+
+impl<T> IndexMut<(usize, usize)> for Matrix<T> {
+    #[inline(always)]
+    fn index_mut(&mut self, (i, j): (usize, usize)) -> &mut T {
+        debug_assert!(j < self.cols);
+        &mut self.values[i * self.cols + j]
+    }
+}

@@ -1,0 +1,11 @@
+//! Dense linear algebra, SIMD kernels, keyed randomness and label matching.
+
+pub mod dense;
+mod matrix;
+mod packed;
+mod random;
+pub mod vector;
+
+pub use matrix::{Matrix, Real};
+pub use packed::Packed;
+pub use random::{Random, hash};

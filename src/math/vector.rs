@@ -1,0 +1,101 @@
+//! Operations on single rows and short lists.
+//!
+//! The `f32` sums keep sixteen running totals, which the compiler maps onto whatever SIMD width
+//! [`vectorized`] enables, and which fixes the order of additions on every CPU.
+
+/// Running totals in a sum.
+const LANES: usize = 16;
+
+/// Runs `task` compiled for the widest SIMD that this CPU has. Only code inlined into `task`
+/// gains, so mark the closure and what it calls `#[inline(always)]`.
+#[inline(always)]
+pub fn vectorized<R>(task: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(task)
+}
+
+/// The sum of `term` over pairs of values.
+#[inline(always)]
+pub fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let mut totals = [0.0; LANES];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..LANES {
+            totals[lane] += term(a[lane], b[lane]);
+        }
+    }
+    let rest: f32 = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum();
+    let halves: [f32; 8] = std::array::from_fn(|lane| totals[lane] + totals[lane + 8]);
+    let quarters: [f32; 4] = std::array::from_fn(|lane| halves[lane] + halves[lane + 4]);
+    (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]) + rest
+}
+
+/// The inner product.
+#[inline(always)]
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    sum_pairs(a, b, |a, b| a * b)
+}
+
+/// The sum of squares.
+#[inline(always)]
+pub fn energy(a: &[f32]) -> f32 {
+    dot(a, a)
+}
+
+/// Multiplies every value by `factor`.
+#[inline(always)]
+pub fn scale(a: &mut [f32], factor: f32) {
+    a.iter_mut().for_each(|value| *value *= factor);
+}
+
+/// Scales to unit length and returns the length before. Zeros stay zeros.
+#[inline(always)]
+pub fn normalize(a: &mut [f32]) -> f32 {
+    let length = energy(a).sqrt();
+    if length > 0.0 {
+        scale(a, length.recip());
+    }
+    length
+}
+
+/// The place of the first largest value; 0 if there is none.
+#[inline(always)]
+pub fn argmax<T: PartialOrd + Copy>(values: impl IntoIterator<Item = T>) -> usize {
+    let later_wins = |best: (usize, T), next: (usize, T)| if next.1 > best.1 { next } else { best };
+    values.into_iter().enumerate().reduce(later_wins).map_or(0, |(place, _)| place)
+}
+
+/// The value that `share` of the values lie below, or NaN if there are none. Reorders them.
+pub fn quantile(values: &mut [f32], share: f64) -> f32 {
+    if values.is_empty() {
+        return f32::NAN;
+    }
+    let place = ((values.len() as f64 * share) as usize).min(values.len() - 1);
+    *values.select_nth_unstable_by(place, f32::total_cmp).1
+}
+
+/// The upper median, or NaN if there are no values. Reorders them.
+pub fn median(values: &mut [f32]) -> f32 {
+    quantile(values, 0.5)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::Random;
+
+    #[test]
+    fn dot_matches_a_plain_sum() {
+        for length in [0, 1, 15, 16, 17, 100] {
+            let pair = Random::new(length as u64, "test").gaussian::<f32>(2, length);
+            let plain: f32 = pair.row(0).iter().zip(pair.row(1)).map(|(a, b)| a * b).sum();
+            assert!((vectorized(|| dot(pair.row(0), pair.row(1))) - plain).abs() < 1e-4);
+        }
+    }
+
+    #[test]
+    fn order_statistics() {
+        assert_eq!(argmax([1, 5, 5, 2]), 1);
+        assert_eq!(median(&mut [9.0, 1.0, 4.0]), 4.0);
+        assert_eq!(quantile(&mut [9.0, 1.0, 4.0], 1.0), 9.0);
+    }
+}

@@ -1,0 +1,112 @@
+//! What a run may use (memory and threads) and how it is watched (progress, warnings, cancelling).
+//!
+//! Nothing here may change what is computed: the budget and the threads decide only where data
+//! waits and how many tasks are in flight.
+
+mod budget;
+mod observer;
+mod parallel;
+mod stage;
+
+use std::num::NonZero;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use budget::Budget;
+pub use budget::{MIB, Reservation};
+pub use observer::{Event, Observer, Warning};
+pub use stage::{Stage, StageRecord};
+
+use crate::{Error, Result};
+
+/// The resources of one run, and the record of what it has done so far.
+pub struct Runtime {
+    budget: Budget,
+    threads: usize,
+    observer: Arc<dyn Observer>,
+    journal: Mutex<Journal>,
+}
+
+/// What the summary reports of a run's course.
+#[derive(Debug, Default)]
+pub(crate) struct Journal {
+    pub stages: Vec<StageRecord>,
+    pub warnings: Vec<Warning>,
+    pub resumed: Vec<String>,
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::new(None, None)
+    }
+}
+
+impl Runtime {
+    /// A limit on peak resident memory in bytes, and a count of threads. The defaults are half of
+    /// what the machine or container allows, and every usable core.
+    pub fn new(memory: Option<usize>, threads: Option<usize>) -> Self {
+        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self {
+            budget: Budget::new(memory),
+            threads: threads.unwrap_or_else(cores).max(1),
+            observer: Arc::new(observer::Silent),
+            journal: Mutex::default(),
+        }
+    }
+
+    /// Reports progress to `observer`, and stops when it asks.
+    pub fn with_observer(self, observer: Arc<dyn Observer>) -> Self {
+        Self { observer, ..self }
+    }
+
+    /// The most threads that work at once.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// The whole memory budget, in bytes.
+    pub fn memory(&self) -> usize {
+        self.budget.total()
+    }
+
+    /// Bytes of the budget that nothing has reserved.
+    pub fn available(&self) -> usize {
+        self.budget.available()
+    }
+
+    /// Sets `bytes` aside until the reservation is dropped, or names the budget that would do.
+    pub fn reserve(&self, bytes: usize, purpose: &str) -> Result<Reservation> {
+        self.budget.reserve(bytes, purpose)
+    }
+
+    /// Fails with [`Error::Cancelled`] once the observer asks to stop.
+    pub fn check(&self) -> Result<()> {
+        if self.observer.cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    /// Starts timing a stage of `total` units of work. It ends when the guard is dropped.
+    pub fn stage(&self, name: &str, total: usize, unit: &'static str) -> Stage<'_> {
+        Stage::start(self, name, total, unit)
+    }
+
+    /// Tells the user something that needs no action.
+    pub fn note(&self, message: &str) {
+        self.observer.notify(Event::Note(message));
+    }
+
+    /// Tells the user something that may need action, and keeps it for the summary.
+    pub fn warn(&self, code: &str, message: impl Into<String>) {
+        let warning = Warning { code: code.to_owned(), message: message.into() };
+        self.observer.notify(Event::Warning(&warning));
+        self.journal().warnings.push(warning);
+    }
+
+    /// Records that a stage was taken from a checkpoint.
+    pub(crate) fn resumed(&self, stage: &str) {
+        self.observer.notify(Event::Resumed { stage });
+        self.journal().resumed.push(stage.to_owned());
+    }
+
+    pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,163 @@
+//! The one way that work is spread: an ordered parallel map.
+//!
+//! Tasks run in any order, but their results are consumed in task order, so a sum comes out the
+//! same on any count of threads. Whichever worker finishes the next result also consumes it: no
+//! thread is set aside for that, and `--threads 1` means one busy thread.
+
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use super::Runtime;
+use crate::{Error, Result};
+
+/// Tasks in flight for each worker. The second lets it go on while its last result waits its turn.
+const IN_FLIGHT: usize = 2;
+
+/// Bytes that a thread holds beside its task: its stack, and faer's packing buffers.
+const THREAD: usize = 2 << 20;
+
+struct Queue<R> {
+    started: usize,
+    consumed: usize,
+    finished: BTreeMap<usize, Result<R>>,
+    failure: Option<Error>,
+}
+
+impl Runtime {
+    /// Runs `work` on tasks `0..tasks` and hands each result to `consume`, in order.
+    ///
+    /// `worker_bytes` is the most that one worker holds: its state from `init`, one running task
+    /// and one waiting result. As many workers start as the budget has room for. The error
+    /// returned is that of the first task to fail, in task order.
+    pub fn map_ordered<S, R: Send>(
+        &self,
+        tasks: usize,
+        worker_bytes: usize,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, usize) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.run_ordered(
+            tasks,
+            worker_bytes,
+            &|| {
+                let (mut state, work) = (init(), &work);
+                Box::new(move |task| work(&mut state, task))
+            },
+            &mut consume,
+        )
+    }
+
+    /// [`map_ordered`](Self::map_ordered) for tasks with no state, whose results are all kept.
+    pub fn collect<R: Send>(
+        &self,
+        tasks: usize,
+        worker_bytes: usize,
+        work: impl Fn(usize) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let mut results = Vec::with_capacity(tasks);
+        let keep = |result| {
+            results.push(result);
+            Ok(())
+        };
+        self.map_ordered(tasks, worker_bytes, || (), |(), task| work(task), keep)?;
+        Ok(results)
+    }
+
+    /// How many workers of `worker_bytes` each would start now; at least one.
+    pub fn workers(&self, worker_bytes: usize) -> usize {
+        (self.available() / (worker_bytes + THREAD)).clamp(1, self.threads)
+    }
+
+    fn run_ordered<'a, R: Send>(
+        &self,
+        tasks: usize,
+        worker_bytes: usize,
+        new_worker: &(dyn Fn() -> Box<dyn FnMut(usize) -> Result<R> + 'a> + Sync),
+        consume: &mut (dyn FnMut(R) -> Result<()> + Send),
+    ) -> Result<()> {
+        let workers = self.workers(worker_bytes).min(tasks);
+        let _memory = self.reserve(workers * (worker_bytes + THREAD), "one thread's share of the work")?;
+        let queue = Mutex::new(Queue { started: 0, consumed: 0, finished: BTreeMap::new(), failure: None });
+        let (consume, turned) = (Mutex::new(consume), Condvar::new());
+
+        let run_worker = || {
+            let mut work = new_worker();
+            let mut state = lock(&queue);
+            while state.failure.is_none() && state.started < tasks {
+                if state.started >= state.consumed + IN_FLIGHT * workers {
+                    state = turned.wait(state).unwrap_or_else(PoisonError::into_inner);
+                    continue;
+                }
+                let task = state.started;
+                state.started += 1;
+                drop(state);
+                let result = self.check().and_then(|()| contained(|| work(task)));
+                state = lock(&queue);
+                state.finished.insert(task, result);
+
+                // `consumed` moves only after its result is gone, so one worker drains at a time.
+                while let Some(result) = state.take_next() {
+                    drop(state);
+                    let outcome = result.and_then(|result| contained(|| lock(&consume)(result)));
+                    state = lock(&queue);
+                    match outcome {
+                        Ok(()) => state.consumed += 1,
+                        Err(error) => state.failure = Some(error),
+                    }
+                    turned.notify_all();
+                }
+            }
+        };
+        crossbeam::scope(|scope| {
+            for _ in 1..workers {
+                scope.spawn(|_| run_worker());
+            }
+            run_worker();
+        })
+        .map_err(|_| Error::Internal("a worker could not start".into()))?;
+        lock(&queue).failure.take().map_or(Ok(()), Err)
+    }
+}
+
+impl<R> Queue<R> {
+    fn take_next(&mut self) -> Option<Result<R>> {
+        self.finished.remove(&self.consumed)
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Turns a panic into an error, so that no other worker waits for ever on the task.
+fn contained<R>(task: impl FnOnce() -> Result<R>) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(task)).unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn results_arrive_in_order() {
+        for threads in [1, 2, 7] {
+            let squares = Runtime::new(None, Some(threads)).collect(500, 0, |task| Ok(task * task));
+            assert_eq!(squares.unwrap(), (0..500).map(|task| task * task).collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn the_first_failure_in_task_order_wins() {
+        let fail = |task| if task >= 40 { Err(Error::Options(format!("{task}"))) } else { Ok(()) };
+        let error = Runtime::new(None, Some(5)).collect(100, 0, fail).unwrap_err();
+        assert_eq!(error.to_string(), "40");
+    }
+
+    #[test]
+    fn a_panic_becomes_an_error() {
+        let outcome = Runtime::new(None, Some(3)).collect(100, 0, |task| Ok([0; 9][task]));
+        assert!(matches!(outcome, Err(Error::Internal(_))));
+    }
+}

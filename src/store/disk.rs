@@ -1,0 +1,163 @@
+//! Every write, sync and rename goes through here, so that tests can fail each one in turn.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::{Error, Result};
+
+/// A new file that is written once, in order, and summed on the way.
+pub struct Sink {
+    file: File,
+    path: PathBuf,
+    bytes: u64,
+    hasher: Box<Xxh3Default>,
+}
+
+impl Sink {
+    /// Creates the file, or empties it.
+    pub fn create(path: &Path) -> Result<Self> {
+        let file = fault(path).and_then(|()| File::create(path)).map_err(Error::storage(path))?;
+        Ok(Self { file, path: path.to_owned(), bytes: 0, hasher: Box::default() })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Bytes written so far.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// XXH3 (64 bits) of the bytes written so far.
+    pub fn checksum(&self) -> u64 {
+        self.hasher.digest()
+    }
+
+    /// Appends `bytes`.
+    pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_all(bytes).map_err(Error::storage(&self.path))
+    }
+
+    /// Waits until the file is on the disk.
+    pub fn sync(&self) -> Result<()> {
+        fault(&self.path).and_then(|()| self.file.sync_all()).map_err(Error::storage(&self.path))
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        fault(&self.path)?;
+        let count = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..count]);
+        self.bytes += count as u64;
+        Ok(count)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The length and checksum of a file, as a [`Sink`] gives them. `proceed` is asked between reads.
+pub fn measure(path: &Path, proceed: impl Fn() -> Result<()>) -> Result<(u64, u64)> {
+    let mut file = File::open(path).map_err(Error::storage(path))?;
+    let (mut buffer, mut hasher, mut bytes) = (vec![0; 256 << 10], Xxh3Default::new(), 0);
+    loop {
+        proceed()?;
+        match io::Read::read(&mut file, &mut buffer).map_err(Error::storage(path))? {
+            0 => return Ok((bytes, hasher.digest())),
+            count => {
+                hasher.update(&buffer[..count]);
+                bytes += count as u64;
+            }
+        }
+    }
+}
+
+/// Moves a file or folder in one step.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    fault(to).and_then(|()| fs::rename(from, to)).map_err(Error::storage(to))
+}
+
+/// Swaps two folders in one step. Returns `false` on a file system that cannot.
+pub fn exchange(a: &Path, b: &Path) -> Result<bool> {
+    use rustix::fs::{CWD, RenameFlags, renameat_with};
+    use rustix::io::Errno;
+    fault(b).map_err(Error::storage(b))?;
+    match renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE) {
+        Ok(()) => Ok(true),
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
+        Err(error) => Err(Error::storage(b)(error)),
+    }
+}
+
+/// Waits until a folder's list of names is on the disk.
+pub fn sync_folder(path: &Path) -> Result<()> {
+    fault(path).and_then(|()| File::open(path)?.sync_all()).map_err(Error::storage(path))
+}
+
+/// Creates a folder and its parents.
+pub fn create_folder(path: &Path) -> Result<()> {
+    fault(path).and_then(|()| fs::create_dir_all(path)).map_err(Error::storage(path))
+}
+
+/// Deletes a folder that holds only subseg's own files, if it is there.
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(Error::storage(path)(error)),
+        _ => Ok(()),
+    }
+}
+
+/// Fails unless the disk under `path` has `needed` bytes free.
+pub fn require_space(path: &Path, needed: u64) -> Result<()> {
+    let disk = rustix::fs::statvfs(path).map_err(Error::storage(path))?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    // Mounted object stores report a size of zero: they have no limit to check.
+    if disk.f_blocks > 0 && free < needed {
+        return Err(Error::Disk { path: path.to_owned(), needed, free });
+    }
+    Ok(())
+}
+
+#[cfg(not(test))]
+fn fault(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+#[cfg(test)]
+use faults::fault;
+
+/// Fails one chosen operation under one folder.
+#[cfg(test)]
+pub(crate) mod faults {
+    use super::*;
+
+    static ARMED: std::sync::Mutex<Vec<(PathBuf, usize)>> = std::sync::Mutex::new(Vec::new());
+
+    /// Runs `task` with operation number `nth` under `folder` failing; says whether it was reached.
+    pub fn inject<R>(folder: &Path, nth: usize, task: impl FnOnce() -> R) -> (R, bool) {
+        ARMED.lock().unwrap().push((folder.to_owned(), nth));
+        let outcome = task();
+        let unreached = ARMED.lock().unwrap().extract_if(.., |(armed, _)| armed == folder).count();
+        (outcome, unreached == 0)
+    }
+
+    pub(super) fn fault(path: &Path) -> io::Result<()> {
+        let mut armed = ARMED.lock().unwrap();
+        let Some(place) = armed.iter().position(|(folder, _)| path.starts_with(folder)) else {
+            return Ok(());
+        };
+        if armed[place].1 > 0 {
+            armed[place].1 -= 1;
+            return Ok(());
+        }
+        armed.remove(place);
+        Err(io::ErrorKind::StorageFull.into())
+    }
+}

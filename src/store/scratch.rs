@@ -1,0 +1,143 @@
+//! The folder where a run's spill files and checkpoints wait.
+//!
+//! Checkpoints are checksummed but not synced, which would cost half of a fast run. After a power
+//! cut they may be damaged; that is noticed, and the stage is computed again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use super::disk::{self, Sink};
+use super::framed::Format;
+use super::{Sealed, SpillWriter};
+use crate::{Error, Result, Runtime};
+
+const CHECKPOINT: Format = Format { kind: *b"CKPT", version: 1 };
+
+/// A folder of subseg's own.
+#[derive(Debug)]
+pub struct Scratch {
+    folder: PathBuf,
+    _temporary: Option<TempDir>,
+}
+
+impl Scratch {
+    /// A new folder under `parent`, or under the system's temporary folder, deleted when dropped.
+    pub fn temporary(parent: Option<&Path>) -> Result<Self> {
+        let parent = parent.map_or_else(std::env::temp_dir, Path::to_owned);
+        let folder = TempDir::with_prefix_in(".subseg-", &parent).map_err(Error::storage(&parent))?;
+        Ok(Self { folder: folder.path().to_owned(), _temporary: Some(folder) })
+    }
+
+    /// Opens `folder`, and empties it unless it was left by a run with the same `key`.
+    pub(crate) fn keyed(folder: PathBuf, key: &str) -> Result<Self> {
+        let scratch = Self { folder, _temporary: None };
+        if scratch.load::<String>("key").as_deref() != Some(key) {
+            disk::remove_folder(&scratch.folder)?;
+            disk::create_folder(&scratch.folder)?;
+            scratch.save("key", &key)?;
+        }
+        Ok(scratch)
+    }
+
+    /// Whether `folder` has a checkpoint of some stage.
+    pub(crate) fn holds_work(folder: &Path) -> bool {
+        let is_stage = |name: &str| name.ends_with(".checkpoint") && name != "key.checkpoint";
+        let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        entries.any(|entry| is_stage(&entry.file_name().to_string_lossy()))
+    }
+
+    /// The folder.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The path of a file in it.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.join(name)
+    }
+
+    /// Starts a spill file.
+    pub fn create(&self, name: &str) -> Result<SpillWriter> {
+        SpillWriter::create(self, name)
+    }
+
+    /// Deletes a file that is no longer needed. One that stays goes with the folder.
+    pub fn remove(&self, name: &str) {
+        let _ = fs::remove_file(self.path(name));
+    }
+
+    /// Stores a checkpoint, in place of any earlier one of that name.
+    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+        let unfinished = self.path(&format!("{name}.part"));
+        Sink::create(&unfinished)?.put(&CHECKPOINT.encode(value))?;
+        disk::rename(&unfinished, &self.path(&format!("{name}.checkpoint")))
+    }
+
+    /// A checkpoint, if it is there and whole.
+    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        CHECKPOINT.decode(&fs::read(self.path(&format!("{name}.checkpoint"))).ok()?).ok()
+    }
+
+    /// The outcome of `stage`, if its checkpoint and the spill files that it names are all whole.
+    pub fn resume<T: DeserializeOwned>(
+        &self,
+        runtime: &Runtime,
+        stage: &str,
+        files: impl FnOnce(&T) -> Vec<&Sealed>,
+    ) -> Result<Option<T>> {
+        let Some(value) = self.load(stage) else { return Ok(None) };
+        for file in files(&value) {
+            match disk::measure(&self.path(&file.name), || runtime.check()) {
+                Ok(found) if found == (file.bytes, file.checksum) => {}
+                Err(Error::Cancelled) => return Err(Error::Cancelled),
+                _ => return Ok(None),
+            }
+        }
+        runtime.resumed(stage);
+        Ok(Some(value))
+    }
+
+    /// [`resume`](Self::resume)s `stage`, or else computes it and stores its checkpoint.
+    pub fn checkpoint<T: Serialize + DeserializeOwned>(
+        &self,
+        runtime: &Runtime,
+        stage: &str,
+        files: impl FnOnce(&T) -> Vec<&Sealed>,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if let Some(value) = self.resume(runtime, stage, files)? {
+            return Ok(value);
+        }
+        let value = compute()?;
+        self.save(stage, &value)?;
+        Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkpoint_is_trusted_only_while_its_key_and_its_files_hold() {
+        let (root, runtime) = (tempfile::tempdir().unwrap(), Runtime::default());
+        let computes = |key: &str| {
+            let (scratch, mut computed) = (Scratch::keyed(root.path().join("s"), key).unwrap(), false);
+            let compute = || {
+                computed = true;
+                let mut file = scratch.create("data")?;
+                file.put(&[1u32, 2, 3])?;
+                Ok(file.seal())
+            };
+            scratch.checkpoint(&runtime, "stage", |file: &Sealed| vec![file], compute).unwrap();
+            computed
+        };
+        assert_eq!([computes("a"), computes("a"), computes("b")], [true, false, true]);
+        fs::write(root.path().join("s/data"), [0; 12]).unwrap();
+        assert_eq!([computes("b"), computes("b")], [true, false]);
+    }
+}

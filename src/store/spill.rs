@@ -1,0 +1,75 @@
+//! Spill files: plain arrays in the machine's byte order, written once and read back in ranges.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use bytemuck::Pod;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::disk::Sink;
+use super::{Scratch, map};
+use crate::{Error, Result};
+
+/// A spill file being written. It does not buffer: hand it whole blocks.
+pub struct SpillWriter {
+    name: String,
+    sink: Sink,
+}
+
+/// A finished spill file, as a checkpoint names it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sealed {
+    /// Its name in the scratch folder.
+    pub name: String,
+    /// Its length.
+    pub bytes: u64,
+    /// XXH3 of its content.
+    pub checksum: u64,
+}
+
+/// A spill file open for reading, by any count of threads.
+#[derive(Debug)]
+pub struct SpillReader {
+    file: File,
+    path: PathBuf,
+}
+
+impl SpillWriter {
+    pub(super) fn create(scratch: &Scratch, name: &str) -> Result<Self> {
+        Ok(Self { name: name.to_owned(), sink: Sink::create(&scratch.path(name))? })
+    }
+
+    /// Appends `values`, and returns the offset that they start at.
+    pub fn put<T: Pod>(&mut self, values: &[T]) -> Result<u64> {
+        let offset = self.sink.bytes();
+        self.sink.put(bytemuck::cast_slice(values))?;
+        Ok(offset)
+    }
+
+    /// Ends the file.
+    pub fn seal(self) -> Sealed {
+        Sealed { name: self.name, bytes: self.sink.bytes(), checksum: self.sink.checksum() }
+    }
+}
+
+impl Sealed {
+    /// Opens the file.
+    pub fn open(&self, scratch: &Scratch) -> Result<SpillReader> {
+        let path = scratch.path(&self.name);
+        Ok(SpillReader { file: File::open(&path).map_err(Error::storage(&path))?, path })
+    }
+}
+
+impl SpillReader {
+    /// Fills `values` from byte `offset` on.
+    pub fn read<T: Pod>(&self, offset: u64, values: &mut [T]) -> Result<()> {
+        self.file.read_exact_at(bytemuck::cast_slice_mut(values), offset).map_err(Error::storage(&self.path))
+    }
+
+    /// Maps `length` bytes from `offset` on. They count as resident until they are dropped.
+    pub fn map(&self, offset: u64, length: usize) -> Result<Bytes> {
+        map::window(&self.file, offset, length).map_err(Error::storage(&self.path))
+    }
+}
