@@ -1,6 +1,7 @@
 //! Dense linear algebra, SIMD kernels, keyed randomness and label matching.
 
 pub mod dense;
+pub mod matching;
 mod matrix;
 mod packed;
 mod random;

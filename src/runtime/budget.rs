@@ -16,6 +16,10 @@ const PROGRAM: usize = 24 * MIB;
 /// One part in this many is kept for what the allocator holds on to after it is freed.
 const SLACK: usize = 10;
 
+/// Bytes assumed where the system will not say how many it has.
+const UNKNOWN_MACHINE: usize = 2048 * MIB;
+
+#[derive(Clone)]
 pub(super) struct Budget {
     total: usize,
     reserved: Arc<AtomicUsize>,
@@ -80,7 +84,7 @@ impl Drop for Reservation {
 
 /// The machine's memory, or this process's container's where that is less.
 fn machine_memory() -> usize {
-    let mut system = System::new();
+    let Ok(mut system) = System::new() else { return UNKNOWN_MACHINE };
     system.refresh_memory();
     let container = sysinfo::get_current_pid().ok().and_then(|pid| {
         let this = ProcessesToUpdate::Some(&[pid]);

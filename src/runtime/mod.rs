@@ -58,6 +58,12 @@ impl Runtime {
         Self { observer, ..self }
     }
 
+    /// The same budget, threads and cancelling, for inner runs whose stages the user need not see.
+    pub fn muted(&self) -> Self {
+        let observer = Arc::new(observer::Muted(self.observer.clone()));
+        Self { budget: self.budget.clone(), threads: self.threads, observer, journal: Mutex::default() }
+    }
+
     /// The most threads that work at once.
     pub fn threads(&self) -> usize {
         self.threads

@@ -1,5 +1,7 @@
 //! The hooks through which a caller watches a run. The library itself prints nothing.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::StageRecord;
@@ -54,3 +56,12 @@ pub struct Warning {
 pub(super) struct Silent;
 
 impl Observer for Silent {}
+
+/// Passes on only the wish to stop.
+pub(super) struct Muted(pub Arc<dyn Observer>);
+
+impl Observer for Muted {
+    fn cancelled(&self) -> bool {
+        self.0.cancelled()
+    }
+}
