@@ -7,6 +7,7 @@ mod error;
 pub mod math;
 pub mod runtime;
 pub mod store;
+pub mod table;
 
 pub use error::{Error, InputError, Result};
 pub use runtime::{Event, Observer, Runtime, Warning};

@@ -1,0 +1,52 @@
+//! The largest input that is read. Each limit is far above real use, and is checked before the
+//! memory or the time that it guards is spent. `docs/inputs.md` lists them.
+
+use bytesize::ByteSize;
+
+use crate::{InputError, Result, Runtime};
+
+/// Rows of a table: the graph numbers them in 32 bits, and keeps one number for "none".
+pub const MAX_ROWS: usize = u32::MAX as usize - 1;
+
+/// Features of a table: an 8K video frame has half as many pixels.
+pub const MAX_FEATURES: usize = 1 << 26;
+
+/// Bytes of a Parquet footer, or of the metadata of one Arrow message.
+pub(super) const FOOTER: usize = 1 << 30;
+
+/// Bytes of a line of text.
+pub(super) const LINE: usize = 64 << 20;
+
+/// A line takes many times its length once it is split, so it gets one part in this many of the budget.
+const LINE_SHARE: usize = 64;
+
+pub(super) fn line(runtime: &Runtime) -> usize {
+    LINE.min(runtime.memory() / LINE_SHARE)
+}
+
+pub(super) fn rows(count: usize) -> Result<()> {
+    if count > MAX_ROWS {
+        let cause = format!("the table has more than {MAX_ROWS} rows, which is the limit");
+        return Err(
+            InputError::new(cause, "fit on a part of it, and `apply` the result to the others").into()
+        );
+    }
+    Ok(())
+}
+
+pub(super) fn features(count: usize) -> Result<()> {
+    if !(1..=MAX_FEATURES).contains(&count) {
+        let cause = format!("a row has {count} features, and must have from 1 to {MAX_FEATURES}");
+        return Err(InputError::new(cause, "check that each row is one data point").into());
+    }
+    Ok(())
+}
+
+pub(super) fn footer(bytes: usize) -> Result<()> {
+    if bytes > FOOTER {
+        let (found, limit) = (ByteSize(bytes as u64), ByteSize(FOOTER as u64));
+        let cause = format!("its metadata takes {found}, and the limit is {limit}");
+        return Err(InputError::new(cause, "write it with larger row groups, or as several files").into());
+    }
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Tables in any format, as blocks of numbers.
+//!
+//! [`Inputs`] fixes the list of files, and [`Table::open`] matches their columns and gives each a
+//! [`Role`]. A table is then read in three ways: [`Table::scan`] goes through all rows on all
+//! threads, [`Table::read`] fetches chosen rows and features, and [`Table::carried`] streams the
+//! columns that go on to the output.
+//!
+//! Each format provides one thing, a cursor over a column that can start at any row. So blocks
+//! never depend on files, row groups or batches, and neither does memory: a worker holds a block
+//! and one page of each column. What does not fit that scheme (text, compressed Arrow, pages too
+//! large for the budget) is copied once into a scratch file.
+
+mod carried;
+mod cells;
+mod column;
+mod file;
+mod format;
+mod inputs;
+mod ipc;
+mod lane;
+mod limits;
+mod memory;
+mod npy;
+mod open;
+mod parquet;
+mod part;
+mod partitions;
+mod roles;
+mod scan;
+mod schema;
+mod slices;
+mod source;
+mod staging;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::sync::Mutex;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
+pub use carried::Carried;
+pub use column::{Column, Features, Role, Selection};
+pub use inputs::Inputs;
+pub use limits::{MAX_FEATURES, MAX_ROWS};
+
+use crate::math::Matrix;
+use crate::runtime::{MIB, Reservation};
+
+/// Bytes of a block: it stays in a core's own cache while it is worked on.
+const BLOCK_BYTES: usize = MIB;
+
+/// The most rows of a block, so that narrow tables of moderate length still spread over threads.
+const BLOCK_ROWS: usize = 4096;
+
+/// Rows of features, with the other columns that came with them.
+pub struct Table {
+    /// The files that have rows, in order.
+    parts: Vec<part::Part>,
+    columns: Vec<Column>,
+    features: Features,
+    /// The column of each named feature, or of the vector. A model's feature may have none.
+    feature_columns: Vec<Option<usize>>,
+    vector_field: Option<FieldRef>,
+    double: bool,
+    /// The columns that come from folder names, with a value for each part.
+    partitions: Vec<(usize, ArrayRef)>,
+    carried_schema: SchemaRef,
+    /// `None` for a table in memory.
+    staging: Option<staging::Staging>,
+    /// The memory of the indexes, which grows if columns are staged later.
+    memory: Mutex<Vec<Reservation>>,
+}
+
+/// Which features to read, and in what units.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct View<'a> {
+    /// The features, rising; `None` for all.
+    pub features: Option<&'a [usize]>,
+    /// One for each chosen feature. A cell is `(x - centre) * factor`, worked out in `f64`.
+    pub centre: Option<&'a [f64]>,
+    /// One for each chosen feature.
+    pub factor: Option<&'a [f64]>,
+}
+
+/// Consecutive rows of a [`Table::scan`].
+#[derive(Debug)]
+pub struct Block<'a> {
+    /// The number of its first row in the table.
+    pub first_row: usize,
+    /// The cells, with NaN for those unobserved. They may be overwritten.
+    pub values: &'a mut Matrix<f32>,
+    /// Whether every cell is observed.
+    pub complete: bool,
+}
+
+impl Table {
+    /// The count of rows.
+    pub fn rows(&self) -> usize {
+        self.parts.last().map_or(0, |part| part.rows.end)
+    }
+
+    /// What the features are.
+    pub fn features(&self) -> &Features {
+        &self.features
+    }
+
+    /// The input's own field for a vector of features: its kind of list, and a tensor's shape.
+    pub fn vector_field(&self) -> Option<&FieldRef> {
+        self.vector_field.as_ref()
+    }
+
+    /// Every column of the input, with its role.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// Whether the type of some feature holds more than `f32` does.
+    pub fn is_double(&self) -> bool {
+        self.double
+    }
+
+    /// The rows of each block of a scan but the last. It follows from the count of features alone.
+    pub fn block_rows(&self) -> usize {
+        (BLOCK_BYTES / (size_of::<f32>() * self.features.len().max(1))).clamp(1, BLOCK_ROWS)
+    }
+
+    /// Bytes that the table has written to the scratch folder so far.
+    pub fn staged_bytes(&self) -> u64 {
+        self.staging.as_ref().map_or(0, staging::Staging::bytes)
+    }
+}
+
+/// " and 3 more", or nothing.
+fn and_more(count: usize) -> String {
+    if count == 0 { String::new() } else { format!(" and {count} more") }
+}
+
+/// The first few of `names`, for a message.
+fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let first: Vec<String> = names.by_ref().take(8).map(|name| format!("{name:?}")).collect();
+    first.join(", ") + &and_more(names.count())
+}

@@ -1,0 +1,161 @@
+//! One pass over all rows, in blocks, on all threads.
+//!
+//! A task is a span of blocks. Its worker keeps its cursors from span to span, so a page is
+//! decompressed again only where it straddles the spans of two workers.
+
+use std::ops::Range;
+
+use super::file::Access;
+use super::lane::{Lane, Lanes};
+use super::source::Pass;
+use super::{Block, Table, View};
+use crate::math::Matrix;
+use crate::runtime::{MIB, Stage};
+use crate::{Result, Runtime};
+
+/// Scalar columns that are turned into rows together: a cache line of `f32`.
+const BAND: usize = 16;
+
+/// Pages that a span should cover, so that those decompressed twice are a small share.
+const SPAN_PAGES: usize = 16;
+
+/// The most blocks of a span: progress is reported, and a failure noticed, once for each.
+const SPAN_BLOCKS: usize = 32;
+
+/// Spans for each thread, at least, so that all threads finish at about the same time.
+const SPANS_PER_THREAD: usize = 4;
+
+/// The most bytes of one span's results.
+const SPAN_RESULTS: usize = 8 * MIB;
+
+struct Worker<'a> {
+    lanes: Vec<Lane<'a>>,
+    block: Matrix<f32>,
+    /// Up to [`BAND`] columns, one after the other.
+    band: Vec<f32>,
+}
+
+impl Table {
+    /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
+    /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
+    /// gets its results in row order. `stage` is advanced by rows.
+    ///
+    /// `worker_bytes` is the size of one state, and `result_bytes` the most that one result holds.
+    #[allow(clippy::too_many_arguments)]
+    pub fn scan<S, R: Send>(
+        &self,
+        stage: &Stage,
+        view: View,
+        worker_bytes: usize,
+        result_bytes: usize,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, Block) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let runtime = stage.runtime();
+        let most = view
+            .features
+            .is_none_or(|chosen| 2 * chosen.len() > self.features.len() || self.vector_field.is_some());
+        let pass = Pass::new(runtime, if most { Access::Whole } else { Access::Slices });
+        let lanes = Lanes::new(self, view, &pass, true);
+        let (span_rows, worker_bytes) = self.plan(stage, &lanes, worker_bytes, result_bytes)?;
+        let run_span = |(worker, state): &mut (Worker, S), span: usize| {
+            let (start, end) = (span * span_rows, self.rows().min((span + 1) * span_rows));
+            let mut results = vec![];
+            for first_row in (start..end).step_by(self.block_rows()) {
+                runtime.check()?;
+                let complete = worker.fill(&lanes, first_row..end.min(first_row + self.block_rows()), end)?;
+                results.push(work(state, Block { first_row, values: &mut worker.block, complete })?);
+            }
+            Ok((end - start, results))
+        };
+        let finish_span = |(rows, results): (usize, Vec<R>)| {
+            results.into_iter().try_for_each(&mut consume)?;
+            stage.advance(rows);
+            Ok(())
+        };
+        let spans = self.rows().div_ceil(span_rows);
+        let outcome =
+            runtime.map_ordered(spans, worker_bytes, || (Worker::new(&lanes), init()), run_span, finish_span);
+        stage.read(pass.take_fetched());
+        self.verify_unchanged().and(outcome)
+    }
+
+    /// The memory that one worker of a [`scan`](Self::scan) needs for the table itself. Given more
+    /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
+    pub fn scan_bytes(&self, runtime: &Runtime) -> usize {
+        let pass = Pass::new(runtime, Access::Whole);
+        let lanes = Lanes::new(self, View::default(), &pass, true);
+        let one_column = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
+        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { 4 * MIB } else { 0 }
+    }
+
+    fn buffer_bytes(&self, lanes: &Lanes) -> usize {
+        self.block_rows() * (lanes.width + BAND) * size_of::<f32>() + lanes.count() * lanes.lane_bytes()
+    }
+
+    /// The rows of a span and the bytes of a worker. Stages the columns if their pages would leave
+    /// no room for a second worker.
+    fn plan(
+        &self,
+        stage: &Stage,
+        lanes: &Lanes,
+        worker_bytes: usize,
+        result_bytes: usize,
+    ) -> Result<(usize, usize)> {
+        let (runtime, columns) = (stage.runtime(), lanes.columns());
+        let result_bytes = result_bytes + size_of::<usize>();
+        let fixed = worker_bytes + self.buffer_bytes(lanes);
+        if columns.len() > 1 {
+            let room = (runtime.available() / runtime.threads().min(2))
+                .saturating_sub(fixed + 2 * result_bytes + 2 * MIB);
+            let before = self.staged_bytes();
+            stage.read(self.stage_beyond(&columns, room, lanes.lane_bytes(), runtime)?);
+            stage.wrote(self.staged_bytes() - before);
+        }
+        let fixed = fixed + self.footprint(&columns);
+        let pages =
+            self.parts.iter().flat_map(|part| columns.iter().map(|&column| part.footprint(column).page_rows));
+        let wanted =
+            (SPAN_PAGES * pages.max().unwrap_or(0)).max(lanes.piece_rows()).div_ceil(self.block_rows());
+        let balanced = self.rows() / self.block_rows() / (SPANS_PER_THREAD * runtime.threads());
+        let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + 2 * MIB) / 2;
+        let blocks = wanted.min(balanced).min(room.min(SPAN_RESULTS) / result_bytes).clamp(1, SPAN_BLOCKS);
+        Ok((blocks * self.block_rows(), fixed + 2 * blocks * result_bytes))
+    }
+}
+
+impl<'a> Worker<'a> {
+    fn new(lanes: &'a Lanes) -> Self {
+        Self {
+            lanes: (0..lanes.count()).map(|lane| lanes.lane(lane)).collect(),
+            block: Matrix::default(),
+            band: vec![],
+        }
+    }
+
+    /// Reads a block, and says whether all its cells are observed.
+    fn fill(&mut self, lanes: &Lanes, rows: Range<usize>, horizon: usize) -> Result<bool> {
+        self.block.reshape(rows.len(), lanes.width);
+        if let [only] = &mut self.lanes[..] {
+            only.fill(rows.clone(), horizon, self.block.values_mut())?;
+        } else {
+            // A stride that is a power of two would put the whole band into one set of the cache.
+            let stride = rows.len().next_multiple_of(BAND) | BAND;
+            self.band.resize(BAND * stride, 0.0);
+            for (first, band) in (0..).step_by(BAND).zip(self.lanes.chunks_mut(BAND)) {
+                for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
+                    lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;
+                }
+                for (i, row) in self.block.iter_rows_mut().enumerate() {
+                    let columns = self.band.chunks_exact(stride);
+                    row[first..first + band.len()]
+                        .iter_mut()
+                        .zip(columns)
+                        .for_each(|(cell, column)| *cell = column[i]);
+                }
+            }
+        }
+        lanes.check(self.block.values(), |row| rows.start + row)
+    }
+}

@@ -1,0 +1,167 @@
+//! Which columns become features, within one file and across several.
+
+use arrow::array::{AsArray, BooleanArray, Date32Array, Float64Array, Int32Array, Int64Array, StringArray};
+use arrow::datatypes::{Date32Type, Int32Type, Int64Type};
+
+use super::*;
+
+fn reals() -> ArrayRef {
+    Arc::new(Float64Array::from_iter_values((0..40).map(|i| f64::from(i % 7))))
+}
+
+fn roles(table: &Table) -> Vec<(&str, Role)> {
+    table.columns().iter().map(|column| (&*column.name, column.role)).collect()
+}
+
+fn names(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| name.to_string()).collect()
+}
+
+fn in_memory(batch: &RecordBatch, selection: &Selection, model: Option<&Features>) -> Result<Table> {
+    Table::from_batches(vec![batch.clone()], selection, model, &Runtime::default())
+}
+
+#[test]
+fn keys_labels_and_times_are_not_features() {
+    let integers =
+        |value: fn(i64) -> i64| Arc::new(Int64Array::from_iter_values((0..40).map(value))) as ArrayRef;
+    let mut cases: Vec<(&str, ArrayRef, Role)> = vec![
+        ("Unnamed: 0", reals(), Role::Key),
+        ("epoch", integers(|i| 60 * i), Role::Key),
+        ("count", integers(|i| i.min(38)), Role::Feature),
+        ("day", Arc::new(Date32Array::from(vec![3; 40])), Role::Time),
+        ("active", Arc::new(BooleanArray::from(vec![true; 40])), Role::Carried),
+    ];
+    cases.extend(
+        ["ID", "user_id", "userId", "CustomerID", "Index", "__index_level_0__"]
+            .map(|name| (name, reals(), Role::Key)),
+    );
+    cases.extend(["Label", "target", "CLASS"].map(|name| (name, reals(), Role::Label)));
+    cases
+        .extend(["humid", "HUMID", "identity", "labels_per_hour"].map(|name| (name, reals(), Role::Feature)));
+    let table =
+        in_memory(&batch(cases.iter().map(|case| (case.0, case.1.clone()))), &Selection::default(), None)
+            .unwrap();
+    assert_eq!(roles(&table), cases.iter().map(|case| (case.0, case.2)).collect::<Vec<_>>());
+}
+
+#[test]
+fn options_choose_by_name_and_by_pattern() {
+    let flags: ArrayRef = Arc::new(BooleanArray::from(vec![true; 40]));
+    let data = batch([("id", reals()), ("a[0]", reals()), ("s1", reals()), ("s2", reals()), ("flag", flags)]);
+    let outcome = |features: Option<&[&str]>, exclude: &[&str], keep: Option<&[&str]>| {
+        let table = in_memory(
+            &data,
+            &Selection { features: features.map(names), exclude: names(exclude), keep: keep.map(names) },
+            None,
+        )?;
+        let carried =
+            table.carried_schema.fields().iter().map(|field| field.name().clone()).collect::<Vec<_>>();
+        Ok((table.features().clone(), carried))
+    };
+    let expected = |features, carried| (Features::Named(names(features)), names(carried));
+    assert_eq!(
+        outcome(Some(&["s*", "flag"]), &["s2"], None).unwrap(),
+        expected(&["s1", "flag"], &["id", "a[0]"])
+    );
+    assert_eq!(outcome(None, &["a[0]"], Some(&[""])).unwrap(), expected(&["s1", "s2"], &[]));
+    assert_eq!(outcome(None, &[], Some(&["flag"])).unwrap(), expected(&["a[0]", "s1", "s2"], &["flag"]));
+    assert_refused(outcome(None, &["nosuch"], None), 2, &["--exclude", "nosuch"]);
+    assert_refused(outcome(None, &["a*", "s*"], None), 3, &["no numeric column"]);
+}
+
+#[test]
+fn one_vector_column_is_the_features() {
+    let vector = vectors(&Matrix::zeros(40, 7));
+    let data = batch([("price", reals()), ("title", vector.clone()), ("body", vector)]);
+    assert_refused(in_memory(&data, &Selection::default(), None), 3, &["title", "body", "--features"]);
+    let table =
+        in_memory(&data, &Selection { exclude: names(&["body"]), ..Selection::default() }, None).unwrap();
+    assert_eq!(roles(&table), [("price", Role::Carried), ("title", Role::Feature), ("body", Role::Excluded)]);
+    let model = Features::Vector { name: "body".into(), length: 20 };
+    assert_refused(in_memory(&data, &Selection::default(), Some(&model)), 3, &["length 7", "length 20"]);
+}
+
+#[test]
+fn a_model_finds_its_features_by_name() {
+    let (bench, matrix) = (Bench::new(), Matrix::from_vec(1, 3, vec![10.0, 11.0, 12.0]));
+    let path = bench.parquet("t", &batch(columns(&matrix)), None);
+    let open =
+        |features| bench.open_with(&path, &Selection::default(), Some(&Features::Named(names(features))));
+    let table = open(&["f2", "gone", "f0"]).unwrap();
+    assert_same(
+        &bench.scan(&table, View::default()).unwrap(),
+        &Matrix::from_vec(1, 3, vec![12.0, f32::NAN, 10.0]),
+        "",
+    );
+    assert_eq!((bench.warnings(), table.columns()[1].role), (names(&["absent_features"]), Role::Carried));
+    assert_refused(open(&["gone"]), 3, &["gone"]);
+}
+
+#[test]
+fn a_partitioned_folder_is_one_table() {
+    let (bench, matrix) = (Bench::new(), Matrix::from_fn(2, 3, |i, j| (3 * i + j) as f32));
+    let mut second = columns(&matrix);
+    second.reverse();
+    second.remove(1);
+    second.push(("id".into(), Arc::new(Int64Array::from(vec![1 << 40, 7]))));
+    let first = columns(&matrix)
+        .into_iter()
+        .chain([("id".into(), Arc::new(Int32Array::from(vec![5, 6])) as ArrayRef)]);
+    bench.parquet("t/n=01/day=2026-01-02/city=S%C3%A3o Paulo/part.parquet", &batch(first), None);
+    bench.arrow(
+        "t/n=02/day=2026-01-03/city=__HIVE_DEFAULT_PARTITION__/000000_0",
+        &batch(second),
+        9,
+        true,
+        None,
+    );
+    for junk in [
+        "_SUCCESS",
+        ".part.crc",
+        "_temporary/0.parquet",
+        "state.json",
+        "README.txt",
+        "out/summary.json",
+        "out/model.subseg",
+        "out/labels.parquet",
+    ] {
+        bench.file(&format!("t/{junk}"), "junk");
+    }
+    for path in [bench.path("t"), bench.scratch.path("t/*/*/*/*"), bench.scratch.path("t/[n_o]*")] {
+        let table = bench.open(&path).unwrap();
+        let mut expected = matrix.select_rows([0, 1, 0, 1]);
+        (expected[(2, 1)], expected[(3, 1)]) = (f32::NAN, f32::NAN);
+        assert_same(&bench.scan(&table, View::default()).unwrap(), &expected, "");
+        assert_eq!(bench.warnings(), ["absent_features"]);
+        let carried = bench.carried(&table).unwrap();
+        assert_eq!(carried["id"].as_primitive::<Int64Type>().values(), &[5, 6, 1 << 40, 7]);
+        assert_eq!(carried["n"].as_primitive::<Int32Type>().values(), &[1, 1, 2, 2]);
+        assert_eq!(carried["day"].as_primitive::<Date32Type>().values(), &[20_455, 20_455, 20_456, 20_456]);
+        assert_eq!(
+            carried["city"].as_string(),
+            &StringArray::from(vec![Some("São Paulo"), Some("São Paulo"), None, None])
+        );
+    }
+    bench.parquet("t/other.parquet", &batch([("f0", reals())]), None);
+    assert_refused(bench.open(&bench.path("t")), 3, &["other.parquet", "\"f1\", \"f2\""]);
+}
+
+#[test]
+fn repeated_and_empty_names_are_told_apart() {
+    let data = batch(["", "a", "a", "a_2", "", "a"].map(|name| (name, reals())));
+    let table = in_memory(&data, &Selection::default(), None).unwrap();
+    assert_eq!(table.features(), &Features::Named(names(&["a", "a_3", "a_2", "column_5", "a_4"])));
+}
+
+#[test]
+fn the_fingerprint_follows_the_content() {
+    let bench = Bench::new();
+    let list = || Inputs::list(&[bench.path("t.csv")]).unwrap();
+    bench.file("t.csv", "a,b\n1,2\n");
+    let before = list();
+    assert!(before.fingerprint() == list().fingerprint() && before.verify_unchanged().is_ok());
+    bench.file("t.csv", "a,b\n1,23\n");
+    assert_ne!(before.fingerprint(), list().fingerprint());
+    assert_refused(before.verify_unchanged(), 3, &["t.csv", "changed"]);
+}

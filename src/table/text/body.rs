@@ -1,0 +1,152 @@
+//! The rows of a text file in chunks: split on one thread at a time, and parsed on all.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use csv::ByteRecord;
+
+use super::heading::Heading;
+use super::records::Records;
+use crate::runtime::MIB;
+use crate::{InputError, Result, Runtime};
+
+/// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
+const CELL_BYTES: usize = 24;
+
+/// Bytes of a chunk, unless that is fewer than [`CHUNK_ROWS`].
+const CHUNK_BYTES: usize = 4 * MIB;
+
+/// Rows from which the index and the reads of a staged batch cost little beside its values.
+const CHUNK_ROWS: usize = 2048;
+
+/// A chunk takes at most one part in this many of the budget.
+const CHUNK_SHARE: usize = 12;
+
+/// What a spreadsheet's last line is called when it is no data point.
+const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
+
+/// Consecutive rows, each with a cell for every column.
+#[derive(Default)]
+pub(super) struct Chunk {
+    pub first_row: usize,
+    /// The line of each row.
+    pub lines: Vec<u64>,
+    cells: ByteRecord,
+    width: usize,
+}
+
+impl Chunk {
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> &[u8] {
+        &self.cells[row * self.width + column]
+    }
+
+    fn bytes(&self) -> usize {
+        2 * self.cells.as_slice().len() + CELL_BYTES * self.cells.len()
+    }
+}
+
+pub(super) struct Body<'a> {
+    records: Records,
+    heading: &'a Heading,
+    /// The next record and its line. Looking ahead tells which is the last.
+    ahead: Option<(ByteRecord, u64)>,
+    spare: ByteRecord,
+    rows: usize,
+    chunks: usize,
+    /// The line of totals, if the file ended with one.
+    pub totals: Option<u64>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
+        let (mut record, mut more) = (ByteRecord::new(), true);
+        for _ in 0..=heading.records {
+            more = records.next(&mut record)?;
+        }
+        let ahead = more.then_some((record, records.line));
+        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, chunks: 0, totals: None })
+    }
+
+    /// Runs `work` on each chunk, and hands the results to `consume` in order.
+    pub fn for_each<R: Send>(
+        &mut self,
+        file_bytes: u64,
+        runtime: &Runtime,
+        work: impl Fn(&Chunk) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let most = runtime.memory() / CHUNK_SHARE;
+        let usual = CHUNK_BYTES.max(CHUNK_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
+        let (mut waiting, mut next) = (BTreeMap::new(), self.chunks);
+        // How many chunks there are shows only at the end, so tasks are started in rounds. A task
+        // takes whichever chunk is next, which need not be in the order of the tasks.
+        while self.ahead.is_some() {
+            let body = Mutex::new(&mut *self);
+            let take = |chunk: &mut Chunk, _| {
+                let mut body = body.lock().unwrap_or_else(PoisonError::into_inner);
+                let (number, filled) = (body.chunks, body.ahead.is_some().then(|| body.fill(chunk, usual)));
+                drop(body);
+                Ok(filled.map(|filled| (number, filled.and_then(|()| work(chunk)))))
+            };
+            let reorder = |result: Option<(usize, Result<R>)>| {
+                waiting.extend(result);
+                while let Some(result) = waiting.remove(&next) {
+                    next += 1;
+                    consume(result?)?;
+                }
+                Ok(())
+            };
+            runtime.map_ordered(
+                1 + 8 * file_bytes as usize / usual,
+                2 * usual,
+                Chunk::default,
+                take,
+                reorder,
+            )?;
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, chunk: &mut Chunk, bytes: usize) -> Result<()> {
+        let width = self.heading.names.len();
+        (chunk.first_row, chunk.width) = (self.rows, width);
+        chunk.cells.clear();
+        chunk.lines.clear();
+        self.chunks += 1;
+        while chunk.bytes() < bytes
+            && let Some((record, line)) = self.ahead.take()
+        {
+            let mut following = std::mem::take(&mut self.spare);
+            let is_last = !self.records.next(&mut following)?;
+            let first =
+                record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
+            let fits = record.len() >= self.heading.required
+                && (width..record.len()).all(|j| record[j].trim_ascii().is_empty());
+            if is_last
+                && TOTALS.iter().any(|word| {
+                    first.strip_suffix(b":").unwrap_or(first).eq_ignore_ascii_case(word.as_bytes())
+                })
+            {
+                self.totals = Some(line);
+            } else if fits {
+                (0..width).for_each(|j| chunk.cells.push_field(record.get(j).unwrap_or_default()));
+                chunk.lines.push(line);
+                self.rows += 1;
+            } else if !first.is_empty() && !first.starts_with(b"#") {
+                let cause = format!(
+                    "line {line} has {} cells, where the table has {}",
+                    record.len(),
+                    self.heading.required
+                );
+                let remedy = "complete or remove that line, and quote any cell that holds the separator";
+                return Err(InputError::new(cause, remedy).row(self.rows).into());
+            }
+            (self.ahead, self.spare) = ((!is_last).then_some((following, self.records.line)), record);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! What one cell of text spells.
+
+/// Spellings of an unobserved cell, in any letter case.
+const MISSING: [&str; 9] = ["", "NA", "N/A", "NaN", "null", "None", "#N/A", "<NA>", "\\N"];
+
+/// What may stand between groups of three digits, whichever the decimal mark.
+const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+/// The most characters of a unit after a number, such as `km/h`.
+const UNIT_LENGTH: usize = 4;
+
+/// The decimal mark of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Decimal {
+    Point,
+    Comma,
+}
+
+pub(super) fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling))
+}
+
+/// Whether a trimmed cell is a number under either decimal mark.
+pub(super) fn is_number(cell: &str) -> bool {
+    either(cell).is_some()
+}
+
+pub(super) fn either(cell: &str) -> Option<f64> {
+    parse(cell, Decimal::Point).or_else(|| parse(cell, Decimal::Comma))
+}
+
+/// The number in a trimmed cell. Thousands may be marked, if every group has three digits.
+pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
+    let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+    if let Some(value) = (mark == '.' || !cell.contains('.')).then(|| cell.parse::<f64>().ok()).flatten() {
+        return Some(value).filter(|value| !value.is_nan());
+    }
+    let (sign, digits) = cell
+        .strip_prefix(['-', '−'])
+        .map_or((1.0, cell.strip_prefix('+').unwrap_or(cell)), |rest| (-1.0, rest));
+    let (whole, fraction) =
+        digits.split_once(mark).map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
+    if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
+        return None;
+    }
+    let mut plain = String::with_capacity(cell.len());
+    for (place, group) in whole.split(|letter| letter == other || GROUP_MARKS.contains(&letter)).enumerate() {
+        let leads = place != 1 || plain.len() <= 3 && !plain.starts_with('0');
+        if !leads || place > 0 && (group.len() != 3 || !group.bytes().all(|byte| byte.is_ascii_digit())) {
+            return None;
+        }
+        plain += group;
+    }
+    plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
+    Some(sign * plain.parse::<f64>().ok()?)
+}
+
+/// Whether a cell is a number with a currency, a unit, brackets or a trailing sign.
+pub(super) fn is_decorated(cell: &str) -> bool {
+    let bare = cell.trim_start_matches(['$', '€', '£', '¥', '(', '<', '>', '-', ' ']);
+    let number = bare.trim_end_matches(|letter: char| !letter.is_ascii_digit());
+    let unit = &bare[number.len()..];
+    !unit.starts_with(char::is_alphabetic) && unit.trim().chars().count() <= UNIT_LENGTH && is_number(number)
+}
+
+pub(super) fn boolean(cell: &str) -> Option<bool> {
+    ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|place| place == 1)
+}
+
+/// Whether a cell opens like `2026-01-31`, `31/01/2026`, `31.1.26` or `12:30`.
+pub(super) fn is_date(cell: &str) -> bool {
+    let opening = cell.split([' ', 'T']).next().unwrap_or_default();
+    let digits = |mark| {
+        opening
+            .split(mark)
+            .map(|part| part.bytes().all(|byte| byte.is_ascii_digit()).then_some(part.len()))
+            .collect()
+    };
+    let is_day = |mark| {
+        matches!(Option::<Vec<_>>::as_deref(&digits(mark)), Some([4, 1..=2, 1..=2] | [1..=2, 1..=2, 2 | 4]))
+    };
+    let is_time = matches!(cell.as_bytes(), [b'0'..=b'2', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', ..]);
+    is_time || ['-', '/', '.'].into_iter().any(is_day)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_has_its_value_under_each_decimal_mark() {
+        for (cell, point, comma) in [
+            ("12", Some(12.0), Some(12.0)),
+            ("-1.5e3", Some(-1500.0), None),
+            ("−0,25", None, Some(-0.25)),
+            ("1,5E-1", None, Some(0.15)),
+            ("1,234", Some(1234.0), Some(1.234)),
+            ("1.234", Some(1.234), Some(1234.0)),
+            ("0.234", Some(0.234), None),
+            ("1,234,567.5", Some(1_234_567.5), None),
+            ("1.234,5", None, Some(1234.5)),
+            ("1\u{a0}234,5", None, Some(1234.5)),
+            ("1234,567", None, Some(1234.567)),
+            ("1.2.3", None, None),
+            ("--1", None, None),
+            ("12 34", None, None),
+            ("nan", None, None),
+            (",", None, None),
+        ] {
+            assert_eq!((parse(cell, Decimal::Point), parse(cell, Decimal::Comma)), (point, comma), "{cell}");
+        }
+    }
+}
