@@ -17,7 +17,9 @@ pub struct Agreement {
 
 /// The one-to-one pairs of greatest total weight, among those with a weight above zero.
 pub fn best_pairs(weights: &[((usize, usize), f64)]) -> Vec<(usize, usize)> {
-    let count = |side: fn(&(usize, usize)) -> usize| weights.iter().map(|(pair, _)| side(pair) + 1).max().unwrap_or(0);
+    let count = |side: fn(&(usize, usize)) -> usize| {
+        weights.iter().map(|(pair, _)| side(pair) + 1).max().unwrap_or(0)
+    };
     let (rows, cols) = (count(|pair| pair.0), count(|pair| pair.1));
     let mut table = vec![0.0; rows * cols];
     weights.iter().for_each(|&((i, j), weight)| table[i * cols + j] += weight);
@@ -36,12 +38,19 @@ impl Agreement {
             cells.iter().for_each(|(pair, count)| sums[side(pair)] += count);
             sums
         };
-        let (truth, found, joint) = (margin(|pair| pair.0), margin(|pair| pair.1), cells.iter().map(|cell| cell.1).collect::<Vec<_>>());
+        let (truth, found, joint) = (
+            margin(|pair| pair.0),
+            margin(|pair| pair.1),
+            cells.iter().map(|cell| cell.1).collect::<Vec<_>>(),
+        );
         let rows: f64 = truth.iter().sum();
-        let entropy = |counts: &[f64]| counts.iter().filter(|&&n| n > 0.0).map(|n| n / rows * (rows / n).ln()).sum::<f64>();
+        let entropy = |counts: &[f64]| {
+            counts.iter().filter(|&&n| n > 0.0).map(|n| n / rows * (rows / n).ln()).sum::<f64>()
+        };
         let pairs = |counts: &[f64]| counts.iter().map(|n| n * (n - 1.0) / 2.0).sum::<f64>();
         let ratio = |above: f64, below: f64| if below == 0.0 { 1.0 } else { above / below };
-        let (both, chance) = (entropy(&truth) + entropy(&found), pairs(&truth) * pairs(&found) / pairs(&[rows]).max(1.0));
+        let (both, chance) =
+            (entropy(&truth) + entropy(&found), pairs(&truth) * pairs(&found) / pairs(&[rows]).max(1.0));
 
         cells.retain(|((_, found), _)| Some(*found) != unassigned);
         Self {
@@ -61,7 +70,11 @@ mod tests {
         // Truth 0 0 0 1 1 1 against found 0 0 1 1 2 2.
         let counts = HashMap::from([((0, 0), 2), ((0, 1), 1), ((1, 1), 1), ((1, 2), 2)]);
         let Agreement { accuracy, nmi, ari } = Agreement::of(&counts, None);
-        assert!((accuracy - 4.0 / 6.0).abs() < 1e-12 && (nmi - 0.515_803_7).abs() < 1e-6 && (ari - 8.0 / 33.0).abs() < 1e-12);
+        assert!(
+            (accuracy - 4.0 / 6.0).abs() < 1e-12
+                && (nmi - 0.515_803_7).abs() < 1e-6
+                && (ari - 8.0 / 33.0).abs() < 1e-12
+        );
         assert_eq!(Agreement::of(&counts, Some(2)).accuracy, 0.5);
     }
 

@@ -50,8 +50,12 @@ use crate::runtime::{MIB, Reservation};
 /// Bytes of a block: it stays in a core's own cache while it is worked on.
 const BLOCK_BYTES: usize = MIB;
 
-/// The most rows of a block, so that narrow tables of moderate length still spread over threads.
-const BLOCK_ROWS: usize = 4096;
+/// The least rows of a block, so that what is done once for each (adding a product of features by
+/// features) stays cheap, and the most, so that a short, narrow table still spreads over threads.
+const BLOCK_ROWS: (usize, usize) = (512, 4096);
+
+/// Bytes beyond which a block has fewer rows than that least.
+const LARGEST_BLOCK: usize = 16 * MIB;
 
 /// Rows of features, with the other columns that came with them.
 pub struct Table {
@@ -122,7 +126,8 @@ impl Table {
 
     /// The rows of each block of a scan but the last. It follows from the count of features alone.
     pub fn block_rows(&self) -> usize {
-        (BLOCK_BYTES / (size_of::<f32>() * self.features.len().max(1))).clamp(1, BLOCK_ROWS)
+        let row_bytes = size_of::<f32>() * self.features.len().max(1);
+        (BLOCK_BYTES / row_bytes).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1).min(LARGEST_BLOCK / row_bytes).max(1)
     }
 
     /// Bytes that the table has written to the scratch folder so far.
