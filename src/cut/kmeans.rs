@@ -1,0 +1,59 @@
+//! Weighted k-means on a few thousand points, with greedy k-means++ starts.
+
+use crate::math::vector::{argmax, energy, sum_pairs};
+use crate::math::{Matrix, Packed, Random};
+
+/// Lloyd's iterations at most.
+const ITERATIONS: usize = 30;
+
+/// Each point's group.
+pub fn kmeans(points: &Matrix, weights: &[f32], groups: usize, random: &mut Random) -> Vec<u32> {
+    let mut centres = points.select_rows(seeds(points, weights, groups, random));
+    let mut labels = Vec::new();
+    for _ in 0..ITERATIONS {
+        let halves: Vec<f32> = centres.iter_rows().map(|centre| energy(centre) / 2.0).collect();
+        let products = Packed::transposed(&centres).product(points);
+        let nearest =
+            |row: &[f32]| argmax(row.iter().zip(&halves).map(|(product, half)| product - half)) as u32;
+        let next: Vec<u32> = products.iter_rows().map(nearest).collect();
+        if next == labels {
+            break;
+        }
+        labels = next;
+        let mut totals = vec![0.0; groups];
+        for ((point, &weight), &label) in points.iter_rows().zip(weights).zip(&labels) {
+            totals[label as usize] += weight;
+            let share = weight / totals[label as usize];
+            for (centre, value) in centres.row_mut(label as usize).iter_mut().zip(point) {
+                *centre += share * (value - *centre);
+            }
+        }
+    }
+    labels
+}
+
+/// Each seed is the best of a few drawn in proportion to their weighted squared distance.
+fn seeds(points: &Matrix, weights: &[f32], groups: usize, random: &mut Random) -> Vec<usize> {
+    let total = |costs: &[f32]| costs.iter().map(|&cost| f64::from(cost)).sum::<f64>();
+    // No two points of the unit sphere are further apart than this.
+    let mut costs: Vec<f32> = weights.iter().map(|weight| 4.0 * weight).collect();
+    let mut seeds = Vec::new();
+    while seeds.len() < groups {
+        let candidates = (0..2 + groups.ilog2()).map(|_| {
+            let mut left = random.uniform() * total(&costs);
+            let passed = |&cost: &f32| {
+                left -= f64::from(cost);
+                left < 0.0
+            };
+            let seed = costs.iter().position(passed).unwrap_or(0);
+            let distance = |i| sum_pairs(points.row(i), points.row(seed), |a, b| (a - b) * (a - b));
+            let after: Vec<f32> =
+                (0..points.rows()).map(|i| costs[i].min(weights[i] * distance(i))).collect();
+            (total(&after), seed, after)
+        });
+        let Some((_, seed, after)) = candidates.min_by(|a, b| a.0.total_cmp(&b.0)) else { break };
+        seeds.push(seed);
+        costs = after;
+    }
+    seeds
+}

@@ -1,0 +1,145 @@
+//! The spectral embedding of a small graph (Ng, Jordan and Weiss, 2001).
+//!
+//! The leading eigenvectors come from subspace iteration with a Chebyshev filter (Zhou and Saad,
+//! 2007). A block method is sure to find every copy of a repeated eigenvalue, which a graph in
+//! several components has, and its cost grows with the edges, not with the cube of the nodes.
+
+use crate::graph::Edge;
+use crate::math::vector::{normalize, vectorized};
+use crate::math::{Matrix, Random, dense};
+use crate::{Result, Runtime};
+
+/// The highest degree of one filter.
+const DEGREE: usize = 40;
+
+/// The most that a filter may favour one direction over another and keep both within `f32`.
+const GAIN: f64 = 3e3;
+
+/// Filters at most.
+const ROUNDS: usize = 12;
+
+/// The residual of an eigenvector that is good enough to cluster.
+const TOLERANCE: f64 = 1e-3;
+
+/// The columns in the block that finds `count` eigenvectors.
+pub fn block_width(count: usize) -> usize {
+    (count + count / 3 + 6).next_multiple_of(16)
+}
+
+/// A unit row for each node, from the `count` leading eigenvectors of `D^-½ W D^-½`.
+pub fn embed(
+    lists: &[Vec<Edge>],
+    volumes: &[f32],
+    count: usize,
+    random: &mut Random,
+    runtime: &Runtime,
+) -> Result<Matrix> {
+    let scaled = |node: usize, edge: &Edge| Edge {
+        weight: edge.weight / volumes[node].sqrt() / volumes[edge.target as usize].sqrt(),
+        ..*edge
+    };
+    let affinity: Vec<Vec<Edge>> = lists
+        .iter()
+        .enumerate()
+        .map(|(node, edges)| edges.iter().map(|edge| scaled(node, edge)).collect())
+        .collect();
+    let mut points = leading_vectors(&affinity, count, random, runtime)?.left_cols(count);
+    points.iter_rows_mut().for_each(|point| _ = normalize(point));
+    Ok(points)
+}
+
+/// At least `count` eigenvectors as columns, largest eigenvalue first. The spectrum lies in [−1, 1].
+fn leading_vectors(
+    affinity: &[Vec<Edge>],
+    count: usize,
+    random: &mut Random,
+    runtime: &Runtime,
+) -> Result<Matrix> {
+    let nodes = affinity.len();
+    let width = block_width(count);
+    if nodes <= 3 * width {
+        let mut dense = Matrix::zeros(nodes, nodes);
+        for (node, edges) in affinity.iter().enumerate() {
+            edges.iter().for_each(|edge| dense[(node, edge.target as usize)] = f64::from(edge.weight));
+        }
+        return Ok(dense::eigen(&dense)?.vectors.transposed().cast());
+    }
+
+    let (mut block, mut damped_below) = (random.gaussian::<f32>(nodes, width), 0.3);
+    for _ in 0..ROUNDS {
+        runtime.check()?;
+        let filtered = filter(affinity, block, damped_below).cast::<f64>();
+        let basis = dense::orthonormal_rows(&filtered.transposed()).transposed().cast::<f32>();
+        let mut image = Matrix::zeros(nodes, width);
+        step(affinity, &basis, &mut image, (1.0, 0.0));
+        let ritz = dense::eigen(&dense::column_products(&basis, &image).cast())?;
+        let rotation = ritz.vectors.cast::<f32>();
+        block = dense::row_products(&basis, &rotation);
+        let image = dense::row_products(&image, &rotation);
+        let residual = |j: usize| {
+            let error = |(image, vector)| (f64::from(image) - ritz.values[j] * f64::from(vector)).powi(2);
+            image.column(j).zip(block.column(j)).map(error).sum::<f64>().sqrt()
+        };
+        // Eigenvalues crowd towards 1 where the cut is low, and the tolerance must follow them.
+        let spread = (1.0 - ritz.values[width - 1]).clamp(1e-3, 0.1);
+        if (0..count).all(|j| residual(j) < TOLERANCE * spread / 0.1) {
+            break;
+        }
+        damped_below = ritz.values[width - 1].clamp(-0.9, 0.9999);
+    }
+    Ok(block)
+}
+
+/// Applies the Chebyshev polynomial that stays within ±1 on [−1, `bound`] and soars above it.
+fn filter(affinity: &[Vec<Edge>], block: Matrix, bound: f64) -> Matrix {
+    let (centre, radius) = ((bound - 1.0) / 2.0, (bound + 1.0) / 2.0);
+    let degree = ((GAIN.acosh() / ((1.0 - centre) / radius).acosh()) as usize).clamp(1, DEGREE);
+    let (mut previous, mut current) = (Matrix::zeros(block.rows(), block.cols()), block);
+    for order in 0..degree {
+        let factor = if order == 0 { 1.0 } else { 2.0 } / radius;
+        step(affinity, &current, &mut previous, (factor as f32, (factor * centre) as f32));
+        std::mem::swap(&mut previous, &mut current);
+    }
+    current
+}
+
+/// `out ← factor · affinity · block − shift · block − out`.
+fn step(affinity: &[Vec<Edge>], block: &Matrix, out: &mut Matrix, (factor, shift): (f32, f32)) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (node, (edges, out)) in affinity.iter().zip(out.iter_rows_mut()).enumerate() {
+                for (strip, out) in out.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+                    let line = |node: usize| &block.row(node).as_chunks::<16>().0[strip];
+                    let mut sum = [0.0; 16];
+                    for edge in edges {
+                        let line = line(edge.target as usize);
+                        (0..16).for_each(|lane| sum[lane] += edge.weight * line[lane]);
+                    }
+                    let own = line(node);
+                    (0..16).for_each(|lane| out[lane] = factor * sum[lane] - shift * own[lane] - out[lane]);
+                }
+            }
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_what_the_dense_solver_finds() {
+        // Three rings with chords: the eigenvalue 1 comes three times.
+        let edge = |target: usize| Edge { target: target as u32, weight: 0.25 };
+        let ring =
+            |node: usize| [1, 69, 9, 61].map(|step| edge(node / 70 * 70 + (node + step) % 70)).to_vec();
+        let affinity: Vec<Vec<Edge>> = (0..210).map(ring).collect();
+        let found = leading_vectors(&affinity, 3, &mut Random::new(0, "test"), &Runtime::default()).unwrap();
+        let projector = dense::row_products(&found.left_cols(3), &found.left_cols(3));
+        for (i, j) in (0..210).flat_map(|i| (0..210).map(move |j| (i, j))) {
+            let exact = if i / 70 == j / 70 { 1.0 / 70.0 } else { 0.0 };
+            assert!((projector[(i, j)] - exact).abs() < 1e-3);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+use super::*;
+use crate::Runtime;
+use crate::graph::graph_of;
+use crate::math::Random;
+
+fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: Pieces, threads: usize) -> Cut {
+    let (scratch, runtime) = (Scratch::temporary(None).unwrap(), Runtime::new(None, Some(threads)));
+    cut(&graph_of(nodes, edges, &scratch), pieces, 0, &scratch, &runtime.stage("cut", 0, "")).unwrap()
+}
+
+/// Node `i` is in group `i % groups`, and one edge in `stray` leaves its group.
+fn planted(nodes: usize, groups: usize, stray: usize) -> Vec<(u32, u32, f32)> {
+    let mut random = Random::new(1, "test");
+    let edge = |i: usize| {
+        let (node, other) = (i % nodes, random.below(nodes));
+        let other = if random.below(stray) == 0 { other } else { other / groups * groups + node % groups };
+        (node as u32, other as u32, 0.5 + random.uniform() as f32)
+    };
+    (0..8 * nodes).map(edge).filter(|edge| edge.0 != edge.1).collect()
+}
+
+/// The normalized cut over the count of pieces, from its definition.
+fn plain_leakage(edges: &[(u32, u32, f32)], cut: &Cut) -> f64 {
+    let (mut volume, mut leaving) = (vec![0.0; cut.pieces], vec![0.0; cut.pieces]);
+    for &(a, b, weight) in edges {
+        let (a, b) = (cut.labels[a as usize] as usize, cut.labels[b as usize] as usize);
+        for piece in [a, b] {
+            volume[piece] += f64::from(weight);
+            leaving[piece] += if a == b { 0.0 } else { f64::from(weight) };
+        }
+    }
+    leaving.iter().zip(volume).map(|(leaving, volume)| leaving / volume).sum::<f64>() / cut.pieces as f64
+}
+
+#[test]
+fn two_triangles_part_at_the_bridge() {
+    let edges = [(0, 1, 1.0), (1, 2, 1.0), (0, 2, 1.0), (2, 3, 0.1), (3, 4, 1.0), (4, 5, 1.0), (3, 5, 1.0)];
+    let cut = cut_of(7, &edges, Pieces::Exactly(2), 1);
+    assert_eq!(cut.labels, [0, 0, 0, 1, 1, 1, NONE]);
+    assert!((cut.leakage - 0.1 / 6.1).abs() < 1e-6);
+}
+
+#[test]
+fn finds_planted_groups_through_several_levels() {
+    let edges = planted(30_000, 6, 20);
+    let cut = cut_of(30_000, &edges, Pieces::Exactly(6), 1);
+    let agreeing = (0..30_000).filter(|&node| cut.labels[node] == cut.labels[node % 6]).count();
+    assert!(agreeing > 29_900, "{agreeing}");
+    assert!((cut.leakage - plain_leakage(&edges, &cut)).abs() < 1e-4);
+    assert_eq!(cut.labels, cut_of(30_000, &edges, Pieces::Exactly(6), 4).labels);
+}
+
+#[test]
+fn components_are_never_joined() {
+    let cut = cut_of(4000, &planted(4000, 40, usize::MAX), Pieces::Exactly(5), 2);
+    assert_eq!(cut.pieces, 40);
+    assert!((0..4000).all(|node| cut.labels[node] == cut.labels[node % 40]));
+}
+
+#[test]
+fn a_graph_without_edges_has_no_pieces() {
+    let cut = cut_of(3, &[], Pieces::AtLeast(2), 1);
+    assert_eq!((cut.pieces, cut.labels), (0, vec![NONE; 3]));
+}

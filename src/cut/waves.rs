@@ -1,0 +1,36 @@
+//! A parallel sweep over a graph that gives the same outcome on any count of threads.
+//!
+//! The chunks are taken in waves. Within a wave, moves are proposed in parallel against a state that
+//! does not change, and then committed one by one in node order.
+
+use crate::Result;
+use crate::graph::{CsrGraph, Tally, Window};
+use crate::runtime::Stage;
+
+/// The fewest waves in a sweep: later ones see the moves of earlier ones.
+const WAVES: usize = 8;
+
+/// Chunks in a wave, unless the graph is so large that there would be over `MOST_WAVES`.
+const WAVE_CHUNKS: usize = 16;
+const MOST_WAVES: usize = 128;
+
+/// One pass over every node. A chunk's proposals hold at most twice the chunk's bytes.
+pub fn sweep<S: Sync, P: Send>(
+    graph: &CsrGraph,
+    state: &mut S,
+    stage: &Stage,
+    propose: impl Fn(&S, &Window, &mut Tally) -> P + Sync,
+    mut commit: impl FnMut(&mut S, P),
+) -> Result<()> {
+    let (runtime, chunks) = (stage.runtime(), graph.chunks());
+    let wave = chunks.div_ceil(WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MOST_WAVES));
+    let _proposals = runtime.reserve(2 * wave * graph.chunk_bytes(), "a wave of moves in the cut")?;
+    for first in (0..chunks).step_by(wave.max(1)) {
+        let frozen = &*state;
+        let work = |chunk| Ok(propose(frozen, &graph.window(first + chunk)?, &mut Tally::default()));
+        let proposals = runtime.collect(wave.min(chunks - first), graph.chunk_bytes(), work)?;
+        proposals.into_iter().for_each(|proposal| commit(state, proposal));
+    }
+    stage.read(graph.file.bytes);
+    Ok(())
+}

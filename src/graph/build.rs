@@ -1,0 +1,227 @@
+//! Building a graph from edges in any order: one write and one read of them all.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::csr::Chunk;
+use super::{Edge, StoredGraph, Tally};
+use crate::Result;
+use crate::runtime::Stage;
+use crate::store::{Extent, Grouped, Partitioner, Scratch};
+
+/// Edges sorted at a time, so that the sort stays in cache.
+const RANGE_EDGES: usize = 1 << 18;
+
+/// The most ranges. Each has a buffer, so a larger graph takes larger ranges instead.
+const RANGES: usize = 1024;
+
+/// Edges in a chunk, the unit of parallel work on a graph.
+const CHUNK_EDGES: usize = 1 << 16;
+
+/// The fewest chunks, so that even a small graph's moves are committed in several waves.
+const CHUNKS: usize = 32;
+
+/// An edge in one direction.
+#[derive(Debug, Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Arc {
+    /// The node whose list it goes in.
+    pub source: u32,
+    /// The other end, and the weight.
+    pub edge: Edge,
+}
+
+/// How nodes are split into ranges.
+#[derive(Debug, Clone, Copy)]
+pub struct Ranges {
+    nodes: usize,
+    shift: u32,
+}
+
+impl Ranges {
+    /// Ranges for a graph of about `edges` edges.
+    pub fn new(nodes: usize, edges: usize) -> Self {
+        let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, RANGES);
+        Self { nodes, shift: nodes.div_ceil(ranges).next_power_of_two().ilog2() }
+    }
+
+    /// How many there are.
+    pub fn count(self) -> usize {
+        self.nodes.div_ceil(1 << self.shift)
+    }
+
+    /// The range that holds `node`.
+    #[inline(always)]
+    pub fn of(self, node: usize) -> usize {
+        node >> self.shift
+    }
+
+    /// The nodes of one range.
+    pub fn nodes(self, range: usize) -> std::ops::Range<usize> {
+        range << self.shift..self.nodes.min((range + 1) << self.shift)
+    }
+
+    /// Sorts one task's arcs by range, for [`GraphBuilder::add`].
+    pub fn group(self, arcs: &[Arc]) -> Grouped<Arc> {
+        Grouped::new(self.count(), 1, || arcs.iter().map(|&arc| (self.of(arc.source as usize), [arc])))
+    }
+}
+
+/// A graph being built. The caller adds both directions of each edge; repeats are summed.
+pub struct GraphBuilder<'a> {
+    scratch: &'a Scratch,
+    name: String,
+    ranges: Ranges,
+    arcs: Partitioner,
+}
+
+/// A range's chunks, ready to write.
+#[derive(Default)]
+struct Sorted {
+    words: Vec<u32>,
+    chunks: Vec<Chunk>,
+    linked: usize,
+    edges: usize,
+    volume: f64,
+}
+
+/// One worker's buffers.
+#[derive(Default)]
+struct Sorter {
+    arcs: Vec<Arc>,
+    ends: Vec<usize>,
+    edges: Vec<Edge>,
+    tally: Tally,
+}
+
+impl<'a> GraphBuilder<'a> {
+    /// Starts the graph `name`.
+    pub fn new(scratch: &'a Scratch, name: &str, ranges: Ranges, stage: &Stage) -> Result<Self> {
+        let arcs = Partitioner::create(scratch, &format!("{name}.arcs"), ranges.count(), stage.runtime())?;
+        Ok(Self { scratch, name: name.to_owned(), ranges, arcs })
+    }
+
+    /// Adds arcs, as [`Ranges::group`] sorted them.
+    pub fn add(&mut self, arcs: &Grouped<Arc>) -> Result<()> {
+        self.arcs.add(arcs)
+    }
+
+    /// Sorts each range and writes the graph.
+    pub fn finish(self, stage: &Stage) -> Result<StoredGraph> {
+        let Self { scratch, name, ranges, arcs } = self;
+        let arcs = arcs.seal()?;
+        let (reader, mut file) = (arcs.file.open(scratch)?, scratch.create(&name)?);
+        let largest = arcs.extents.iter().map(|extents| Extent::total(extents)).max().unwrap_or(0);
+        let chunk_edges = (arcs.file.bytes as usize / size_of::<Arc>() / CHUNKS).clamp(256, CHUNK_EDGES);
+        let mut all = Sorted::default();
+        stage.runtime().map_ordered(
+            ranges.count(),
+            3 * largest + (16 << ranges.shift),
+            Sorter::default,
+            |sorter, range| {
+                reader.gather(&arcs.extents[range], &mut sorter.arcs)?;
+                Ok(sorter.sort(ranges.nodes(range), chunk_edges))
+            },
+            |range| {
+                let start = file.put(&range.words)?;
+                all.chunks.extend(
+                    range.chunks.into_iter().map(|chunk| Chunk { offset: start + chunk.offset, ..chunk }),
+                );
+                all.linked += range.linked;
+                all.edges += range.edges;
+                all.volume += range.volume;
+                Ok(())
+            },
+        )?;
+        scratch.remove(&arcs.file.name);
+        let (Sorted { chunks, linked, edges, volume, .. }, file) = (all, file.seal());
+        stage.read(arcs.file.bytes);
+        stage.wrote(arcs.file.bytes + file.bytes);
+        Ok(StoredGraph { file, nodes: ranges.nodes, linked, edges, volume, chunks })
+    }
+}
+
+impl Sorter {
+    fn sort(&mut self, nodes: std::ops::Range<usize>, chunk_edges: usize) -> Sorted {
+        let Self { arcs, ends, edges, tally } = self;
+        ends.clear();
+        ends.resize(nodes.len(), 0);
+        arcs.iter().for_each(|arc| ends[arc.source as usize - nodes.start] += 1);
+        ends.iter_mut().fold(0, |start, end| start + std::mem::replace(end, start));
+        edges.resize(arcs.len(), Edge::zeroed());
+        for arc in arcs.iter() {
+            let end = &mut ends[arc.source as usize - nodes.start];
+            edges[*end] = arc.edge;
+            *end += 1;
+        }
+
+        let mut sorted =
+            Sorted { words: Vec::with_capacity(2 * (edges.len() + nodes.len())), ..Sorted::default() };
+        let (mut first, mut start) = (0, 0);
+        while first < nodes.len() {
+            let count =
+                ends[first..].partition_point(|&end| end <= start + chunk_edges).clamp(1, CHUNK_EDGES);
+            let words = &mut sorted.words;
+            let (head, body) = (words.len(), words.len() + count.next_multiple_of(2));
+            words.resize(body, 0);
+            for (place, &end) in ends[first..first + count].iter().enumerate() {
+                let mut degree = 0.0;
+                for &(target, weight) in
+                    tally.sum(edges[start..end].iter().map(|edge| (edge.target, edge.weight)))
+                {
+                    words.extend([target, weight.to_bits()]);
+                    degree += f64::from(weight);
+                }
+                words[head + place] = ((words.len() - body) / 2) as u32;
+                sorted.volume += degree;
+                sorted.linked += usize::from(end > start);
+                start = end;
+            }
+            sorted.edges += (words.len() - body) / 2;
+            let nodes = nodes.start + first..nodes.start + first + count;
+            sorted.chunks.push(Chunk { nodes, offset: 4 * head as u64, bytes: 4 * (words.len() - head) });
+            first += count;
+        }
+        sorted
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::Runtime;
+    use crate::graph::CsrGraph;
+    use crate::math::{Matrix, Random};
+
+    /// The graph with these edges, each in both directions.
+    pub fn graph_of(nodes: usize, edges: &[(u32, u32, f32)], scratch: &Scratch) -> CsrGraph {
+        let arc = |source, target, weight| Arc { source, edge: Edge { target, weight } };
+        let arcs: Vec<Arc> = edges.iter().flat_map(|&(a, b, w)| [arc(a, b, w), arc(b, a, w)]).collect();
+        let (runtime, ranges) = (Runtime::default(), Ranges::new(nodes, 5 * RANGE_EDGES));
+        let stage = runtime.stage("test", 0, "");
+        let mut builder = GraphBuilder::new(scratch, "graph", ranges, &stage).unwrap();
+        arcs.chunks(1000).for_each(|arcs| builder.add(&ranges.group(arcs)).unwrap());
+        builder.finish(&stage).unwrap().open(scratch).unwrap()
+    }
+
+    #[test]
+    fn matches_a_dense_matrix() {
+        let mut random = Random::new(0, "test");
+        for (nodes, count) in [(1, 0), (7, 5), (300, 200), (90, 9000)] {
+            let mut end = || random.below(nodes) as u32;
+            let edges: Vec<_> = (0..count).map(|i| (end(), end(), 1.0 + (i % 3) as f32)).collect();
+            let mut expected = Matrix::<f32>::zeros(nodes, nodes);
+            for &(a, b, weight) in &edges {
+                expected[(a as usize, b as usize)] += weight;
+                expected[(b as usize, a as usize)] += weight;
+            }
+            let graph = graph_of(nodes, &edges, &Scratch::temporary(None).unwrap());
+            let mut found = Matrix::zeros(nodes, nodes);
+            for (node, edges) in graph.load().unwrap().iter().enumerate() {
+                edges.iter().for_each(|edge| found[(node, edge.target as usize)] = edge.weight);
+            }
+            assert_eq!(found, expected);
+            assert_eq!(graph.volume, expected.values().iter().map(|&weight| f64::from(weight)).sum::<f64>());
+            assert_eq!(graph.edges, expected.values().iter().filter(|&&weight| weight > 0.0).count());
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Reading a graph.
+
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::store::{Scratch, Sealed, SpillReader};
+
+/// One end of an edge, as the other end sees it. A coarse node's inner weight is an edge to itself.
+#[derive(Debug, Clone, Copy, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Edge {
+    /// The node at this end.
+    pub target: u32,
+    /// The affinity, above zero.
+    pub weight: f32,
+}
+
+/// A graph's file and its table of contents, as a checkpoint holds them.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StoredGraph {
+    /// The chunks, one after another.
+    pub file: Sealed,
+    /// The count of nodes, those without edges included.
+    pub nodes: usize,
+    /// The count of nodes with edges.
+    pub linked: usize,
+    /// The count of edges, each direction apart.
+    pub edges: usize,
+    /// The sum of all weights.
+    pub volume: f64,
+    pub(super) chunks: Vec<Chunk>,
+}
+
+/// Consecutive nodes: where each one's edges end, padded to eight bytes, and then the edges.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub nodes: Range<usize>,
+    pub offset: u64,
+    pub bytes: usize,
+}
+
+/// A graph open for reading.
+#[derive(Debug)]
+pub struct CsrGraph {
+    stored: StoredGraph,
+    reader: SpillReader,
+}
+
+/// One chunk, mapped.
+pub struct Window {
+    nodes: Range<usize>,
+    bytes: Bytes,
+}
+
+impl StoredGraph {
+    /// Opens the file.
+    pub fn open(self, scratch: &Scratch) -> Result<CsrGraph> {
+        Ok(CsrGraph { reader: self.file.open(scratch)?, stored: self })
+    }
+}
+
+impl std::ops::Deref for CsrGraph {
+    type Target = StoredGraph;
+
+    fn deref(&self) -> &StoredGraph {
+        &self.stored
+    }
+}
+
+impl CsrGraph {
+    /// The count of chunks. It follows from the graph alone.
+    pub fn chunks(&self) -> usize {
+        self.stored.chunks.len()
+    }
+
+    /// The bytes of the largest chunk.
+    pub fn chunk_bytes(&self) -> usize {
+        self.stored.chunks.iter().map(|chunk| chunk.bytes).max().unwrap_or(0)
+    }
+
+    /// Maps one chunk.
+    pub fn window(&self, chunk: usize) -> Result<Window> {
+        let Chunk { nodes, offset, bytes } = self.stored.chunks[chunk].clone();
+        Ok(Window { nodes, bytes: self.reader.map(offset, bytes)? })
+    }
+
+    /// Every node's edges, in memory: for a graph that is known to be small.
+    pub fn load(&self) -> Result<Vec<Vec<Edge>>> {
+        let mut lists = Vec::with_capacity(self.nodes);
+        for chunk in 0..self.chunks() {
+            lists.extend(self.window(chunk)?.nodes().map(|(_, edges)| edges.to_vec()));
+        }
+        Ok(lists)
+    }
+}
+
+impl Window {
+    /// Each node and its edges.
+    #[inline(always)]
+    pub fn nodes(&self) -> impl Iterator<Item = (usize, &[Edge])> {
+        let (ends, edges) = self.bytes.split_at(4 * self.nodes.len().next_multiple_of(2));
+        let (ends, edges): (&[u32], &[Edge]) = (bytemuck::cast_slice(ends), bytemuck::cast_slice(edges));
+        let mut start = 0;
+        self.nodes.clone().zip(ends).map(move |(node, &end)| {
+            (node, &edges[std::mem::replace(&mut start, end as usize)..end as usize])
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Streaming the records of a bucket that is on disk.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::Layout;
+use crate::Result;
+use crate::runtime::{MIB, Stage};
+use crate::store::{Extent, SpillReader};
+
+/// Records on disk, in the order of their rows: the whole embedding, or one bucket of it.
+pub struct Pile {
+    layout: Layout,
+    reader: Arc<SpillReader>,
+    /// Extents, in batches of a mebibyte or so.
+    batches: Vec<Vec<Extent>>,
+}
+
+impl Pile {
+    pub fn new(layout: Layout, reader: Arc<SpillReader>, extents: &[Extent]) -> Self {
+        let (mut batches, mut bytes) = (Vec::<Vec<Extent>>::new(), 0);
+        for &extent in extents {
+            bytes += extent.bytes;
+            match batches.last_mut() {
+                Some(batch) if bytes <= MIB => batch.push(extent),
+                _ => {
+                    batches.push(vec![extent]);
+                    bytes = extent.bytes;
+                }
+            }
+        }
+        Self { layout, reader, batches }
+    }
+
+    /// The count of records.
+    pub fn len(&self) -> usize {
+        self.batches.iter().map(|batch| Extent::total(batch)).sum::<usize>() / (4 * self.layout.words())
+    }
+
+    /// Replaces `words` with every record.
+    pub fn load(&self, words: &mut Vec<u32>) -> Result<()> {
+        self.reader.gather(&self.batches.concat(), words)
+    }
+
+    /// Streams the records a batch at a time: `work` in parallel, `consume` in order. A worker may
+    /// hold six times its batch's bytes and `worker_bytes` more.
+    pub fn scan<S, R: Send>(
+        &self,
+        stage: &Stage,
+        worker_bytes: usize,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, &[u32]) -> R + Sync,
+        consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let largest = self.batches.iter().map(|batch| Extent::total(batch)).max().unwrap_or(0);
+        let work = |(words, state): &mut (Vec<u32>, S), batch: usize| {
+            self.reader.gather(&self.batches[batch], words)?;
+            stage.read(4 * words.len() as u64);
+            Ok(work(state, words))
+        };
+        stage.runtime().map_ordered(
+            self.batches.len(),
+            6 * largest + worker_bytes,
+            || (Vec::new(), init()),
+            work,
+            consume,
+        )
+    }
+
+    /// The `count` records of least `rank`, in that order. `rank` sees a row's number.
+    pub fn least(
+        &self,
+        count: usize,
+        stage: &Stage,
+        rank: impl Fn(u32) -> u64 + Sync,
+    ) -> Result<Vec<Vec<u32>>> {
+        let mut best: Vec<(u64, Vec<u32>)> = Vec::new();
+        let bound = AtomicU64::new(u64::MAX);
+        let work = |_: &mut (), words: &[u32]| {
+            // The bound only spares work: no record above it can be among the least.
+            let bound = bound.load(Relaxed);
+            let ranked = words.chunks_exact(self.layout.words()).map(|record| (rank(record[0]), record));
+            let mut ranked: Vec<_> = ranked.filter(|ranked| ranked.0 <= bound).collect();
+            ranked.sort_unstable_by_key(|ranked| ranked.0);
+            ranked.into_iter().take(count).map(|(rank, record)| (rank, record.to_vec())).collect::<Vec<_>>()
+        };
+        self.scan(
+            stage,
+            0,
+            || (),
+            work,
+            |found| {
+                best.extend(found);
+                best.sort_unstable();
+                best.truncate(count);
+                if let Some((rank, _)) = best.get(count - 1) {
+                    bound.store(*rank, Relaxed);
+                }
+                Ok(())
+            },
+        )?;
+        Ok(best.into_iter().map(|(_, record)| record).collect())
+    }
+}

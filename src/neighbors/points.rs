@@ -1,0 +1,261 @@
+//! The embedded rows on disk, as records of 32-bit words: the row's number, its length, and its
+//! direction in 16-bit fixed point.
+//!
+//! Repeated rows would fill each other's lists of neighbours and close off as cliques. So only the
+//! first of them is a point, and the others, its twins, take its label afterwards.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::pile::Pile;
+use crate::graph::NONE;
+use crate::math::Matrix;
+use crate::math::vector::{energy, scale, vectorized};
+use crate::runtime::{MIB, Reservation, Stage};
+use crate::store::{Extent, Scratch, Sealed, SpillWriter};
+use crate::{Result, Runtime};
+
+/// The stored value of a coordinate of 1.
+const UNIT: f32 = i16::MAX as f32;
+
+/// Words before the coordinates.
+const HEADER: usize = 2;
+
+/// The shape of a record.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Layout {
+    /// The count of coordinates.
+    pub rank: usize,
+}
+
+/// Records of one block, and a fingerprint for each of its rows.
+pub struct Encoded {
+    words: Vec<u32>,
+    fingerprints: Vec<u64>,
+}
+
+impl Layout {
+    /// Words in a record.
+    #[inline(always)]
+    pub fn words(self) -> usize {
+        HEADER + self.rank.div_ceil(2)
+    }
+
+    /// Encodes the rows of `embedded`, numbered from `first_row`. A row of zeros has no record.
+    pub fn encode(self, embedded: &Matrix, first_row: usize) -> Encoded {
+        let mut words = vec![0; embedded.rows() * self.words()];
+        let mut fingerprints = vec![0; embedded.rows()];
+        let mut kept = 0;
+        vectorized(
+            #[inline(always)]
+            || {
+                for (place, point) in embedded.iter_rows().enumerate() {
+                    let length = energy(point).sqrt();
+                    if !length.is_normal() {
+                        continue;
+                    }
+                    let (header, body) = words[kept..][..self.words()].split_at_mut(HEADER);
+                    header.copy_from_slice(&[(first_row + place) as u32, length.to_bits()]);
+                    let factor = UNIT / length;
+                    for (stored, value) in bytemuck::cast_slice_mut::<_, u16>(body).iter_mut().zip(point) {
+                        // Adding 1.5 · 2²³ leaves the rounded integer in the low bits.
+                        *stored = (value * factor + 12_582_912.0).to_bits() as u16;
+                    }
+                    fingerprints[place] = xxh3_64(bytemuck::cast_slice(body)) | 1;
+                    kept += self.words();
+                }
+            },
+        );
+        words.truncate(kept);
+        Encoded { words, fingerprints }
+    }
+
+    /// Fills `directions` with a unit row for each record.
+    pub fn decode<'a>(self, records: impl ExactSizeIterator<Item = &'a [u32]>, directions: &mut Matrix) {
+        directions.reshape(records.len(), self.rank);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (record, direction) in records.zip(directions.iter_rows_mut()) {
+                    let stored: &[i16] = bytemuck::cast_slice(&record[HEADER..]);
+                    direction
+                        .iter_mut()
+                        .zip(stored)
+                        .for_each(|(value, &stored)| *value = f32::from(stored) * (1.0 / UNIT));
+                }
+            },
+        );
+    }
+}
+
+/// The embedding being written. It holds 14 bytes a row, to find the twins.
+pub struct PointsWriter {
+    layout: Layout,
+    file: SpillWriter,
+    extents: Vec<Extent>,
+    /// Of each row so far; 0 for one without a record.
+    fingerprints: Vec<u64>,
+    /// An open-addressed table of the first row with each fingerprint.
+    firsts: Vec<u32>,
+    twins: SpillWriter,
+    distinct: usize,
+    _memory: Reservation,
+}
+
+/// The embedding, whole.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Points {
+    /// The shape of its records.
+    pub layout: Layout,
+    /// The rows of the table.
+    pub rows: usize,
+    /// The records: rows that are neither empty nor twins.
+    pub distinct: usize,
+    /// The records, in the order of their rows.
+    pub file: Sealed,
+    /// Pairs of a twin and the first row like it.
+    pub twins: Sealed,
+    extents: Vec<Extent>,
+}
+
+impl PointsWriter {
+    /// The bytes in memory for each row.
+    pub const ROW_BYTES: usize = 14;
+
+    /// Starts the embedding of a table of `rows` rows.
+    pub fn create(layout: Layout, rows: usize, scratch: &Scratch, runtime: &Runtime) -> Result<Self> {
+        Ok(Self {
+            _memory: runtime.reserve(Self::ROW_BYTES * rows, "finding repeated rows")?,
+            layout,
+            file: scratch.create("points")?,
+            extents: Vec::new(),
+            fingerprints: Vec::with_capacity(rows),
+            firsts: vec![NONE; rows + rows / 2 + 1],
+            twins: scratch.create("twins")?,
+            distinct: 0,
+        })
+    }
+
+    /// Appends the next block.
+    pub fn add(&mut self, Encoded { mut words, fingerprints }: Encoded) -> Result<()> {
+        let (width, slots, first_row) = (self.layout.words(), self.firsts.len(), self.fingerprints.len());
+        let home = |fingerprint: u64| ((u128::from(fingerprint) * slots as u128) >> 64) as usize;
+        // Touching every slot first lets the cache misses overlap.
+        let occupants = fingerprints.iter().map(|&fingerprint| self.firsts[home(fingerprint)] as usize);
+        std::hint::black_box(occupants.fold(0, |sum, row| {
+            sum ^ self.fingerprints.get(row.min(first_row.wrapping_sub(1))).unwrap_or(&0)
+        }));
+        self.fingerprints.extend(fingerprints);
+
+        let (mut twins, mut kept) = (Vec::new(), 0);
+        for start in (0..words.len()).step_by(width) {
+            let (row, fingerprint) = (words[start], self.fingerprints[words[start] as usize]);
+            let mut slot = home(fingerprint);
+            while self.fingerprints.get(self.firsts[slot] as usize).is_some_and(|&other| other != fingerprint)
+            {
+                slot = if slot + 1 == slots { 0 } else { slot + 1 };
+            }
+            if self.firsts[slot] != NONE {
+                twins.push([row, self.firsts[slot]]);
+                continue;
+            }
+            self.firsts[slot] = row;
+            if kept < start {
+                words.copy_within(start..start + width, kept);
+            }
+            kept += width;
+        }
+        self.twins.put(&twins)?;
+        self.distinct += kept / width;
+        let extent = Extent { offset: self.file.put(&words[..kept])?, bytes: 4 * kept };
+        match self.extents.last_mut() {
+            Some(last) if last.bytes + extent.bytes <= MIB => last.bytes += extent.bytes,
+            _ => self.extents.push(extent),
+        }
+        Ok(())
+    }
+
+    /// Ends the embedding.
+    pub fn seal(self, stage: &Stage) -> Points {
+        let Self { layout, distinct, extents, .. } = self;
+        let (file, twins) = (self.file.seal(), self.twins.seal());
+        stage.wrote(file.bytes + twins.bytes);
+        Points { layout, rows: self.fingerprints.len(), distinct, file, twins, extents }
+    }
+}
+
+impl Points {
+    /// Stores rows that are already in memory.
+    pub fn of_matrix(points: &Matrix, scratch: &Scratch, stage: &Stage) -> Result<Self> {
+        let layout = Layout { rank: points.cols() };
+        let mut writer = PointsWriter::create(layout, points.rows(), scratch, stage.runtime())?;
+        for start in (0..points.rows()).step_by(1024) {
+            writer.add(layout.encode(&points.select_rows(start..points.rows().min(start + 1024)), start))?;
+        }
+        Ok(writer.seal(stage))
+    }
+
+    /// Opens the records.
+    pub(super) fn open(&self, scratch: &Scratch) -> Result<Pile> {
+        Ok(Pile::new(self.layout, self.file.open(scratch)?.into(), &self.extents))
+    }
+
+    /// The rows that `wanted` accepts and their points, at the length that they had.
+    pub fn select(
+        &self,
+        wanted: impl Fn(u32) -> bool + Sync,
+        scratch: &Scratch,
+        stage: &Stage,
+    ) -> Result<(Vec<u32>, Matrix)> {
+        let (mut rows, mut points) = (Vec::new(), Matrix::zeros(0, self.layout.rank));
+        let pick = |_: &mut (), words: &[u32]| {
+            let records: Vec<&[u32]> =
+                words.chunks_exact(self.layout.words()).filter(|record| wanted(record[0])).collect();
+            let mut points = Matrix::default();
+            self.layout.decode(records.iter().copied(), &mut points);
+            points
+                .iter_rows_mut()
+                .zip(&records)
+                .for_each(|(point, record)| scale(point, f32::from_bits(record[1])));
+            (records.iter().map(|record| record[0]).collect::<Vec<_>>(), points)
+        };
+        self.open(scratch)?.scan(
+            stage,
+            0,
+            || (),
+            pick,
+            |(more_rows, more_points)| {
+                rows.extend(more_rows);
+                points.append(&more_points);
+                Ok(())
+            },
+        )?;
+        Ok((rows, points))
+    }
+
+    /// The first `count` rows that have a point and that `wanted` accepts.
+    pub fn first_rows(
+        &self,
+        count: usize,
+        wanted: impl Fn(u32) -> bool + Sync,
+        scratch: &Scratch,
+        stage: &Stage,
+    ) -> Result<Vec<u32>> {
+        let records =
+            self.open(scratch)?.least(count, stage, |row| u64::from(!wanted(row)) << 32 | u64::from(row))?;
+        Ok(records.iter().map(|record| record[0]).filter(|&row| wanted(row)).collect())
+    }
+
+    /// Gives each twin the label of the first row like it.
+    pub fn label_twins(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
+        let (reader, mut pairs) = (self.twins.open(scratch)?, Vec::<[u32; 2]>::new());
+        for offset in (0..self.twins.bytes).step_by(MIB) {
+            reader.gather(
+                &[Extent { offset, bytes: MIB.min((self.twins.bytes - offset) as usize) }],
+                &mut pairs,
+            )?;
+            pairs.iter().for_each(|&[twin, first]| labels[twin as usize] = labels[first as usize]);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! The search within one bucket: a matrix product gives every cosine, and a SIMD pass keeps each
+//! row's best.
+
+use pulp::{Arch, Simd, WithSimd};
+
+use super::candidates::{Candidate, merge};
+use super::{Affinity, Layout, Weight};
+use crate::math::{Matrix, Packed};
+
+/// Queries compared at a time: four AVX-512 registers.
+const STRIP: usize = 64;
+
+/// The longest list that is kept in registers.
+const REGISTER_LIST: usize = 16;
+
+/// The low bits of a key hold a member's place, and the rest its distance.
+const PLACES: u32 = 4096;
+
+/// The paper takes a row's k by inner product from this many times k nearest. By inner product
+/// alone, a few long rows would be everyone's neighbours.
+const SHORTLIST: usize = 10;
+
+/// One worker's buffers.
+#[derive(Default)]
+pub struct Searcher {
+    members: Matrix,
+    rows: Vec<u32>,
+    queries: Matrix,
+    packed: Packed,
+    cosines: Matrix,
+    keys: Vec<u32>,
+    found: Vec<Candidate>,
+}
+
+impl Searcher {
+    /// The bytes that searching a bucket of `members` takes.
+    pub fn bytes(layout: Layout, members: usize) -> usize {
+        4 * (members + 2 * STRIP) * (layout.rank + STRIP + 8)
+    }
+
+    /// Offers each query its best among `members`. `query` gives a record, and `offer` takes the
+    /// query's place and its candidates, heaviest first. No row is offered itself.
+    pub fn search(
+        &mut self,
+        (layout, affinity): (Layout, Affinity),
+        members: &[&[u32]],
+        queries: &[&[u32]],
+        mut offer: impl FnMut(usize, &[Candidate]),
+    ) {
+        layout.decode(members.iter().copied(), &mut self.members);
+        self.rows.clear();
+        self.rows.extend(members.iter().map(|record| record[0]));
+        let in_registers = affinity.neighbors <= REGISTER_LIST
+            && members.len() <= PLACES as usize
+            && affinity.weight != Weight::InnerProduct;
+        for (strip, queries) in queries.chunks(STRIP).enumerate() {
+            layout.decode(queries.iter().copied(), &mut self.queries);
+            let width = queries.len().next_multiple_of(16);
+            self.packed
+                .set_columns(layout.rank, (0..width).map(|i| self.queries.row(i.min(queries.len() - 1))));
+            self.packed.multiply(&self.members, &mut self.cosines);
+            for (i, query) in queries.iter().enumerate() {
+                if let Ok(itself) = self.rows.binary_search(&query[0]) {
+                    self.cosines[(itself, i)] = 0.0;
+                }
+            }
+            if in_registers {
+                Arch::new().dispatch(Nearest {
+                    cosines: &self.cosines,
+                    count: affinity.neighbors,
+                    keys: &mut self.keys,
+                });
+            }
+            for (i, query) in queries.iter().enumerate() {
+                self.found.clear();
+                if in_registers {
+                    let keys =
+                        (0..affinity.neighbors.min(members.len())).map(|rank| self.keys[rank * width + i]);
+                    let candidate = |key: u32| {
+                        Candidate::new(
+                            self.rows[(key % PLACES) as usize],
+                            1.0 - f32::from_bits(key & !(PLACES - 1)),
+                        )
+                    };
+                    self.found.extend(keys.map(candidate));
+                    // Two distances may round to one weight, and then their rows decide.
+                    if !self.found.is_sorted_by(|a, b| a >= b) {
+                        self.found.sort_unstable_by(|a, b| b.cmp(a));
+                    }
+                } else {
+                    self.select(affinity, members, f32::from_bits(query[1]), i);
+                }
+                offer(strip * STRIP + i, &self.found);
+            }
+        }
+    }
+
+    /// The general way to one query's candidates, for long lists and for inner products.
+    fn select(&mut self, affinity: Affinity, members: &[&[u32]], length: f32, query: usize) {
+        let keep_best = |found: &mut Vec<Candidate>, count: usize| {
+            if found.len() > count {
+                found.select_nth_unstable_by(count, |a, b| b.cmp(a));
+                found.truncate(count);
+            }
+        };
+        let found = &mut self.found;
+        found.extend(
+            (0..).zip(self.cosines.column(query)).map(|(place, cosine)| Candidate::new(place, cosine.abs())),
+        );
+        let by_product = affinity.weight == Weight::InnerProduct;
+        keep_best(found, affinity.neighbors * if by_product { SHORTLIST } else { 1 });
+        found.retain(|candidate| candidate.exists());
+        for candidate in found.iter_mut() {
+            let member = members[candidate.row() as usize];
+            let lengths = if by_product { length * f32::from_bits(member[1]) } else { 1.0 };
+            *candidate = Candidate::new(member[0], candidate.weight() * lengths);
+        }
+        keep_best(found, affinity.neighbors);
+        found.sort_unstable_by(|a, b| b.cmp(a));
+    }
+
+    /// [`search`](Self::search), merging into `lists`, which has a list for each query.
+    pub fn improve(
+        &mut self,
+        plan: (Layout, Affinity),
+        members: &[&[u32]],
+        queries: &[&[u32]],
+        lists: &mut [Candidate],
+    ) {
+        let k = plan.1.neighbors;
+        self.search(plan, members, queries, |query, found| merge(&mut lists[query * k..][..k], found));
+    }
+}
+
+/// The `count` least keys of each column of `cosines`, as rows of `keys`. A query is a SIMD lane, and
+/// each member falls through a chain of minima and maxima: an insertion sort without branches.
+struct Nearest<'a> {
+    cosines: &'a Matrix,
+    count: usize,
+    keys: &'a mut Vec<u32>,
+}
+
+impl WithSimd for Nearest<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        match self.count {
+            ..=4 => self.keep::<S, 4>(simd),
+            5..=6 => self.keep::<S, 6>(simd),
+            7..=8 => self.keep::<S, 8>(simd),
+            9..=12 => self.keep::<S, 12>(simd),
+            _ => self.keep::<S, REGISTER_LIST>(simd),
+        }
+    }
+}
+
+impl Nearest<'_> {
+    #[inline(always)]
+    fn keep<S: Simd, const K: usize>(self, simd: S) {
+        let registers = self.cosines.cols() / S::F32_LANES;
+        self.keys.resize(K * self.cosines.cols(), 0);
+        let (cosines, keys) = (S::as_simd_f32s(self.cosines.values()).0, S::as_mut_simd_u32s(self.keys).0);
+        let (zero, one, high) = (simd.splat_f32s(0.0), simd.splat_f32s(1.0), simd.splat_u32s(!(PLACES - 1)));
+        for register in 0..registers {
+            let mut least = [simd.splat_u32s(u32::MAX); K];
+            for (place, line) in cosines.chunks_exact(registers).enumerate() {
+                // As a distance, the nearest keep their precision when the low bits are given up.
+                let distance = simd.max_f32s(simd.sub_f32s(one, simd.abs_f32s(line[register])), zero);
+                let mut key = simd.or_u32s(
+                    simd.and_u32s(simd.transmute_u32s_f32s(distance), high),
+                    simd.splat_u32s(place as u32),
+                );
+                for kept in &mut least {
+                    (*kept, key) = (simd.min_u32s(*kept, key), simd.max_u32s(*kept, key));
+                }
+            }
+            for (rank, kept) in least.into_iter().enumerate() {
+                keys[rank * registers + register] = kept;
+            }
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! The single-pass singular value decomposition, and the embedding that is made from it.
+//!
+//! The sketch is the sum over blocks `B` of `Bᵀ(BΩ)`, where `Ω` is a fixed probe of `l` columns. A
+//! Nyström step on it gives the singular values and the feature-side vectors. Up to 1,024 features
+//! the probe is the identity: the Gram matrix is then as cheap, and exact. Products are in `f32` and
+//! sums in `f64`. Memory is features times `l`, whatever the rows.
+
+mod embedding;
+mod spectrum;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::math::{Matrix, Packed, Random, dense};
+pub use embedding::Embedding;
+pub use spectrum::{Floor, Spectrum};
+
+/// The most features whose Gram matrix is kept whole.
+const EXACT_FEATURES: usize = 1024;
+
+/// Cells of the sketch when the rank is not given. The probe is as wide as that allows.
+const CELLS: usize = 2 << 20;
+
+/// The narrowest probe when the rank is not given.
+const NARROWEST: usize = 64;
+
+/// How blocks are sketched.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Probe {
+    features: usize,
+    /// `Ω`, with orthonormal columns; `None` for the identity.
+    columns: Option<Matrix>,
+}
+
+/// One block's share of a sketch.
+#[derive(Debug, Default)]
+pub struct Product {
+    values: Matrix,
+    energy: f64,
+    rows: usize,
+}
+
+/// A sum of [`Product`]s. Sketches of parts of a table [`merge`](Self::merge) into that of the whole.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Sketch {
+    sum: Matrix<f64>,
+    energy: f64,
+    rows: usize,
+}
+
+impl Probe {
+    /// The columns of the probe for a table of `features` and, if it is known, that rank.
+    pub fn width(features: usize, rank: Option<usize>) -> usize {
+        let width = rank.map_or((CELLS / features).clamp(NARROWEST, EXACT_FEATURES), |rank| 2 * rank + 16);
+        if features <= EXACT_FEATURES { features } else { width.min(features) }
+    }
+
+    /// A random probe, tilted towards the rows of `sample`. That is worth a power iteration, which a
+    /// single pass cannot otherwise have.
+    pub fn new(sample: &Matrix, width: usize, random: &mut Random) -> Self {
+        let features = sample.cols();
+        if width == features {
+            return Self { features, columns: None };
+        }
+        let mut probe: Matrix = random.gaussian(width, features);
+        let tilt = dense::product(&dense::row_products(&probe, sample), sample);
+        let size = |a: &Matrix| a.values().iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+        let factor = (100.0 * size(&probe) / size(&tilt).max(1e-30)) as f32;
+        probe
+            .values_mut()
+            .iter_mut()
+            .zip(tilt.into_values())
+            .for_each(|(value, tilt)| *value += factor * tilt);
+        Self { features, columns: Some(dense::orthonormal_rows(&probe.cast()).cast::<f32>().transposed()) }
+    }
+
+    /// The cells of a sketch.
+    pub fn cells(&self) -> usize {
+        self.features * self.columns.as_ref().map_or(self.features, Matrix::cols)
+    }
+
+    /// The sketch of no rows.
+    pub fn empty(&self) -> Sketch {
+        Sketch { sum: Matrix::zeros(self.features, self.cells() / self.features), energy: 0.0, rows: 0 }
+    }
+
+    /// A function from a block to its share, for any count of threads to call.
+    pub fn sketcher(&self) -> impl Fn(&Matrix) -> Product + Sync {
+        let packed = self.columns.as_ref().map(Packed::new);
+        move |block| {
+            let mut values = Matrix::default();
+            let energy = match &packed {
+                Some(probe) => {
+                    values = dense::column_products(block, &probe.product(block));
+                    block.iter_rows().map(|row| f64::from(crate::math::vector::energy(row))).sum()
+                }
+                None => {
+                    dense::lower_gram(block, &mut values);
+                    (0..values.rows()).map(|i| f64::from(values[(i, i)])).sum()
+                }
+            };
+            Product { values, energy, rows: block.rows() }
+        }
+    }
+
+    /// The singular values in `sketch`, and the vectors of the first `keep`.
+    pub fn spectrum(&self, sketch: Sketch, keep: usize) -> Result<Spectrum> {
+        let Sketch { sum, energy, rows } = sketch;
+        let Some(probe) = &self.columns else {
+            let dense::Eigen { values, vectors } = dense::eigen(&sum)?;
+            return Ok(Spectrum::new(&values, keep, (rows, energy, true), |count| {
+                vectors.select_rows(0..count).cast()
+            }));
+        };
+        // With the core ΩᵀW = VΛVᵀ and F = WVΛ^-½, the Gram matrix is near FFᵀ.
+        let core = dense::eigen(&dense::column_products(&probe.cast(), &sum))?;
+        let factor = dense::row_products(&sum, &inverse_roots(&core, spectrum::numerical_rank(&core.values)));
+        drop(sum);
+        let inner = dense::eigen(&dense::gram(&factor))?;
+        let vectors = |count| dense::row_products(&inverse_roots(&inner, count), &factor).cast();
+        Ok(Spectrum::new(&inner.values, keep, (rows, energy, false), vectors))
+    }
+}
+
+/// The first `count` eigenvectors, each over the root of its value.
+fn inverse_roots(eigen: &dense::Eigen, count: usize) -> Matrix<f64> {
+    Matrix::from_fn(count, eigen.vectors.cols(), |i, j| eigen.vectors[(i, j)] / eigen.values[i].sqrt())
+}
+
+impl Sketch {
+    /// Adds one block's share.
+    pub fn add(&mut self, product: &Product) {
+        let terms = self.sum.values_mut().iter_mut().zip(product.values.values());
+        crate::math::vector::vectorized(|| terms.for_each(|(sum, &term)| *sum += f64::from(term)));
+        self.energy += product.energy;
+        self.rows += product.rows;
+    }
+
+    /// Adds the sketch of other rows, made with the same probe.
+    pub fn merge(&mut self, other: &Self) {
+        self.sum.values_mut().iter_mut().zip(other.sum.values()).for_each(|(sum, term)| *sum += term);
+        self.energy += other.energy;
+        self.rows += other.rows;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn matches_the_dense_decomposition() {
+        let mut random = Random::new(0, "test");
+        for (features, width) in [(40, 40), (300, 26)] {
+            let mut table: Matrix = dense::product(&random.gaussian(500, 5), &random.gaussian(5, features));
+            table.values_mut().iter_mut().for_each(|value| *value += 0.01 * random.normal() as f32);
+            let probe = Probe::new(&table.select_rows(0..3), width, &mut random);
+            let (mut sketch, mut other) = (probe.empty(), probe.empty());
+            sketch.add(&probe.sketcher()(&table.select_rows(0..123)));
+            other.add(&probe.sketcher()(&table.select_rows(123..500)));
+            sketch.merge(&other);
+
+            let (found, exact) = (probe.spectrum(sketch, 5).unwrap(), dense::svd(&table.cast()).unwrap());
+            let cosines = dense::row_products(&found.vectors.cast(), &exact.right);
+            for i in 0..5 {
+                assert!((found.values[i] / exact.values[i] - 1.0).abs() < 1e-3);
+                assert!((cosines[(i, i)].abs() - 1.0).abs() < 1e-3);
+            }
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Singular values and vectors, and what they say about the rank.
+
+use serde::{Deserialize, Serialize};
+
+use super::Probe;
+use crate::Result;
+use crate::math::{Matrix, Random};
+
+/// The share of the largest squared singular value below which `f32` products give only rounding.
+const RESOLUTION: f64 = 1e-7;
+
+/// A singular value this many times the next is a gap by itself.
+const GAP: f64 = 2.0;
+
+/// The same, above a floor that is known to be white noise.
+const GAP_OVER_NOISE: f64 = 1.3;
+
+/// Values after a gap must be at most this many times their median to be a floor.
+const FLAT: f64 = 2.0;
+
+/// The fewest values that make a floor.
+const FLOOR_VALUES: usize = 8;
+
+/// The spectrum of a table.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spectrum {
+    /// The singular values, largest first, as far as the numerical rank.
+    pub values: Vec<f64>,
+    /// The leading feature-side vectors, one a row.
+    pub vectors: Matrix,
+    rows: usize,
+    energy: f64,
+    /// Whether `values` reaches the end of the spectrum.
+    exact: bool,
+}
+
+/// Where structure ends and noise begins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Floor {
+    /// The count of singular values above it.
+    pub rank: usize,
+    /// Whether they stand well clear of it.
+    pub clear: bool,
+}
+
+pub(super) fn numerical_rank(squares: &[f64]) -> usize {
+    squares.iter().take_while(|&&square| square > 0.0 && square > RESOLUTION * squares[0]).count()
+}
+
+impl Spectrum {
+    pub(super) fn new(
+        squares: &[f64],
+        keep: usize,
+        (rows, energy, exact): (usize, f64, bool),
+        vectors: impl FnOnce(usize) -> Matrix,
+    ) -> Self {
+        let values: Vec<f64> =
+            squares[..numerical_rank(squares)].iter().map(|square| square.sqrt()).collect();
+        Self { vectors: vectors(keep.min(values.len())), values, rows, energy, exact }
+    }
+
+    /// Of rows in memory, through a probe of at most `width` columns.
+    pub fn of_matrix(rows: &Matrix, width: usize, random: &mut Random) -> Result<Self> {
+        let probe = Probe::new(rows, width.min(rows.cols()), random);
+        let mut sketch = probe.empty();
+        sketch.add(&probe.sketcher()(rows));
+        probe.spectrum(sketch, width)
+    }
+
+    /// The floor of noise, if the spectrum ends in one.
+    pub fn floor(&self) -> Option<Floor> {
+        let (values, last) = (&self.values, self.values.len().saturating_sub(FLOOR_VALUES));
+        let drop = |rank: usize| values[rank - 1] / values[rank];
+        let flat = |rank: usize| values[rank] <= FLAT * values[(rank + values.len()) / 2];
+        if let Some(rank) = (1..=last).rev().find(|&rank| drop(rank) >= GAP && flat(rank)) {
+            return Some(Floor { rank, clear: true });
+        }
+        // White noise keeps to the edges of Marchenko and Pastur, with a little to spare.
+        let white = |rank: usize| {
+            let root = ((values.len() - rank) as f64 / self.rows as f64).sqrt();
+            root < 0.5 && values[rank] <= 1.08 * (1.0 + root) / (1.0 - root) * values[values.len() - 2]
+        };
+        let rank =
+            (0..=last.min(values.len() * 3 / 4)).find(|&rank| self.exact && last > 0 && white(rank))?;
+        (rank > 0).then(|| Floor { rank, clear: drop(rank) >= GAP_OVER_NOISE })
+    }
+
+    /// The mean square of a row along one direction outside the first `rank`.
+    pub fn noise(&self, rank: usize) -> f64 {
+        let outside = self.energy - self.values[..rank].iter().map(|value| value * value).sum::<f64>();
+        (outside / (self.vectors.cols() - rank).max(1) as f64)
+            .max(RESOLUTION * self.values.first().map_or(0.0, |top| top * top))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::dense;
+
+    fn floor_of(strengths: &[f32]) -> Option<Floor> {
+        let mut random = Random::new(0, "test");
+        let table =
+            Matrix::from_fn(4000, 40, |_, j| strengths.get(j).unwrap_or(&1.0) * random.normal() as f32);
+        let table = dense::product(&table, &dense::orthonormal_rows(&random.gaussian(40, 40)).cast());
+        Spectrum::of_matrix(&table, 40, &mut random).unwrap().floor()
+    }
+
+    #[test]
+    fn finds_the_floor() {
+        assert_eq!(floor_of(&[500.0, 9.0, 8.0, 7.0]), Some(Floor { rank: 4, clear: true }));
+        assert_eq!(floor_of(&[3.0, 2.0, 1.6, 1.35]), Some(Floor { rank: 4, clear: false }));
+        assert_eq!(floor_of(&[]), None);
+        assert_eq!(floor_of(&(0..40).map(|j| 0.9f32.powi(j)).collect::<Vec<_>>()), None);
+    }
+}

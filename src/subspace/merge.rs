@@ -1,0 +1,200 @@
+//! Greedy merging of groups by subspace, all the way down to one.
+
+use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+
+use super::Scatter;
+use crate::graph::Edge;
+use crate::{Result, Runtime};
+
+/// With at most this many groups, every pair is costed.
+const EVERY_PAIR: usize = 16;
+
+/// Otherwise each is costed against this many by overlap, and as many by link.
+const SHORTLIST: usize = 5;
+
+/// The power of the link in a pair's cost, and the least link that counts.
+const LINK_POWER: f64 = 0.2;
+const LEAST_LINK: f64 = 1e-5;
+
+/// Which pair goes next.
+#[derive(Debug, Clone, Copy)]
+pub enum Order<'a> {
+    /// The one whose loss is least beside its saving. Parts of one subspace go first, however large.
+    Parsimony,
+    /// The one of least loss, favouring groups that the graph links. Holds each group's edges.
+    Linked(&'a [Vec<Edge>]),
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Merge {
+    kept: usize,
+    absorbed: usize,
+    loss: f64,
+    saving: f64,
+}
+
+/// A sequence of merges.
+#[derive(Debug)]
+pub struct Path {
+    groups: usize,
+    merges: Vec<Merge>,
+}
+
+struct Merger {
+    /// `None` once absorbed.
+    scatters: Vec<Option<Scatter>>,
+    /// How often each has grown, to tell stale entries of the heap.
+    ages: Vec<usize>,
+    links: Vec<BTreeMap<usize, f64>>,
+    by_parsimony: bool,
+}
+
+/// A costed pair. It orders by falling cost, so that the heap gives the cheapest.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    cost: std::cmp::Reverse<u64>,
+    pair: [usize; 2],
+    ages: [usize; 2],
+    loss: u64,
+}
+
+impl Path {
+    /// Merges until `until` groups are left. A scatter keeps at most `most` directions.
+    pub fn new(
+        scatters: Vec<Scatter>,
+        order: Order,
+        until: usize,
+        most: usize,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let groups = scatters.len();
+        let mut links = vec![BTreeMap::new(); groups];
+        if let Order::Linked(lists) = order {
+            for (links, edges) in links.iter_mut().zip(lists) {
+                links.extend(edges.iter().map(|edge| (edge.target as usize, f64::from(edge.weight))));
+            }
+        }
+        let scatters = scatters.into_iter().map(Some).collect();
+        let mut merger = Merger {
+            scatters,
+            ages: vec![0; groups],
+            links,
+            by_parsimony: matches!(order, Order::Parsimony),
+        };
+        let (mut heap, mut merges) = (BinaryHeap::new(), Vec::new());
+        while groups - merges.len() > until.max(1) {
+            let Some(Entry { pair: [kept, absorbed], ages, loss, .. }) = heap.pop() else {
+                heap.extend(merger.cost_pairs(&merger.live(), runtime)?);
+                continue;
+            };
+            let (Some(a), Some(b)) = (&merger.scatters[kept], &merger.scatters[absorbed]) else { continue };
+            if ages != [merger.ages[kept], merger.ages[absorbed]] {
+                continue;
+            }
+            merges.push(Merge { kept, absorbed, loss: f64::from_bits(loss), saving: a.saving(b) });
+            merger.scatters[kept] = Some(a.joined(b, most)?);
+            merger.absorb(kept, absorbed);
+            if groups - merges.len() == EVERY_PAIR {
+                heap.clear();
+            } else {
+                heap.extend(merger.cost_pairs(&[kept], runtime)?);
+            }
+        }
+        Ok(Self { groups, merges })
+    }
+
+    /// Each group's cluster, numbered from 0, when `count` are left.
+    pub fn clusters(&self, count: usize) -> Vec<u32> {
+        let mut names: Vec<usize> = (0..self.groups).collect();
+        for merge in self.merges.iter().take(self.groups.saturating_sub(count)).rev() {
+            names[merge.absorbed] = names[merge.kept];
+        }
+        let kept: Vec<usize> = (0..self.groups).filter(|&group| names[group] == group).collect();
+        names.iter().map(|name| kept.partition_point(|kept| kept < name) as u32).collect()
+    }
+
+    /// The count of clusters that describes the rows in the fewest nats, and how clearly, from 0 to 1:
+    /// how much dearer the first merge refused is than any that was made.
+    pub fn natural_count(&self) -> (usize, f64) {
+        let (mut net, mut least, mut made) = (0.0, 0.0, 0);
+        for (step, merge) in self.merges.iter().enumerate() {
+            net += merge.loss - merge.saving;
+            if net <= least {
+                (least, made) = (net, step + 1);
+            }
+        }
+        let ratios =
+            |merges: &'_ [Merge]| merges.iter().map(|merge| merge.loss / merge.saving).collect::<Vec<_>>();
+        let dearest = ratios(&self.merges[..made]).into_iter().rev().take(3).fold(0.0, f64::max);
+        let refused = ratios(&self.merges[made..]).into_iter().reduce(f64::min).unwrap_or(1.0);
+        (self.groups - made, (1.0 - dearest / refused).clamp(0.0, 1.0))
+    }
+}
+
+impl Merger {
+    fn live(&self) -> Vec<usize> {
+        (0..self.scatters.len()).filter(|&group| self.scatters[group].is_some()).collect()
+    }
+
+    fn scatter(&self, group: usize) -> &Scatter {
+        self.scatters[group].as_ref().expect("only live groups are paired")
+    }
+
+    /// The weight between two groups over the volume of each, summed.
+    fn link(&self, a: usize, b: usize) -> f64 {
+        let share = |weight: f64, group: usize| weight / self.links[group].values().sum::<f64>();
+        self.links[a].get(&b).map_or(0.0, |&weight| share(weight, a) + share(weight, b))
+    }
+
+    fn absorb(&mut self, kept: usize, absorbed: usize) {
+        self.scatters[absorbed] = None;
+        self.ages[kept] += 1;
+        for (other, weight) in std::mem::take(&mut self.links[absorbed]) {
+            *self.links[kept].entry(other).or_default() += weight;
+        }
+        for links in &mut self.links {
+            if let Some(weight) = links.remove(&absorbed) {
+                *links.entry(kept).or_default() += weight;
+            }
+        }
+    }
+
+    /// The partners worth costing for `group`.
+    fn shortlist(&self, group: usize, live: &[usize]) -> Vec<usize> {
+        let others = live.iter().copied().filter(|&other| other != group);
+        if live.len() <= EVERY_PAIR {
+            return others.collect();
+        }
+        let best = |mut scored: Vec<(f64, usize)>| {
+            scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+            scored.into_iter().take(SHORTLIST).map(|(_, other)| other)
+        };
+        let linked = self.links[group]
+            .keys()
+            .filter(|&&other| other != group)
+            .map(|&other| (self.link(group, other), other));
+        let overlapping = others.map(|other| (self.scatter(other).overlap(self.scatter(group)), other));
+        best(linked.collect()).chain(best(overlapping.collect())).collect()
+    }
+
+    fn cost_pairs(&self, groups: &[usize], runtime: &Runtime) -> Result<Vec<Entry>> {
+        let live = self.live();
+        let shortlists = runtime.collect(groups.len(), 0, |i| Ok(self.shortlist(groups[i], &live)))?;
+        let pairs = groups
+            .iter()
+            .zip(shortlists)
+            .flat_map(|(&a, others)| others.into_iter().map(move |b| [a.min(b), a.max(b)]));
+        let pairs: Vec<[usize; 2]> = pairs.collect::<BTreeSet<_>>().into_iter().collect();
+        runtime.collect(pairs.len(), 0, |i| {
+            let [a, b] = pairs[i];
+            let loss = self.scatter(a).loss(self.scatter(b));
+            let scale = match self.by_parsimony {
+                true => self.scatter(a).saving(self.scatter(b)),
+                false => (self.link(a, b) + LEAST_LINK).powf(LINK_POWER),
+            };
+            // Positive floats are ordered like their bits.
+            let cost = std::cmp::Reverse((loss / scale).to_bits());
+            Ok(Entry { cost, pair: [a, b], ages: [self.ages[a], self.ages[b]], loss: loss.to_bits() })
+        })
+    }
+}

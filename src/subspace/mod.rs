@@ -1,0 +1,44 @@
+//! Subspaces fitted to bounded samples of rows: one at a time, as a mixture, and merged in pairs.
+//!
+//! Rows here are coordinates along the table's leading singular vectors, and only their directions
+//! count. So a subspace is modelled as an angular Gaussian (Tyler, 1987) with a few large variances
+//! and one small one for the rest, as in probabilistic PCA. Nothing here reads the table.
+
+mod component;
+mod merge;
+mod mixture;
+mod scatter;
+mod scorer;
+
+pub use component::Component;
+pub use merge::{Order, Path};
+pub use mixture::{MOST_DIMENSIONS, Mixture};
+pub use scatter::Scatter;
+pub use scorer::{Fit, Scorer, ScorerBuffers};
+
+use crate::math::Matrix;
+
+/// Rows drawn from the pieces of a cut.
+#[derive(Debug, Clone)]
+pub struct Sample {
+    /// Their directions, of unit length.
+    pub rows: Matrix,
+    /// How many of the table's rows each stands for.
+    pub weights: Vec<f32>,
+    /// The piece that each came from.
+    pub pieces: Vec<u32>,
+}
+
+/// The places in `labels` of each of `count` labels. Other labels are left out.
+pub fn members(labels: impl IntoIterator<Item = u32>, count: usize) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); count];
+    for (place, label) in labels.into_iter().enumerate() {
+        if let Some(members) = members.get_mut(label as usize) {
+            members.push(place);
+        }
+    }
+    members
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,128 @@
+//! The second moments of a group of rows, and what joining two groups costs.
+
+use super::component::{parameters, principal_axes};
+use super::{Component, Sample};
+use crate::Result;
+use crate::math::{Matrix, dense};
+
+/// Directions whose variance is below this share of the ridge are dropped. They add almost the same
+/// to the code length whether groups are joined or not.
+const NEGLIGIBLE: f64 = 0.02;
+
+/// A group's scatter matrix, as `factorᵀ · factor`.
+#[derive(Debug, Clone)]
+pub struct Scatter {
+    factor: Matrix<f64>,
+    /// The table's rows in the group.
+    size: f64,
+    /// The sampled rows behind the estimate.
+    sampled: f64,
+    /// The variance that is added in every direction: the resolution at which groups are compared.
+    ridge: f64,
+}
+
+impl Scatter {
+    /// Of the `members` of `points`, which are the rows of `sample` in any basis, at unit length.
+    pub fn of_rows(
+        points: &Matrix,
+        sample: &Sample,
+        members: &[usize],
+        ridge: f64,
+        most: usize,
+    ) -> Result<Self> {
+        let weight = |i: usize| f64::from(sample.weights[members[i]]);
+        let roots: Vec<f64> = (0..members.len()).map(|i| weight(i).sqrt()).collect();
+        let factor = Matrix::from_fn(members.len(), points.cols(), |i, j| {
+            f64::from(points[(members[i], j)]) * roots[i]
+        });
+        let size = (0..members.len()).map(weight).sum();
+        Self { factor, size, sampled: members.len() as f64, ridge }.thinned(most)
+    }
+
+    /// Of a component that was fitted to `sampled` rows, at the resolution of its noise.
+    pub fn of_component(component: &Component, sampled: usize) -> Self {
+        let (size, rank) = (f64::from(component.size), component.basis.cols());
+        let spread = |i: usize| (size * f64::from(component.variances[i] - component.noise).max(0.0)).sqrt();
+        let factor = Matrix::from_fn(component.dimension(), rank, |i, j| {
+            f64::from(component.basis[(i, j)]) * spread(i)
+        });
+        // A basis from few rows is tilted by their noise.
+        let ridge = 2.0 * f64::from(component.noise) * (1.0 + rank as f64 / sampled as f64);
+        Self { factor, size, sampled: sampled as f64, ridge }
+    }
+
+    /// The same scatter, in at most `most` orthogonal rows, largest first.
+    fn thinned(self, most: usize) -> Result<Self> {
+        let (values, axes) = principal_axes(&self.factor)?;
+        let count = values
+            .iter()
+            .take(most)
+            .filter(|&&value| value > NEGLIGIBLE * self.ridge * self.size)
+            .count()
+            .max(1);
+        let axes = axes(count.min(values.len()));
+        let factor =
+            Matrix::from_fn(axes.rows(), axes.cols(), |i, j| axes[(i, j)] * values[i].max(0.0).sqrt());
+        Ok(Self { factor, size: self.size, sampled: self.sampled, ridge: self.ridge })
+    }
+
+    fn stacked(&self, other: &Self) -> Self {
+        let (mut factor, size) = (self.factor.clone(), self.size + other.size);
+        factor.append(&other.factor);
+        let ridge = ((self.size * self.ridge.ln() + other.size * other.ridge.ln()) / size).exp();
+        Self { factor, size, sampled: self.sampled + other.sampled, ridge }
+    }
+
+    /// The scatter of both groups.
+    pub(super) fn joined(&self, other: &Self, most: usize) -> Result<Self> {
+        self.stacked(other).thinned(most)
+    }
+
+    /// `n/2 · log det(I + C / (n · ridge))`: nats to describe the rows, to within the ridge (Ma,
+    /// Derksen, Hong and Wright, 2007).
+    pub fn code_length(&self) -> f64 {
+        self.orthogonal_code_length(self.ridge)
+    }
+
+    fn orthogonal_code_length(&self, ridge: f64) -> f64 {
+        let square = |row: &[f64]| row.iter().map(|value| value * value).sum::<f64>();
+        self.size / 2.0
+            * self.factor.iter_rows().map(|row| (square(row) / (self.size * ridge)).ln_1p()).sum::<f64>()
+    }
+
+    /// The nats that are lost by describing both groups as one.
+    pub(super) fn loss(&self, other: &Self) -> f64 {
+        let (Self { factor, size, .. }, ridge) = (self.stacked(other), self.ridge.max(other.ridge));
+        let mut gram = if factor.rows() < factor.cols() {
+            dense::row_products(&factor, &factor)
+        } else {
+            dense::gram(&factor)
+        };
+        gram.values_mut().iter_mut().for_each(|value| *value /= size * ridge);
+        (0..gram.rows()).for_each(|i| gram[(i, i)] += 1.0);
+        let together = size / 2.0 * dense::log_determinant(&gram).unwrap_or(f64::MAX);
+        (together - self.orthogonal_code_length(ridge) - other.orthogonal_code_length(ridge)).max(1e-9)
+    }
+
+    /// The nats that are saved by it: which group each row is in, and one group's parameters.
+    pub(super) fn saving(&self, other: &Self) -> f64 {
+        let size = self.size + other.size;
+        let membership = self.size * (size / self.size).ln() + other.size * (size / other.size).ln();
+        let description = |group: &Self| {
+            let square = |row: &&[f64]| row.iter().map(|value| value * value).sum::<f64>();
+            let dimension =
+                group.factor.iter_rows().filter(|row| square(row) > group.ridge * group.size).count();
+            parameters(dimension.max(1), group.factor.cols()) / 2.0 * group.size / group.sampled
+        };
+        membership + description(self).min(description(other))
+    }
+
+    /// A cheap guide to which pairs are worth a [`loss`](Self::loss): this group's variance along the
+    /// other's first axis, over that along its own.
+    pub(super) fn overlap(&self, other: &Self) -> f64 {
+        let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+        let (own, axis) = (self.factor.row(0), other.factor.row(0));
+        let along: f64 = self.factor.iter_rows().map(|row| dot(row, axis).powi(2)).sum();
+        along / (dot(own, own) * dot(axis, axis)).max(f64::MIN_POSITIVE)
+    }
+}

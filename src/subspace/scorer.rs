@@ -1,0 +1,114 @@
+//! The likeliest component of each row: one matrix product, and a few sums a component.
+
+use std::ops::Range;
+
+use super::Component;
+use super::component::LEAST_VARIANCE;
+use crate::math::vector::{energy, vectorized};
+use crate::math::{Matrix, Packed};
+
+/// Cells of products at a time, so that they stay in cache.
+const STRIP: usize = 1 << 14;
+
+/// Components laid out for scoring.
+pub struct Scorer {
+    rank: usize,
+    bases: Packed,
+    /// One over each variance, in the order of the columns of `bases`.
+    precisions: Vec<f32>,
+    terms: Vec<Term>,
+}
+
+struct Term {
+    columns: Range<usize>,
+    noise_precision: f32,
+    /// The determinant and the prior, raised so that `distance · handicap` orders like the likelihood.
+    handicap: f32,
+}
+
+/// How a row fits a component.
+#[derive(Debug, Clone, Copy)]
+pub struct Fit {
+    /// The component.
+    pub component: u32,
+    /// The row's squared length within the subspace.
+    pub inside: f32,
+    /// Its squared Mahalanobis length.
+    pub distance: f32,
+    /// Its negative log-likelihood is `rank / 2 · ln(cost)`, but for a constant.
+    pub cost: f32,
+}
+
+/// One worker's buffer.
+#[derive(Default)]
+pub struct ScorerBuffers(Vec<f32>);
+
+impl Scorer {
+    /// For these components, which all lie in one space.
+    pub fn new<'a>(components: impl Iterator<Item = &'a Component> + Clone) -> Self {
+        let rank = components.clone().next().map_or(0, |component| component.basis.cols());
+        let total: f32 = components.clone().map(|component| component.size).sum();
+        let (mut bases, mut precisions, mut terms) = (Matrix::zeros(0, rank), Vec::new(), Vec::new());
+        for component in components {
+            let prior = f64::from(component.size / total).ln();
+            terms.push(Term {
+                columns: bases.rows()..bases.rows() + component.dimension(),
+                noise_precision: component.noise.recip(),
+                handicap: (component.log_spread() - 2.0 * prior / rank as f64).exp() as f32,
+            });
+            bases.append(&component.basis);
+            precisions.extend(component.variances.iter().map(|variance| variance.recip()));
+        }
+        Self { rank, bases: Packed::transposed(&bases), precisions, terms }
+    }
+
+    /// Appends each row's best fit to `fits`, among the components that `allowed` lets that row have.
+    pub fn score(
+        &self,
+        rows: &[f32],
+        allowed: impl Fn(usize, usize) -> bool,
+        buffers: &mut ScorerBuffers,
+        fits: &mut Vec<Fit>,
+    ) {
+        let width = self.precisions.len();
+        let strip = (STRIP / width).max(24);
+        for (index, rows) in rows.chunks(strip * self.rank).enumerate() {
+            buffers.0.resize(rows.len() / self.rank * width, 0.0);
+            self.bases.multiply_slices(rows, &mut buffers.0);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (i, (row, products)) in
+                        rows.chunks_exact(self.rank).zip(buffers.0.chunks_exact(width)).enumerate()
+                    {
+                        fits.push(
+                            self.best(energy(row), products, |component| {
+                                allowed(index * strip + i, component)
+                            }),
+                        );
+                    }
+                },
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> Fit {
+        let mut best = Fit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
+        for (component, term) in self.terms.iter().enumerate().filter(|&(component, _)| allowed(component)) {
+            let (mut inside, mut distance) = (0.0, 0.0);
+            for (product, precision) in
+                products[term.columns.clone()].iter().zip(&self.precisions[term.columns.clone()])
+            {
+                inside += product * product;
+                distance += product * product * precision;
+            }
+            distance += (energy - inside).max(LEAST_VARIANCE as f32 * energy) * term.noise_precision;
+            let cost = distance * term.handicap;
+            if cost < best.cost {
+                best = Fit { component: component as u32, inside, distance, cost };
+            }
+        }
+        best
+    }
+}

@@ -1,0 +1,84 @@
+use super::*;
+use crate::Runtime;
+use crate::math::vector::{energy, normalize};
+use crate::math::{Random, dense};
+
+/// 400 rows from each subspace in turn, and each subspace cut into four pieces at random.
+fn sample_of(dimensions: &[usize], rank: usize, noise: f32) -> (Sample, Vec<Matrix>) {
+    let mut random = Random::new(3, "test");
+    let (mut rows, mut pieces, mut bases) = (Matrix::zeros(0, rank), Vec::new(), Vec::new());
+    for (cluster, &dimension) in dimensions.iter().enumerate() {
+        bases.push(dense::orthonormal_rows(&random.gaussian(dimension, rank)).cast());
+        rows.append(&dense::product(&random.gaussian(400, dimension), &bases[cluster]));
+        pieces.extend((0..400).map(|_| (4 * cluster + random.below(4)) as u32));
+    }
+    rows.values_mut().iter_mut().for_each(|value| *value += noise * random.normal() as f32);
+    rows.iter_rows_mut().for_each(|row| _ = normalize(row));
+    (Sample { weights: vec![1.0; rows.rows()], rows, pieces }, bases)
+}
+
+#[test]
+fn the_search_finds_the_count_and_the_dimensions() {
+    for noise in [0.0, 0.02] {
+        let (sample, bases) = sample_of(&[1, 3, 6], 20, noise);
+        let mixture = Mixture::search(&sample, 12, &Runtime::default()).unwrap().unwrap();
+        assert_eq!(mixture.components.iter().map(Component::dimension).collect::<Vec<_>>(), [1, 3, 6]);
+        assert!(mixture.subspace_share() == 1.0 && mixture.clarity > 0.5);
+        for (component, basis) in mixture.components.iter().zip(bases) {
+            let captured = energy(dense::row_products(&component.basis, &basis).values());
+            assert!(captured > 0.999 * basis.rows() as f32);
+        }
+    }
+}
+
+#[test]
+fn noise_has_no_subspaces() {
+    let found = Mixture::search(&sample_of(&[1, 1], 12, 100.0).0, 8, &Runtime::default()).unwrap();
+    assert!(found.is_none_or(|mixture| mixture.subspace_share() == 0.0));
+}
+
+#[test]
+fn scores_match_the_dense_likelihood() {
+    let (sample, _) = sample_of(&[2, 3], 8, 0.3);
+    let groups = members(sample.pieces.iter().copied(), 8);
+    let components = Mixture::of_groups(&sample, groups, &Runtime::default()).unwrap().components;
+    let mut fits = Vec::new();
+    Scorer::new(components.iter()).score(
+        sample.rows.values(),
+        |_, _| true,
+        &mut Default::default(),
+        &mut fits,
+    );
+
+    let plain = |component: &Component, row: &[f32]| {
+        let covariance = Matrix::from_fn(8, 8, |i, j| {
+            let term = |k: usize| {
+                (component.variances[k] - component.noise) * component.basis[(k, i)] * component.basis[(k, j)]
+            };
+            f64::from(
+                (0..component.dimension()).map(term).sum::<f32>()
+                    + if i == j { component.noise } else { 0.0 },
+            )
+        });
+        let dense::Eigen { values, vectors } = dense::eigen(&covariance).unwrap();
+        let along = |k: usize| vectors.row(k).iter().zip(row).map(|(a, &b)| a * f64::from(b)).sum::<f64>();
+        let distance: f64 = (0..8).map(|k| along(k).powi(2) / values[k]).sum();
+        4.0 * distance.ln() + values.iter().map(|value| value.ln()).sum::<f64>() / 2.0
+            - f64::from(component.size / 800.0).ln()
+    };
+    for (row, fit) in sample.rows.iter_rows().zip(fits).step_by(9) {
+        let least = components.iter().map(|component| plain(component, row)).fold(f64::INFINITY, f64::min);
+        assert!((4.0 * f64::from(fit.cost).ln() - least).abs() < 1e-3);
+    }
+}
+
+#[test]
+fn pieces_of_one_subspace_merge_first() {
+    let (sample, _) = sample_of(&[2; 6], 16, 0.05);
+    let groups = members(sample.pieces.iter().copied(), 24);
+    let scatters =
+        groups.iter().map(|members| Scatter::of_rows(&sample.rows, &sample, members, 0.02, 16).unwrap());
+    let path = Path::new(scatters.collect(), Order::Linked(&[]), 1, 16, &Runtime::default()).unwrap();
+    assert_eq!(path.clusters(6), (0..24).map(|piece| piece / 4).collect::<Vec<_>>());
+    assert_eq!(path.natural_count().0, 6);
+}
