@@ -31,6 +31,11 @@ pub enum Unreadable {
     Damaged,
 }
 
+/// Whether `bytes` starts like a framed file.
+pub fn is_framed(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
 impl Format {
     /// Whether `bytes` claims to be of this kind.
     pub fn matches(self, bytes: &[u8]) -> bool {

@@ -1,0 +1,19 @@
+//! `apply`: new rows through the model of an earlier result, in one pass.
+
+use std::path::Path;
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::output::{read_model, unreadable_model};
+use crate::segment::{self, SegmentModel};
+use crate::{Job, Result, Runtime, Summary};
+
+/// Runs the table of `job` through the model in `result`, and writes what the command that made the
+/// model writes. `low_rank` says whether a decomposition's cleaned table is among that.
+pub fn apply(result: &Path, job: &Job, low_rank: bool, runtime: &Runtime) -> Result<Summary> {
+    let bytes = read_model(result)?;
+    let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
+    let identity = (xxh3_64(&bytes), low_rank);
+    let model = SegmentModel::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
+    job.run("apply", &identity, Some(model.features()), runtime, |work| segment::apply(&model, work))
+}

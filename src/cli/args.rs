@@ -1,0 +1,205 @@
+//! Arguments as typed, and how they become the library's plain values.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use super::console::Console;
+use super::generate::Kind;
+use crate::table::Selection;
+use crate::{Job, Method, Runtime, SegmentOptions};
+
+const STATUSES: &str = "Exit status: 0 done; 2 wrong options, or an output in the way; 3 input that cannot be \
+used; 4 not enough memory or disk, or a failed write; 130 and 143 stopped by a signal; 1 a bug.";
+
+/// Finds the linear structure in tables larger than memory
+#[derive(Parser)]
+#[command(name = "subseg", bin_name = "subseg", version, after_long_help = STATUSES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// Print the summary as one JSON object
+    #[arg(long, global = true, display_order = 90)]
+    pub json: bool,
+
+    /// The form of the log on standard error
+    #[arg(long, global = true, value_enum, default_value_t = Log::Text, display_order = 91)]
+    pub log: Log,
+
+    /// Log only warnings and errors
+    #[arg(long, short, global = true, display_order = 92)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Log {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Give each row the cluster, a subspace, that it lies in
+    Segment {
+        #[command(flatten)]
+        job: JobArgs,
+        #[command(flatten)]
+        options: SegmentArgs,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Run new rows through the model in an earlier result, in one pass
+    Apply {
+        /// A folder written by segment, decompose or sample
+        result: PathBuf,
+        #[command(flatten)]
+        job: JobArgs,
+        /// Skip low_rank.parquet, the one output that is as large as the input
+        #[arg(long)]
+        no_low_rank: bool,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Show how a table would be read and what a run needs, or verify a result
+    Inspect {
+        /// Files, folders or quoted globs; or one result folder
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        #[command(flatten)]
+        columns: Columns,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Compare a result's clusters with a carried column of true labels
+    Score {
+        /// A folder with labels.parquet in it
+        result: PathBuf,
+        /// The column of true labels
+        #[arg(long, value_name = "COLUMN")]
+        truth: String,
+    },
+    /// Write test data of any size, truth included
+    #[command(subcommand)]
+    Generate(Kind),
+    /// Generate two small tables, segment one and decompose the other
+    Demo {
+        /// Where the tables and results go [default: a new temporary folder]
+        #[arg(short, long, value_name = "DIR")]
+        output: Option<PathBuf>,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+#[derive(Args)]
+pub struct JobArgs {
+    /// Files, folders or quoted globs: Parquet, Arrow, .npy, CSV or TSV
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// The result folder, which appears whole or not at all
+    #[arg(short, long, value_name = "DIR")]
+    output: PathBuf,
+    /// Replace an earlier result there
+    #[arg(long)]
+    overwrite: bool,
+    #[command(flatten)]
+    columns: Columns,
+}
+
+impl JobArgs {
+    pub fn resolve(self, resources: &Resources) -> Job {
+        let Self { inputs, output, overwrite, columns } = self;
+        Job { inputs, selection: columns.resolve(), output, overwrite, scratch: resources.scratch.clone() }
+    }
+}
+
+#[derive(Args)]
+pub struct Columns {
+    /// The features, as comma-separated names or globs [default: the one vector column, or every numeric
+    /// column but keys and labels]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Columns")]
+    features: Option<Vec<String>>,
+    /// Columns to drop altogether
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Columns")]
+    exclude: Vec<String>,
+    /// The only columns to carry to the output; '' for none [default: all but the features]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Columns")]
+    keep: Option<Vec<String>>,
+}
+
+impl Columns {
+    pub fn resolve(self) -> Selection {
+        let named = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
+        Selection {
+            features: self.features.map(named),
+            exclude: named(self.exclude),
+            keep: self.keep.map(named),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Resources {
+    /// Limit on peak resident memory, such as 512MiB or 2GB [default: half of what the machine or container
+    /// allows]
+    #[arg(long, value_name = "SIZE", help_heading = "Resources")]
+    memory: Option<ByteSize>,
+    /// Threads that work at once [default: all usable cores]
+    #[arg(long, value_name = "N", value_parser = positive, help_heading = "Resources")]
+    threads: Option<usize>,
+    /// Seed of every random choice
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = "Resources")]
+    pub seed: u64,
+    /// Where spill files go [default: beside the output]
+    #[arg(long, value_name = "DIR", help_heading = "Resources")]
+    pub scratch: Option<PathBuf>,
+}
+
+impl Resources {
+    /// A runtime that reports to `console` and stops on a signal.
+    pub fn runtime(&self, console: &Arc<Console>) -> Runtime {
+        console.signals.catch();
+        Runtime::new(self.memory.map(|size| size.as_u64() as usize), self.threads)
+            .with_observer(console.clone())
+    }
+}
+
+#[derive(Args)]
+pub struct SegmentArgs {
+    /// The count of clusters [default: estimated]
+    #[arg(long, value_name = "N", value_parser = positive)]
+    clusters: Option<usize>,
+    /// The rank of the whole table [default: estimated]
+    #[arg(long, value_name = "R", value_parser = positive)]
+    rank: Option<usize>,
+    /// Edges kept for each row [default: chosen]
+    #[arg(long, value_name = "K", value_parser = positive)]
+    neighbors: Option<usize>,
+    /// The embedding, and what follows the cut
+    #[arg(long, value_enum, default_value_t = Method::Auto)]
+    method: Method,
+    /// Remove sparse corruptions first
+    #[arg(long)]
+    robust: bool,
+    /// Keep the cluster numbers of an earlier result
+    #[arg(long, value_name = "RESULT")]
+    previous: Option<PathBuf>,
+}
+
+impl SegmentArgs {
+    pub fn resolve(self, resources: &Resources) -> SegmentOptions {
+        let Self { clusters, rank, neighbors, method, robust, previous } = self;
+        SegmentOptions { clusters, rank, neighbors, method, robust, previous, seed: resources.seed }
+    }
+}
+
+pub fn positive(text: &str) -> Result<usize, &'static str> {
+    text.parse().ok().filter(|&count| count > 0).ok_or("expected a whole number, 1 or more")
+}

@@ -1,0 +1,170 @@
+//! What every command that writes a result does around its own work: take the lock, recognise a
+//! retry, open the table and the scratch folder, and publish.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::output::{self, Destination, ResultFolder, Summary};
+use crate::store::{Scratch, disk};
+use crate::table::{Features, Inputs, Selection, Table};
+use crate::{Error, Result, Runtime};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Which table to read, and where the result goes.
+#[derive(Debug, Clone, Default)]
+pub struct Job {
+    /// Files, folders and globs.
+    pub inputs: Vec<PathBuf>,
+    /// Which columns are features, and which are carried.
+    pub selection: Selection,
+    /// The result folder.
+    pub output: PathBuf,
+    /// Whether an earlier result there may be replaced.
+    pub overwrite: bool,
+    /// Where spill files go; beside the output if `None`.
+    pub scratch: Option<PathBuf>,
+}
+
+/// What a command works with.
+pub(crate) struct Workspace<'a> {
+    pub table: &'a Table,
+    pub scratch: &'a Scratch,
+    pub folder: &'a ResultFolder,
+    pub runtime: &'a Runtime,
+}
+
+/// What a command adds to the summary.
+pub(crate) struct Outcome {
+    findings: Map<String, Value>,
+    options: Map<String, Value>,
+}
+
+impl Outcome {
+    /// From two structs: what was found, and the options as resolved.
+    pub fn new(findings: &impl Serialize, options: &impl Serialize) -> Self {
+        Self { findings: fields(findings), options: fields(options) }
+    }
+}
+
+impl Job {
+    /// A job on one input, with every default.
+    pub fn new(input: impl Into<PathBuf>, output: impl Into<PathBuf>) -> Self {
+        Self { inputs: vec![input.into()], output: output.into(), ..Self::default() }
+    }
+
+    /// Runs `work` and publishes what it wrote. `identity` is all, beside the input, that the
+    /// result depends on. With `model`, the table's features are that model's.
+    pub(crate) fn run(
+        &self,
+        command: &str,
+        identity: &impl Serialize,
+        model: Option<&Features>,
+        runtime: &Runtime,
+        work: impl FnOnce(&Workspace) -> Result<Outcome>,
+    ) -> Result<Summary> {
+        *runtime.journal() = Default::default();
+        let inputs = Inputs::list(&self.inputs)?;
+        let identity = json!([VERSION, command, identity, self.selection, inputs.fingerprint().to_string()]);
+        let key = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
+
+        let destination = Destination::claim(&self.output)?;
+        let scratch_folder = destination.scratch_folder(self.scratch.as_deref());
+        if let Some(earlier) = destination.earlier()? {
+            if earlier.key == key && self.is_whole(&earlier, destination.path(), runtime)? {
+                runtime.note("the result is already there, from the same input and options");
+                earlier.warnings.iter().for_each(|warning| runtime.warn(&warning.code, &warning.message));
+                // A kill just after publishing leaves these behind.
+                destination.begin()?;
+                disk::remove_folder(&scratch_folder)?;
+                return Ok(earlier);
+            }
+            destination.check_replaceable(&earlier, self.overwrite)?;
+            refuse_input_within(&inputs, destination.path())?;
+        }
+
+        let attempt = || {
+            let scratch = Scratch::keyed(scratch_folder.clone(), &key)?;
+            let table = Table::open(&inputs, &self.selection, model, &scratch, runtime)?;
+            let folder = destination.begin()?;
+            let outcome = work(&Workspace { table: &table, scratch: &scratch, folder: &folder, runtime });
+            // A file that changed explains any other failure, so it is reported first.
+            inputs.verify_unchanged()?;
+            let mut summary = self.summarize(command, &inputs, &table, outcome?, runtime);
+            summary.key.clone_from(&key);
+            runtime.check()?;
+            destination.publish(folder, &mut summary, self.overwrite)?;
+            Ok(summary)
+        };
+        let outcome = attempt();
+        let resumable = matches!(outcome, Err(Error::Cancelled | Error::Memory { .. } | Error::Disk { .. }));
+        if !(resumable && Scratch::holds_work(&scratch_folder)) {
+            // The outcome stands whether or not this succeeds; the next run tries again.
+            let _ = disk::remove_folder(&scratch_folder);
+        }
+        outcome
+    }
+
+    fn is_whole(&self, earlier: &Summary, folder: &Path, runtime: &Runtime) -> Result<bool> {
+        match earlier.verify(folder, || runtime.check()) {
+            Err(Error::Input(_)) if self.overwrite => Ok(false),
+            Err(Error::Input(damage)) => Err(Error::Occupied {
+                path: damage.path.unwrap_or_default(),
+                cause: damage.cause,
+                remedy: "add --overwrite to compute the result again",
+            }),
+            verified => verified.map(|()| true),
+        }
+    }
+
+    fn summarize(
+        &self,
+        command: &str,
+        inputs: &Inputs,
+        table: &Table,
+        outcome: Outcome,
+        runtime: &Runtime,
+    ) -> Summary {
+        let Outcome { findings, mut options } = outcome;
+        options.extend(fields(&self.selection));
+        options.extend(fields(&json!({ "memory": runtime.memory(), "threads": runtime.threads() })));
+        let journal = std::mem::take(&mut *runtime.journal());
+        Summary {
+            subseg: VERSION.to_owned(),
+            format: output::FORMAT,
+            command: command.to_owned(),
+            rows: table.rows(),
+            features: table.features().len(),
+            warnings: journal.warnings,
+            findings,
+            options,
+            files: inputs.files().iter().map(|path| path.display().to_string()).collect(),
+            columns: json!(table.columns()),
+            stages: journal.stages,
+            resumed: journal.resumed,
+            outputs: Vec::new(),
+            key: String::new(),
+        }
+    }
+}
+
+fn fields(value: &impl Serialize) -> Map<String, Value> {
+    match json!(value) {
+        Value::Object(fields) => fields,
+        _ => Map::new(),
+    }
+}
+
+fn refuse_input_within(inputs: &Inputs, output: &Path) -> Result<()> {
+    let within = |file: &&Path| file.canonicalize().is_ok_and(|file| file.starts_with(output));
+    inputs.files().into_iter().find(within).map_or(Ok(()), |file| {
+        Err(Error::Occupied {
+            path: file.to_owned(),
+            cause: "this input is part of the result that would be replaced".into(),
+            remedy: "choose another folder with -o",
+        })
+    })
+}

@@ -1,0 +1,71 @@
+//! A result while it is being written.
+//!
+//! Each file carries the suffix `.part` until all are whole, because readers' globs match
+//! `*.parquet` in hidden folders too.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use super::{OutputFile, SUMMARY, Summary};
+use crate::Result;
+use crate::store::disk::{self, Sink};
+
+const UNFINISHED: &str = ".part";
+
+/// The files of a result that is not yet published.
+pub struct ResultFolder {
+    path: PathBuf,
+    finished: Mutex<Vec<OutputFile>>,
+}
+
+impl ResultFolder {
+    pub(super) fn new(path: PathBuf) -> Result<Self> {
+        disk::remove_folder(&path)?;
+        disk::create_folder(&path)?;
+        Ok(Self { path, finished: Mutex::default() })
+    }
+
+    /// Fails unless the disk has room for `bytes` of results.
+    pub fn require_space(&self, bytes: u64) -> Result<()> {
+        disk::require_space(&self.path, bytes)
+    }
+
+    /// Starts a file. It joins the result when it is handed to [`finish`](Self::finish).
+    pub fn create(&self, name: &str) -> Result<Sink> {
+        Sink::create(&self.path.join(format!("{name}{UNFINISHED}")))
+    }
+
+    /// Syncs a file and enters it in the manifest. Returns its length.
+    pub fn finish(&self, sink: Sink) -> Result<u64> {
+        sink.sync()?;
+        let name = sink.path().file_stem().unwrap_or_default().to_string_lossy();
+        let entry = OutputFile::new(&name, (sink.bytes(), sink.checksum()));
+        self.finished.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
+        Ok(sink.bytes())
+    }
+
+    /// Writes a small file whole.
+    pub fn write(&self, name: &str, bytes: &[u8]) -> Result<u64> {
+        let mut sink = self.create(name)?;
+        sink.put(bytes)?;
+        self.finish(sink)
+    }
+
+    /// Adds the manifest to `summary`, writes that, and gives every file its final name.
+    pub(super) fn complete(&self, summary: &mut Summary) -> Result<&Path> {
+        summary.outputs = self.finished.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        self.write(SUMMARY, summary.to_json().as_bytes())?;
+        for name in summary.outputs.iter().map(|file| file.name.as_str()).chain([SUMMARY]) {
+            disk::rename(&self.path.join(format!("{name}{UNFINISHED}")), &self.path.join(name))?;
+        }
+        disk::sync_folder(&self.path)?;
+        Ok(&self.path)
+    }
+}
+
+impl Drop for ResultFolder {
+    /// What is here now is an unfinished result, or the one that this replaced.
+    fn drop(&mut self) {
+        let _ = disk::remove_folder(&self.path);
+    }
+}

@@ -1,0 +1,20 @@
+//! What a run leaves behind: a result folder that appears whole or not at all.
+
+mod destination;
+mod folder;
+mod model;
+mod rows;
+mod summary;
+
+pub(crate) use destination::Destination;
+pub use folder::ResultFolder;
+pub(crate) use model::{read_model, unreadable_model};
+pub use rows::{ParquetFile, RowWriter};
+pub(crate) use summary::FORMAT;
+pub use summary::{OutputFile, Summary};
+
+/// The name of the model in a result folder.
+pub const MODEL: &str = "model.subseg";
+
+/// The name of the summary, which is also the folder's manifest.
+pub const SUMMARY: &str = "summary.json";

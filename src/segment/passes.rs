@@ -1,0 +1,134 @@
+//! The first two passes over the table: the sketch and the embedding.
+
+use serde::{Deserialize, Serialize};
+
+use super::complete::Completion;
+use super::pilot::{self, Settings};
+use super::prepare::Preparation;
+use super::{Method, SegmentOptions};
+use crate::math::{Matrix, Packed, Random, hash};
+use crate::neighbors::{Layout, Points, PointsWriter};
+use crate::sketch::{Probe, Spectrum};
+use crate::store::Scratch;
+use crate::table::{Table, View};
+use crate::{InputError, Result, Runtime};
+
+/// The first sample is this many runs of rows, since each place costs a page of every column.
+const PLACES: usize = 64;
+const RUN: usize = 32;
+
+/// The most cells in the first sample, and in the pilot's.
+const FIRST_CELLS: usize = 1 << 21;
+const PILOT_CELLS: usize = 5 << 20;
+
+/// The rows that the pilot's trials run on, drawn evenly during the sketch.
+const PILOT_ROWS: usize = 6000;
+
+/// All that is known after the first pass.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Survey {
+    pub preparation: Preparation,
+    /// With as many vectors as the rank.
+    pub spectrum: Spectrum,
+    pub settings: Settings,
+}
+
+/// The rows of the first sample: a run at a random place in each of `PLACES` equal stretches.
+fn first_rows(table: &Table, random: &mut Random) -> Vec<usize> {
+    let (rows, run) = (table.rows(), (FIRST_CELLS / table.features().len() / PLACES).clamp(1, RUN));
+    if rows <= PLACES * run {
+        return (0..rows).collect();
+    }
+    let runs = (0..PLACES).map(|place| {
+        let (start, end) = (place * rows / PLACES, (place + 1) * rows / PLACES);
+        start + random.below(end - start - run + 1)
+    });
+    runs.flat_map(|start| start..start + run).collect()
+}
+
+/// The bytes that [`survey`] holds, beside its workers.
+pub fn survey_bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
+    let width = Probe::width(features, rank);
+    let first = 20 * rows.min(PLACES * RUN).min((FIRST_CELLS / features).max(PLACES)) * features;
+    let pilot = 4 * rows.min(PILOT_ROWS).min(PILOT_CELLS / features) * features;
+    first.max(pilot + 16 * features * width)
+}
+
+/// Reads a small sample, sketches the whole table, and chooses the settings.
+pub fn survey(
+    table: &Table,
+    options: &SegmentOptions,
+    scratch: &Scratch,
+    runtime: &Runtime,
+) -> Result<Survey> {
+    let (rows, features, unit) = (table.rows(), table.features().len(), options.method == Method::Auto);
+    let mut random = Random::new(options.seed, "survey");
+    let stage = runtime.stage("sketch", rows, "rows");
+    let memory = runtime.reserve(survey_bytes(rows, features, options.rank), "the sketch")?;
+    let sample = table.read::<f64>(&stage, &first_rows(table, &mut random), View::default())?;
+    let (mut preparation, prepared) = Preparation::choose(&sample, &mut random)?;
+    drop(sample);
+    let probe = Probe::new(&prepared, Probe::width(features, options.rank), &mut random);
+    drop(prepared);
+
+    let pilot_rows = PILOT_ROWS.min(PILOT_CELLS / features);
+    let (key, share) = (random.bits(), (u64::MAX / rows as u64).saturating_mul(pilot_rows as u64));
+    let (sketcher, mut sketch) = (probe.sketcher(), probe.empty());
+    let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
+    table.scan(
+        &stage,
+        preparation.view(),
+        0,
+        4 * probe.cells() + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
+        || (),
+        |(), block| {
+            preparation.prepare(block.values, block.complete, unit);
+            let drawn = (0..block.values.rows()).filter(|i| hash(key, (block.first_row + i) as u64) <= share);
+            Ok((sketcher(block.values), block.values.select_rows(drawn)))
+        },
+        |(product, drawn)| {
+            sketch.add(&product);
+            pilot.extend_from_slice(drawn.values());
+            Ok(())
+        },
+    )?;
+    drop(sketcher);
+
+    let solving =
+        runtime.reserve(24 * Probe::width(features, options.rank).pow(2), "decomposing the sketch")?;
+    let mut spectrum = probe.spectrum(sketch, pilot::most_rank(options))?;
+    if spectrum.values.is_empty() {
+        let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
+        return Err(InputError::new(cause, "check the choice of features").into());
+    }
+    let pilot = Matrix::from_vec(pilot.len() / features, features, pilot);
+    let coordinates = Packed::transposed(&spectrum.vectors).product(&pilot);
+    drop((pilot, probe, memory, solving, stage));
+
+    let settings = pilot::choose(&spectrum, &coordinates, options, scratch, runtime)?;
+    preparation.completion = Completion::new(&spectrum, settings.embedding.rank());
+    spectrum.vectors = spectrum.vectors.select_rows(0..settings.embedding.rank());
+    Ok(Survey { preparation, spectrum, settings })
+}
+
+/// Embeds every row, to disk.
+pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
+    let Survey { preparation, spectrum, settings } = survey;
+    let (layout, factor) = (Layout { rank: settings.embedding.rank() }, settings.embedding.factor(spectrum));
+    let stage = runtime.stage("embed", table.rows(), "rows");
+    let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
+    table.scan(
+        &stage,
+        preparation.view(),
+        4 * table.block_rows() * layout.rank,
+        4 * table.block_rows() * (layout.words() + 2),
+        Matrix::default,
+        |embedded, block| {
+            preparation.prepare(block.values, block.complete, settings.method == Method::Auto);
+            factor.multiply(block.values, embedded);
+            Ok(layout.encode(embedded, block.first_row))
+        },
+        |encoded| points.add(encoded),
+    )?;
+    Ok(points.seal(&stage))
+}

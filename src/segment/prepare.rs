@@ -1,0 +1,274 @@
+//! What is done to a row before anything else sees it: units and offsets are evened out where they
+//! would swamp the structure, missing cells are filled, and its length is set to one.
+//!
+//! Each choice is made once, from a small sample, and stored in the model. A table that needs none of
+//! them is left exactly as it is.
+
+use serde::{Deserialize, Serialize};
+
+use super::complete::Completion;
+use crate::Result;
+use crate::math::vector::{dot, energy, median, quantile, scale, vectorized};
+use crate::math::{Matrix, Random};
+use crate::sketch::Spectrum;
+use crate::table::View;
+
+/// Features are rescaled when the widest spread is this many times the lower quartile of spreads.
+/// Pixels, counts and principal components stay below it; metres beside millimetres do not.
+const MIXED_UNITS: f32 = 100.0;
+
+/// An offset this many times the rows' typical distance from it is cut down to that distance.
+const LARGE_OFFSET: f64 = 20.0;
+
+/// Typical magnitudes outside this range are scaled into it, so that squares stay within `f32`.
+const MAGNITUDES: std::ops::Range<f64> = 1e-6..1e6;
+
+/// The width of the probe, and the rounds of filling and refitting, on a sample with missing cells.
+const FILL_RANK: usize = 128;
+const FILL_ROUNDS: usize = 6;
+
+/// A row needs a tenth of its cells, within these bounds.
+const FEWEST_CELLS: std::ops::RangeInclusive<usize> = 2..=32;
+
+/// The preparation of one table's rows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Preparation {
+    centre: Option<Vec<f64>>,
+    factor: Option<Vec<f64>>,
+    pub completion: Completion,
+}
+
+/// One feature in the sample.
+struct Spread {
+    median: f64,
+    /// The median distance from that, among the values that differ from it; 0 if none does.
+    deviation: f64,
+}
+
+impl Preparation {
+    /// Chooses from `sample`, and returns that prepared too.
+    pub fn choose(sample: &Matrix<f64>, random: &mut Random) -> Result<(Self, Matrix)> {
+        let spreads: Vec<Spread> = (0..sample.cols()).map(|j| Spread::of(sample.column(j))).collect();
+        let factor = choose_factors(sample, &spreads);
+        let centre = choose_centre(sample, &spreads, factor.as_deref());
+        let mut preparation = Self { centre, factor, completion: Completion::default() };
+        let viewed = preparation.viewed(sample);
+        let complete = !viewed.values().iter().any(|value| value.is_nan());
+        let mut rows = Matrix::default();
+        for round in 0..if complete { 1 } else { FILL_ROUNDS } {
+            rows.clone_from(&viewed);
+            preparation.prepare(&mut rows, complete, true);
+            let spectrum = Spectrum::of_matrix(&rows, FILL_RANK, random)?;
+            // Directions are let in by degrees: at first the weaker ones are only the holes.
+            let most = if complete { FILL_RANK } else { FILL_RANK >> (FILL_ROUNDS - 1 - round) };
+            let rank = spectrum.floor().map_or(sample.cols() / 2, |floor| floor.rank);
+            preparation.completion = Completion::new(&spectrum, rank.min(most).min(spectrum.vectors.rows()));
+        }
+        Ok((preparation, rows))
+    }
+
+    /// How the table is to be read.
+    pub fn view(&self) -> View<'_> {
+        View { features: None, centre: self.centre.as_deref(), factor: self.factor.as_deref() }
+    }
+
+    /// Rows in the input's units, as the table would give them under [`view`](Self::view).
+    pub fn viewed(&self, rows: &Matrix<f64>) -> Matrix {
+        Matrix::from_fn(rows.rows(), rows.cols(), |i, j| self.cell(rows[(i, j)], j))
+    }
+
+    fn cell(&self, value: f64, feature: usize) -> f32 {
+        let centred = value - self.centre.as_ref().map_or(0.0, |centre| centre[feature]);
+        (centred * self.factor.as_ref().map_or(1.0, |factor| factor[feature])) as f32
+    }
+
+    /// Whether it suits rows of that many features.
+    pub fn fits(&self, features: usize) -> bool {
+        self.completion.fits(features)
+            && [&self.centre, &self.factor].into_iter().flatten().all(|each| each.len() == features)
+    }
+
+    /// What was changed, in words.
+    pub fn changes(&self) -> Vec<&'static str> {
+        let evened = self.factor.as_ref().is_some_and(|factor| factor.iter().any(|each| *each != factor[0]));
+        [evened.then_some("rescaled"), self.centre.as_ref().map(|_| "recentred")]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    /// Fills each row and, if `unit`, sets its length to one. A row with too little observed, or with
+    /// only zeros, becomes zeros. Returns each row's count of missing cells.
+    pub fn prepare(&self, rows: &mut Matrix, complete: bool, unit: bool) -> Vec<u32> {
+        let features = rows.cols();
+        let fewest = (features / 10).clamp(*FEWEST_CELLS.start(), *FEWEST_CELLS.end()).min(features);
+        let origin: Option<Vec<f32>> =
+            self.centre.as_ref().map(|_| (0..features).map(|j| self.cell(0.0, j)).collect());
+        let (mut counts, mut missing) = (vec![0; rows.rows()], Vec::new());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (row, count) in rows.iter_rows_mut().zip(&mut counts) {
+                    let is_origin = |origin: &Vec<f32>| {
+                        row.iter().zip(origin).all(|(cell, zero)| cell == zero || cell.is_nan())
+                    };
+                    let blank = origin.as_ref().is_some_and(is_origin);
+                    missing.clear();
+                    if !complete {
+                        missing.extend((0..features).filter(|&j| row[j].is_nan()));
+                        missing.iter().for_each(|&j| row[j] = 0.0);
+                        *count = missing.len() as u32;
+                    }
+                    if blank || features - missing.len() < fewest {
+                        row.fill(0.0);
+                        continue;
+                    }
+                    if !missing.is_empty() {
+                        let length = to_unit_length(row);
+                        self.completion.fill(row, &missing);
+                        scale(row, if unit { 1.0 } else { length });
+                    }
+                    if unit {
+                        to_unit_length(row);
+                    }
+                }
+            },
+        );
+        counts
+    }
+}
+
+/// Scales `row` to unit length, even if its squares would leave the range of `f32`, and returns the
+/// length that it had.
+#[inline(always)]
+fn to_unit_length(row: &mut [f32]) -> f32 {
+    let (mut square, mut largest) = (energy(row), 1.0);
+    if !(1e-30..1e30).contains(&square) {
+        largest = row.iter().fold(0.0, |largest, value| value.abs().max(largest));
+        if largest == 0.0 {
+            return 0.0;
+        }
+        row.iter_mut().for_each(|value| *value /= largest);
+        square = energy(row);
+    }
+    scale(row, square.sqrt().recip());
+    largest * square.sqrt()
+}
+
+impl Spread {
+    fn of(values: impl Iterator<Item = f64>) -> Self {
+        let middle = |values: &mut [f64]| match values.len() {
+            0 => 0.0,
+            count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
+        };
+        let mut values: Vec<f64> = values.filter(|value| !value.is_nan()).collect();
+        let median = middle(&mut values);
+        values.retain_mut(|value| {
+            *value = (*value - median).abs();
+            *value > 0.0
+        });
+        Self { median, deviation: middle(&mut values) }
+    }
+}
+
+fn choose_factors(sample: &Matrix<f64>, spreads: &[Spread]) -> Option<Vec<f64>> {
+    let varying = spreads.iter().filter(|spread| spread.deviation > 0.0);
+    let mut logs: Vec<f32> = varying.map(|spread| spread.deviation.ln() as f32).collect();
+    if logs.is_empty() {
+        return None;
+    }
+    let (low, typical, widest) =
+        (quantile(&mut logs, 0.25), f64::from(median(&mut logs)).exp(), quantile(&mut logs, 1.0));
+    let limit = f64::from(widest).exp() / f64::from(MIXED_UNITS);
+    if f64::from(low).exp() < limit && !is_white_noise(sample, spreads, limit) {
+        return Some(
+            spreads
+                .iter()
+                .map(|spread| if spread.deviation > 0.0 { spread.deviation } else { typical }.recip())
+                .collect(),
+        );
+    }
+    (!MAGNITUDES.contains(&typical)).then(|| vec![typical.recip(); spreads.len()])
+}
+
+/// Whether the features of spread below `limit` are small because they hold only noise, not because
+/// of their unit: they are all alike in size, and follow no other feature.
+fn is_white_noise(sample: &Matrix<f64>, spreads: &[Spread], limit: f64) -> bool {
+    /// Features looked at, of the small ones and of all.
+    const SMALL: usize = 32;
+    const OTHERS: usize = 256;
+    let small: Vec<usize> =
+        (0..spreads.len()).filter(|&j| spreads[j].deviation > 0.0 && spreads[j].deviation < limit).collect();
+    let mut sizes: Vec<f32> = small.iter().map(|&j| (spreads[j].deviation / limit) as f32).collect();
+    if quantile(&mut sizes, 0.75) > 2.0 * quantile(&mut sizes, 0.25) {
+        return false;
+    }
+    let signs = |j: usize| -> Vec<f32> {
+        sample
+            .column(j)
+            .map(|value| value.partial_cmp(&spreads[j].median).map_or(0.0, |side| f32::from(side as i8)))
+            .collect()
+    };
+    let others: Vec<_> =
+        (0..spreads.len()).step_by(spreads.len().div_ceil(OTHERS)).map(|j| (j, signs(j))).collect();
+    let follows = |&&j: &&usize| {
+        let own = signs(j);
+        others.iter().any(|(other, signs)| *other != j && dot(&own, signs).abs() > 4.5 * energy(&own).sqrt())
+    };
+    let looked_at = small.iter().step_by(small.len().div_ceil(SMALL));
+    2 * looked_at.clone().filter(follows).count() < looked_at.count()
+}
+
+/// Constant features go to zero. A large offset is cut down but not removed: clusters that do not
+/// pass through the centre must still span subspaces of their own.
+fn choose_centre(sample: &Matrix<f64>, spreads: &[Spread], factor: Option<&[f64]>) -> Option<Vec<f64>> {
+    let factor =
+        |j: usize| if spreads[j].deviation > 0.0 { factor.map_or(1.0, |factor| factor[j]) } else { 0.0 };
+    let length = |cells: &mut dyn Iterator<Item = f64>| {
+        cells
+            .enumerate()
+            .map(|(j, cell)| (cell * factor(j)).powi(2))
+            .filter(|square| !square.is_nan())
+            .sum::<f64>()
+            .sqrt()
+    };
+    let distances = sample
+        .iter_rows()
+        .map(|row| length(&mut row.iter().zip(spreads).map(|(cell, spread)| cell - spread.median)));
+    let typical = Spread::of(distances.filter(|&distance| distance > 0.0)).median;
+    let offset = length(&mut spreads.iter().map(|spread| spread.median));
+    if typical == 0.0 {
+        return None;
+    }
+    let removed = if offset > LARGE_OFFSET * typical { 1.0 - typical / offset } else { 0.0 };
+    let centre: Vec<f64> = spreads
+        .iter()
+        .map(|spread| spread.median * if spread.deviation > 0.0 { removed } else { 1.0 })
+        .collect();
+    centre.iter().any(|&value| value != 0.0).then_some(centre)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::dense;
+
+    fn changes(change: impl Fn(f64, usize) -> f64) -> Vec<&'static str> {
+        let mut random = Random::new(0, "test");
+        let table = dense::product::<f64>(&random.gaussian(500, 3), &random.gaussian(3, 12));
+        let table = Matrix::from_fn(500, 12, |i, j| change(table[(i, j)], j));
+        let (preparation, rows) = Preparation::choose(&table, &mut random).unwrap();
+        assert!(rows.iter_rows().all(|row| (energy(row) - 1.0).abs() < 1e-4));
+        preparation.changes()
+    }
+
+    #[test]
+    fn changes_only_what_needs_it() {
+        assert!(changes(|value, j| 3.0 + value * (1.0 + j as f64)).is_empty());
+        assert!(changes(|value, _| value * 1e-200).is_empty());
+        assert!(changes(|value, j| if j < 3 { value } else { (value * 1e5).sin() * 1e-4 }).is_empty());
+        assert_eq!(changes(|value, j| if j == 4 { value * 1e4 } else { value }), ["rescaled"]);
+        assert_eq!(changes(|value, _| value + 1e9), ["recentred"]);
+        assert_eq!(changes(|value, j| if j == 0 { 7.0 } else { value }), ["recentred"]);
+    }
+}

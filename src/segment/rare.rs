@@ -1,0 +1,200 @@
+//! Subspaces too rare for the sketch or the cut to see.
+//!
+//! This is the pursuit paper's cure: look closely at what the basis does not explain. While rows are
+//! labelled, the worst fitted are kept. They are segmented as a table of their own, in which a rare
+//! subspace is common, and each that is found widens the model. The rest are the outliers.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+
+use super::label::Mark;
+use super::model::{Part, SegmentModel};
+use super::passes::survey;
+use super::pieces::Cutter;
+use super::{SegmentOptions, passes};
+use crate::cut::Pieces;
+use crate::graph::NONE;
+use crate::math::vector::{energy, median};
+use crate::math::{Matrix, dense};
+use crate::neighbors::connect;
+use crate::store::Scratch;
+use crate::subspace::{Component, MOST_DIMENSIONS, Mixture};
+use crate::table::Table;
+use crate::{Result, Runtime};
+
+/// The most rows kept, and the most cells.
+const ROWS: usize = 4096;
+const CELLS: usize = 1 << 21;
+
+/// The fewest rows that make a subspace, in all and for each of its dimensions.
+const FEWEST_ROWS: usize = 20;
+const ROWS_A_DIMENSION: usize = 4;
+
+/// A rare subspace's rows lie within this many times the usual residual, or within `TIGHT`.
+const LOOSER: f32 = 3.0;
+const TIGHT: f32 = 0.1;
+
+/// The rows of largest residual so far, prepared.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Worst {
+    rows: Vec<Kept>,
+    /// The bits of a residual that no kept row is below. It only spares work.
+    #[serde(skip)]
+    bound: std::sync::Arc<AtomicU32>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Kept {
+    residual: f32,
+    part: u32,
+    cells: Vec<f32>,
+}
+
+impl Worst {
+    fn capacity(features: usize) -> usize {
+        (CELLS / features).clamp(2 * FEWEST_ROWS, ROWS)
+    }
+
+    /// The most bytes that it holds.
+    pub fn bytes(features: usize) -> usize {
+        2 * Self::capacity(features) * (4 * features + 64)
+    }
+
+    /// A function that picks a block's rows for [`add`](Self::add), on any thread.
+    pub fn picker(&self) -> impl Fn(&Matrix, &[Mark]) -> Vec<Kept> + Sync + use<> {
+        let bound = self.bound.clone();
+        move |rows, marks| {
+            let bound = f32::from_bits(bound.load(Relaxed));
+            let worse = marks
+                .iter()
+                .zip(rows.iter_rows())
+                .filter(|(mark, _)| mark.residual > bound && mark.part != NONE);
+            worse
+                .map(|(mark, cells)| Kept { residual: mark.residual, part: mark.part, cells: cells.to_vec() })
+                .collect()
+        }
+    }
+
+    /// Adds the next block's.
+    pub fn add(&mut self, more: Vec<Kept>) {
+        for kept in more {
+            let capacity = Self::capacity(kept.cells.len());
+            self.rows.push(kept);
+            if self.rows.len() == 2 * capacity {
+                self.trim();
+                self.bound.store(self.rows[capacity - 1].residual.to_bits(), Relaxed);
+            }
+        }
+    }
+
+    /// The sort is stable, so of equal residuals the earlier rows stay, whenever it runs.
+    fn trim(&mut self) {
+        self.rows.sort_by(|a, b| b.residual.total_cmp(&a.residual));
+        self.rows.truncate(self.rows.first().map_or(0, |kept| Self::capacity(kept.cells.len())));
+    }
+
+    /// Those that are well past their part's threshold, and so not merely noisy.
+    pub fn unexplained(mut self, model: &SegmentModel) -> Matrix {
+        self.trim();
+        let mut rows = Matrix::zeros(0, model.features.len());
+        for Kept { residual, part, cells } in &self.rows {
+            let threshold = model.parts[*part as usize].threshold;
+            if *residual > (1.5 * threshold).min((1.0 + 3.0 * threshold) / 4.0) {
+                rows.push_row(cells);
+            }
+        }
+        rows
+    }
+}
+
+/// Adds to `model` the subspaces among the prepared rows `unexplained`, and returns how many.
+/// `usual_residual` is the median over the whole table.
+pub fn widen(
+    model: &mut SegmentModel,
+    unexplained: Matrix,
+    usual_residual: f32,
+    seed: u64,
+    scratch: &Scratch,
+    runtime: &Runtime,
+) -> Result<usize> {
+    if unexplained.rows() < FEWEST_ROWS {
+        return Ok(0);
+    }
+    let _stage = runtime.stage("rare subspaces", 0, "");
+    let _memory = runtime.reserve(12 * unexplained.values().len(), "the unexplained rows")?;
+    let groups = groups(&unexplained, seed, scratch, &runtime.muted())?;
+    let mut found = 0;
+    for members in groups.iter().filter(|members| members.len() >= FEWEST_ROWS) {
+        let rows = unexplained.select_rows(members.iter().copied());
+        let subspace = Component::fit(
+            &rows,
+            &(0..rows.rows()).collect::<Vec<_>>(),
+            |_| 1.0,
+            rows.rows() as f32,
+            MOST_DIMENSIONS,
+        )?;
+        let inside = dense::row_products(&rows, &subspace.basis);
+        let residual = median(
+            &mut inside.iter_rows().map(|row| (1.0 - energy(row)).max(0.0).sqrt()).collect::<Vec<_>>(),
+        );
+        let tight = residual <= (LOOSER * usual_residual).max(TIGHT);
+        if subspace.is_subspace() && tight && rows.rows() >= ROWS_A_DIMENSION * subspace.dimension() {
+            add(model, subspace)?;
+            found += 1;
+        }
+    }
+    Ok(found)
+}
+
+/// The members of each subspace that the whole method finds in `rows`.
+fn groups(rows: &Matrix, seed: u64, scratch: &Scratch, runtime: &Runtime) -> Result<Vec<Vec<usize>>> {
+    let (scratch, table) = (Scratch::temporary(Some(scratch.folder()))?, Table::from_matrix(rows.clone()));
+    let survey = survey(
+        &table,
+        &SegmentOptions { seed, clusters: Some(1), ..SegmentOptions::default() },
+        &scratch,
+        runtime,
+    )?;
+    let points = passes::embed(&table, &survey, &scratch, runtime)?;
+    let graph = connect(&points, survey.settings.affinity, seed, &scratch, runtime)?.graph.open(&scratch)?;
+    let stage = runtime.stage("cut", 0, "");
+    let cutter = Cutter {
+        graph: &graph,
+        points: &points,
+        settings: &survey.settings,
+        seed,
+        scratch: &scratch,
+        stage: &stage,
+    };
+    let cut = cutter.cut(Pieces::AtLeast((points.distinct / (3 * FEWEST_ROWS)).clamp(1, 24)), 1)?;
+    let drawn = cutter.draw(&cut)?;
+    let Some(mixture) = Mixture::among_outliers(&drawn.sample, cut.pieces, runtime)? else {
+        return Ok(Vec::new());
+    };
+    Ok(mixture
+        .members()
+        .iter()
+        .map(|members| members.iter().map(|&member| drawn.rows[member] as usize).collect())
+        .collect())
+}
+
+/// Adds a subspace of the features' space as a cluster of its own, widening the basis to hold it.
+fn add(model: &mut SegmentModel, subspace: Component) -> Result<()> {
+    let (old, own) = (model.basis.cast::<f64>(), subspace.basis.cast::<f64>());
+    let inside = dense::product(&dense::row_products(&own, &old), &old);
+    let outside = dense::svd(&Matrix::from_fn(own.rows(), own.cols(), |i, j| own[(i, j)] - inside[(i, j)]))?;
+    let directions: Matrix =
+        outside.right.select_rows(0..outside.values.partition_point(|&sine| sine > 1e-3)).cast();
+    model.preparation.completion.widen(&directions);
+    model.basis.append(&directions);
+    for Part { component: Component { basis, .. }, .. } in &mut model.parts {
+        *basis = Matrix::from_fn(basis.rows(), model.basis.rows(), |i, j| {
+            basis.row(i).get(j).copied().unwrap_or(0.0)
+        });
+    }
+    let component = Component { basis: dense::row_products(&subspace.basis, &model.basis), ..subspace };
+    model.parts.push(Part { component, cluster: model.next_number, threshold: 1.0 });
+    model.next_number += 1;
+    Ok(())
+}
