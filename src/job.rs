@@ -168,3 +168,46 @@ fn refuse_input_within(inputs: &Inputs, output: &Path) -> Result<()> {
         })
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::SegmentOptions;
+    use crate::generate::{Generator, Recipe, Subspaces};
+    use crate::store::disk::faults;
+
+    /// The names of all files under `folder`, with their folders.
+    fn files(folder: &Path) -> Vec<PathBuf> {
+        let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+        paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+    }
+
+    #[test]
+    fn a_failure_at_any_write_sync_or_rename_leaves_the_old_result_or_the_new() {
+        let (root, runtime) = (tempfile::tempdir().unwrap(), Runtime::new(None, Some(1)));
+        let root = root.path().canonicalize().unwrap();
+        let (input, night) = (root.join("table.parquet"), root.join("night"));
+        let recipe = Recipe::Subspaces(Subspaces { clusters: 2, dimension: 2, noise: 0.01 });
+        Generator::new(recipe, 12, 0).unwrap().write(80, &input, &runtime).unwrap();
+        let job = Job { overwrite: true, ..Job::new(input, night.join("result")) };
+        let run =
+            |seed| crate::segment(&job, &SegmentOptions { seed, ..SegmentOptions::default() }, &runtime);
+
+        let (mut old, mut new) = (0, 0);
+        for nth in 0.. {
+            run(0).unwrap();
+            let (outcome, failed) = faults::inject(&night, nth, || run(1));
+            if !failed {
+                break;
+            }
+            assert_eq!(outcome.unwrap_err().status(), 4, "operation {nth}");
+            let summary = Summary::open(&job.output).unwrap();
+            summary.verify(&job.output, || Ok(())).unwrap();
+            assert_eq!(files(&night).len(), summary.outputs.len() + 1, "operation {nth}");
+            *if summary.options["seed"] == 0 { &mut old } else { &mut new } += 1;
+        }
+        assert!(old > 30 && new > 0, "{old} and {new}");
+    }
+}

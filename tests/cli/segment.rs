@@ -1,0 +1,173 @@
+//! `segment`, `score`, and `apply` with a model of `segment`.
+
+use std::collections::HashMap;
+
+use arrow::array::AsArray;
+use subseg::math::matching::Agreement;
+use subseg::math::{Matrix, Random, dense};
+
+use crate::harness::{Sandbox, warnings};
+
+/// Rows from random subspaces of 30 features, in order of subspace. The subspaces do not depend on `seed`.
+fn draw(sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
+    let (mut random, mut rows, mut truth) = (Random::new(seed, "rows"), Matrix::zeros(0, 30), Vec::new());
+    for (cluster, &size) in sizes.iter().enumerate() {
+        let basis = dense::orthonormal_rows(&Random::new(cluster as u64, "basis").gaussian(3, 30)).cast();
+        rows.append(&dense::product(&random.gaussian(size, 3), &basis));
+        truth.extend(vec![cluster; size]);
+    }
+    (rows.map(|value| value + 0.005 * random.normal() as f32), truth)
+}
+
+fn accuracy(truth: &[usize], found: &[Option<i32>]) -> f64 {
+    let mut counts = HashMap::new();
+    for (&truth, found) in truth.iter().zip(found) {
+        *counts.entry((truth, found.map_or(0, |found| found as usize + 1))).or_insert(0) += 1;
+    }
+    Agreement::of(&counts, Some(0)).accuracy
+}
+
+#[test]
+fn both_methods_find_generated_subspaces_and_their_count() {
+    let sandbox = Sandbox::new();
+    sandbox.run(
+        "generate subspaces -o t.parquet --rows 5000 --features 40 --clusters 5 --dimension 4 --noise 0.01",
+    );
+    for options in ["--method auto", "--method lrss", "--method lrss --clusters 5 --rank 20 --neighbors 5"] {
+        let summary = sandbox.run(&format!("segment t.parquet -o r --overwrite {options}"));
+        assert_eq!((&summary["clusters"], &summary["rank"]), (&5.into(), &20.into()), "{options}");
+        assert!(warnings(&summary).is_empty());
+        assert!(sandbox.run("score r --truth label")["accuracy"].as_f64().unwrap() > 0.995, "{options}");
+    }
+    let labels = sandbox.read("r/labels.parquet");
+    let names: Vec<_> = labels.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
+    assert_eq!(names, ["row", "label", "cluster", "residual", "outlier", "missing"]);
+    assert_eq!(&labels["label"], &sandbox.read("t.parquet")["label"]);
+}
+
+#[test]
+fn labels_do_not_depend_on_threads_budget_or_files() {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(0, "test"));
+    // A cloud has no right answer, so any difference in the arithmetic would show.
+    let rows = Matrix::from_fn(24_000, 9, |_, j| random.normal() as f32 / (1.0 + j as f32));
+    sandbox.save("whole.parquet", &rows);
+    sandbox.save("a.parquet", &rows.select_rows(0..777));
+    sandbox.save("b.parquet", &rows.select_rows(777..24_000));
+    sandbox.run("segment whole.parquet --clusters 3 -o one --threads 1");
+    sandbox.run("segment a.parquet b.parquet --clusters 3 -o two --threads 5 --memory 96MiB");
+    assert_eq!(sandbox.read("one/labels.parquet"), sandbox.read("two/labels.parquet"));
+}
+
+#[test]
+fn untidy_tables_give_the_clean_result() {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(1, "test"));
+    let (rows, truth) = draw(&[500, 400, 300], 0);
+    let changes: [(&str, &mut dyn FnMut(usize, usize) -> f32); 6] = [
+        ("missing cells", &mut |i, j| if random.uniform() < 0.15 { f32::NAN } else { rows[(i, j)] }),
+        ("units", &mut |i, j| rows[(i, j)] * 10f32.powi(j as i32 % 7 - 3)),
+        ("an offset", &mut |i, j| rows[(i, j)] + 300.0 + j as f32),
+        ("lengths", &mut |i, j| rows[(i, j)] * 10f32.powi(i as i32 % 41 - 20)),
+        ("a constant", &mut |i, j| if j == 0 { 1e6 } else { rows[(i, j)] }),
+        ("repeats", &mut |i, j| rows[(if i % 100 < 60 { i / 100 * 100 } else { i }, j)]),
+    ];
+    for (name, cell) in changes {
+        sandbox.save("t.parquet", &Matrix::from_fn(1200, 30, cell));
+        let summary = sandbox.run("segment t.parquet -o r --overwrite");
+        assert!(
+            accuracy(&truth, &sandbox.clusters("r")) > 0.99 && warnings(&summary).is_empty(),
+            "{name}: {summary}"
+        );
+    }
+}
+
+#[test]
+fn rare_subspaces_are_clusters_and_junk_rows_are_outliers() {
+    let sandbox = Sandbox::new();
+    let (mut rows, truth) = draw(&[20_000, 6000, 40], 0);
+    rows.append(&Random::new(2, "junk").gaussian(600, 30));
+    rows.push_row(&[0.0; 30]);
+    sandbox.save("t.parquet", &rows);
+    let summary = sandbox.run("segment t.parquet -o r");
+    assert_eq!((&summary["clusters"], &summary["unassigned"]), (&3.into(), &1.into()));
+    let clusters = sandbox.clusters("r");
+    assert!(clusters[26_000..26_040].iter().all(|&cluster| cluster == Some(2)) && clusters[26_640].is_none());
+    assert!(accuracy(&truth, &clusters) > 0.999);
+    let outlier = sandbox.read("r/labels.parquet")["outlier"].as_boolean().clone();
+    assert!(outlier.slice(26_040, 600).true_count() == 600 && outlier.slice(0, 26_040).true_count() < 260);
+}
+
+#[test]
+fn noise_gets_a_warning() {
+    let sandbox = Sandbox::new();
+    sandbox.save("t.parquet", &Random::new(0, "test").gaussian(1500, 20));
+    assert_eq!(warnings(&sandbox.run("segment t.parquet -o r --clusters 4")), ["no_structure"]);
+}
+
+#[test]
+fn the_smallest_tables_work() {
+    let sandbox = Sandbox::new();
+    let identity = Matrix::from_fn(4, 4, |i, j| f32::from(i == j));
+    for (rows, clusters) in [
+        (Matrix::from_vec(1, 1, vec![3.0]), 1),
+        (identity, 4),
+        (draw(&[2, 3], 0).0, 5),
+        (draw(&[4, 4], 0).0, 2),
+    ] {
+        sandbox.save("t.parquet", &rows);
+        assert_eq!(
+            sandbox.run(&format!("segment t.parquet -o r --overwrite --clusters {clusters}"))["clusters"],
+            clusters
+        );
+        let found = sandbox.clusters("r");
+        assert!((0..clusters).all(|cluster| found.contains(&Some(cluster))), "{found:?}");
+        assert_eq!(sandbox.run("segment t.parquet -o r --overwrite")["unassigned"], 0);
+    }
+}
+
+#[test]
+fn a_model_labels_new_rows_and_sees_drift() {
+    let sandbox = Sandbox::new();
+    sandbox.save("old.parquet", &draw(&[900, 600, 300], 0).0);
+    sandbox.run("segment old.parquet -o fit");
+    let (rows, truth) = draw(&[600, 400, 200], 1);
+    sandbox.save("new.parquet", &rows);
+    assert!(warnings(&sandbox.run("apply fit new.parquet -o same")).is_empty());
+    assert_eq!(
+        sandbox.clusters("same"),
+        truth.iter().map(|&cluster| Some(cluster as i32)).collect::<Vec<_>>()
+    );
+    sandbox.save("new.parquet", &draw(&[600, 400, 200, 150], 1).0);
+    assert_eq!(warnings(&sandbox.run("apply fit new.parquet -o drifted")), ["drift"]);
+}
+
+#[test]
+fn numbers_are_kept_and_never_given_again() {
+    let sandbox = Sandbox::new();
+    let night = |sizes: &[usize], previous: &str| {
+        sandbox.save("t.parquet", &draw(sizes, sizes[1] as u64).0);
+        sandbox.run(&format!("segment t.parquet -o r --overwrite{previous}"));
+        let mut numbers: Vec<i32> = sandbox.clusters("r").into_iter().flatten().collect();
+        numbers.dedup();
+        numbers
+    };
+    assert_eq!(night(&[300, 400, 200], ""), [1, 0, 2]);
+    assert_eq!(night(&[500, 100, 0, 300], " --previous r"), [1, 0, 3]);
+    assert_eq!(night(&[200, 300, 400, 0], " --previous r"), [1, 0, 4]);
+}
+
+#[test]
+fn bad_input_gets_one_message_and_leaves_nothing() {
+    let sandbox = Sandbox::new();
+    sandbox.save("t.parquet", &draw(&[2], 0).0.select_rows([0, 1, 0, 1, 0, 1]));
+    sandbox.save("zeros.parquet", &Matrix::zeros(5, 3));
+    sandbox.refuses("segment absent.parquet -o r", 3, &["absent.parquet"]);
+    sandbox.refuses("segment zeros.parquet -o r", 3, &["zeros"]);
+    sandbox.refuses("segment t.parquet -o r --clusters 7", 3, &["clusters"]);
+    sandbox.refuses("segment t.parquet -o r --clusters 3", 3, &["2 distinct"]);
+    sandbox.refuses("segment t.parquet -o r --clusters 0", 2, &["--clusters"]);
+    sandbox.refuses("segment t.parquet -o r --rank 99999", 2, &["--rank"]);
+    sandbox.refuses("segment t.parquet -o r --memory 1MiB", 4, &["--memory"]);
+    sandbox.refuses("segment t.parquet -o r --previous t.parquet", 3, &["not a model"]);
+    sandbox.refuses("generate subspaces -o t.parquet --overwrite", 2, &["did not write"]);
+    assert_eq!(sandbox.names(), ["t.parquet", "zeros.parquet"]);
+}
