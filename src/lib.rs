@@ -6,6 +6,7 @@
 mod apply;
 pub mod cli;
 pub mod cut;
+pub mod distributed;
 mod error;
 pub mod generate;
 pub mod graph;

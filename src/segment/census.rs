@@ -76,6 +76,11 @@ impl Histogram {
         0.0
     }
 
+    /// About how many residuals are above this one.
+    pub fn above(&self, residual: f32) -> u64 {
+        self.0[usize::from(Self::bin(residual)) + 1..].iter().sum()
+    }
+
     pub fn median(&self) -> f32 {
         Self::residual_at(self.place(0.5))
     }
@@ -118,6 +123,14 @@ impl Census {
             }
         }
         self.rows += marks.len();
+    }
+
+    /// Adds the counts of other rows, but not their typical ones, whose places are unknown.
+    pub fn merge(&mut self, other: &Self) {
+        self.parts.iter_mut().zip(&other.parts).for_each(|(part, more)| part.residuals.add(&more.residuals));
+        self.rows += other.rows;
+        self.unassigned += other.unassigned;
+        self.missing_cells += other.missing_cells;
     }
 
     /// The residuals of the parts that `wanted` accepts, together.

@@ -80,6 +80,13 @@ pub fn findings(found: &Segmentation) -> Findings {
     }
 }
 
+impl Segmentation {
+    /// What `summary.json` would say of the clusters.
+    pub fn findings(&self) -> serde_json::Value {
+        serde_json::json!(findings(self))
+    }
+}
+
 /// Each cluster, by rising number.
 pub fn clusters(model: &SegmentModel, census: &Census) -> Vec<Cluster> {
     let describe = |(cluster, size)| {

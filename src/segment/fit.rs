@@ -11,11 +11,12 @@ use super::passes::{self, Survey};
 use super::pieces::Cutter;
 use super::rare::{self, Worst};
 use super::{SegmentOptions, pilot};
+use crate::math::Matrix;
 use crate::neighbors::{self, Layout, Points, PointsWriter};
 use crate::runtime::{MIB, Reservation};
 use crate::store::{Extent, Scratch, Sealed, disk};
 use crate::subspace::{MOST_DIMENSIONS, Order, Path, Scatter};
-use crate::table::{Block, Table};
+use crate::table::{Block, Features, Table};
 use crate::{InputError, Result, Runtime, cut};
 
 /// The limits of the options, and of the rows, whose numbers take 32 bits.
@@ -63,6 +64,14 @@ pub struct Labelled {
     pub natural_count: usize,
     pub clarity: f64,
     pub rare: usize,
+}
+
+/// What one pass of labelling finds.
+pub struct Pass {
+    /// A [`Mark`] for each row.
+    pub marks: Sealed,
+    pub census: Census,
+    pub worst: Worst,
 }
 
 /// What a run is expected to take.
@@ -122,7 +131,10 @@ pub fn fit(
         runtime,
         "label",
         |(_, labelled): &(_, Labelled)| vec![&labelled.marks],
-        || label_rows(table, &survey, proposals, options, scratch, runtime),
+        || {
+            let pass = |model: &_, clustering: &_| pass(table, model, clustering, scratch, runtime);
+            label_rows(table.features(), &survey, proposals, pass, options, scratch, runtime)
+        },
     )?;
     warn(&labelled, &survey, options, runtime);
 
@@ -159,7 +171,7 @@ fn too_few_rows(rows: usize, clusters: usize) -> crate::Error {
 }
 
 /// Embeds the rows, joins neighbours and cuts.
-fn cut_graph(
+pub fn cut_graph(
     table: &Table,
     survey: &Survey,
     options: &SegmentOptions,
@@ -199,24 +211,28 @@ fn cut_graph(
 }
 
 /// Labels every row by the subspaces, rare ones included, if there are enough of them, or else by the graph.
-fn label_rows(
-    table: &Table,
+pub fn label_rows(
+    features: &Features,
     survey: &Survey,
     proposals: Proposals,
+    mut pass: impl FnMut(&SegmentModel, &Clustering) -> Result<Pass>,
     options: &SegmentOptions,
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<(SegmentModel, Labelled)> {
+    let mut pass = |model: &mut SegmentModel, clustering: &Clustering| {
+        pass(model, clustering).map(|pass| pass.settle(model, clustering))
+    };
     let mut natural = None;
     if let Some(subspaces) = &proposals.subspaces {
-        let mut model = unfinished_model(table, survey, subspaces);
-        let (mut labelled, mut unexplained) = pass(table, &mut model, subspaces, scratch, runtime)?;
+        let mut model = unfinished_model(features, survey, subspaces);
+        let (mut labelled, mut unexplained) = pass(&mut model, subspaces)?;
         for _ in 0..SEARCHES {
             let usual = labelled.census.residuals(|_| true).median();
             if rare::widen(&mut model, unexplained, usual, options.seed, scratch, runtime)? == 0 {
                 break;
             }
-            (labelled, unexplained) = pass(table, &mut model, subspaces, scratch, runtime)?;
+            (labelled, unexplained) = pass(&mut model, subspaces)?;
         }
         labelled.rare = model.parts.len() - subspaces.components.len();
         labelled.natural_count =
@@ -229,21 +245,21 @@ fn label_rows(
     }
     let graph =
         proposals.graph.as_ref().ok_or_else(|| crate::Error::Internal("the cut proposed nothing".into()))?;
-    let mut model = unfinished_model(table, survey, graph);
-    let (mut labelled, _) = pass(table, &mut model, graph, scratch, runtime)?;
+    let mut model = unfinished_model(features, survey, graph);
+    let (mut labelled, _) = pass(&mut model, graph)?;
     (labelled.natural_count, labelled.clarity) = natural.unwrap_or((graph.natural_count, graph.clarity));
     Ok((model, labelled))
 }
 
 /// A model whose thresholds, numbers and baseline are still to be set.
-fn unfinished_model(table: &Table, survey: &Survey, clustering: &Clustering) -> SegmentModel {
+fn unfinished_model(features: &Features, survey: &Survey, clustering: &Clustering) -> SegmentModel {
     let part = |(component, &cluster): (&crate::subspace::Component, &u32)| Part {
         component: component.clone(),
         cluster: cluster as i32,
         threshold: 1.0,
     };
     SegmentModel {
-        features: table.features().clone(),
+        features: features.clone(),
         preparation: survey.preparation.clone(),
         basis: survey.spectrum.vectors.clone(),
         parts: clustering.components.iter().zip(&clustering.clusters).map(part).collect(),
@@ -252,14 +268,14 @@ fn unfinished_model(table: &Table, survey: &Survey, clustering: &Clustering) -> 
     }
 }
 
-/// Marks every row and sets the thresholds. Also returns the worst of the rows that fit nothing.
+/// Marks every row.
 fn pass(
     table: &Table,
-    model: &mut SegmentModel,
+    model: &SegmentModel,
     clustering: &Clustering,
     scratch: &Scratch,
     runtime: &Runtime,
-) -> Result<(Labelled, crate::math::Matrix)> {
+) -> Result<Pass> {
     let (stage, features) = (runtime.stage("label", table.rows(), "rows"), table.features().len());
     let _memory = runtime.reserve(Worst::bytes(features), "the worst fitted rows")?;
     let labels = clustering.labels.as_ref().map(|file| file.open(scratch)).transpose()?;
@@ -277,17 +293,22 @@ fn pass(
         worst.add(picked);
         file.put(&marks).map(drop)
     })?;
-    model
-        .parts
-        .iter_mut()
-        .zip(&census.parts)
-        .for_each(|(part, counted)| part.threshold = counted.residuals.threshold());
-    let (marks, &Clustering { natural_count, clarity, .. }) = (file.seal(), clustering);
+    let marks = file.seal();
     stage.wrote(marks.bytes);
-    Ok((
-        Labelled { marks, census, refitted: labels.is_none(), natural_count, clarity, rare: 0 },
-        worst.unexplained(model),
-    ))
+    Ok(Pass { marks, census, worst })
+}
+
+impl Pass {
+    /// Sets the thresholds of `model`. Also returns the worst of the rows that fit nothing.
+    fn settle(self, model: &mut SegmentModel, clustering: &Clustering) -> (Labelled, Matrix) {
+        let Self { marks, census, worst } = self;
+        for (part, counted) in model.parts.iter_mut().zip(&census.parts) {
+            part.threshold = counted.residuals.threshold();
+        }
+        let (&Clustering { natural_count, clarity, .. }, refitted) =
+            (clustering, clustering.labels.is_none());
+        (Labelled { marks, census, refitted, natural_count, clarity, rare: 0 }, worst.unexplained(model))
+    }
 }
 
 /// Where there are more subspaces than clusters were asked for, those that cost least to join share one.
@@ -306,7 +327,7 @@ fn join_parts(model: &mut SegmentModel, count: usize, runtime: &Runtime) -> Resu
     Ok(())
 }
 
-fn warn(labelled: &Labelled, survey: &Survey, options: &SegmentOptions, runtime: &Runtime) {
+pub fn warn(labelled: &Labelled, survey: &Survey, options: &SegmentOptions, runtime: &Runtime) {
     let Labelled { natural_count, refitted, clarity, .. } = *labelled;
     if natural_count == 1 && !refitted && !survey.settings.low_rank {
         let message =

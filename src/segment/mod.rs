@@ -12,6 +12,7 @@ mod census;
 mod clusters;
 mod complete;
 mod describe;
+pub(crate) mod distributed;
 mod fit;
 mod label;
 mod labels_file;

@@ -8,7 +8,8 @@ use super::prepare::Preparation;
 use super::{Method, SegmentOptions};
 use crate::math::{Matrix, Packed, Random, hash};
 use crate::neighbors::{Layout, Points, PointsWriter};
-use crate::sketch::{Probe, Spectrum};
+use crate::runtime::{Reservation, Stage};
+use crate::sketch::{Probe, Sketch, Spectrum};
 use crate::store::Scratch;
 use crate::table::{Table, View};
 use crate::{InputError, Result, Runtime};
@@ -35,7 +36,7 @@ pub struct Survey {
 
 /// The rows of the first sample: a run at a random place in each of `PLACES` equal stretches.
 fn first_rows(table: &Table, random: &mut Random) -> Vec<usize> {
-    let (rows, run) = (table.rows(), (FIRST_CELLS / table.features().len() / PLACES).clamp(1, RUN));
+    let (rows, run) = (table.rows(), Plan::rows(table.features().len()) / PLACES);
     if rows <= PLACES * run {
         return (0..rows).collect();
     }
@@ -61,54 +62,101 @@ pub fn survey(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Survey> {
-    let (rows, features, unit) = (table.rows(), table.features().len(), options.method == Method::Auto);
+    let (rows, features) = (table.rows(), table.features().len());
     let mut random = Random::new(options.seed, "survey");
     let stage = runtime.stage("sketch", rows, "rows");
     let memory = runtime.reserve(survey_bytes(rows, features, options.rank), "the sketch")?;
     let sample = table.read::<f64>(&stage, &first_rows(table, &mut random), View::default())?;
-    let (mut preparation, prepared) = Preparation::choose(&sample, &mut random)?;
-    drop(sample);
-    let probe = Probe::new(&prepared, Probe::width(features, options.rank), &mut random);
-    drop(prepared);
+    let plan = Plan::choose(sample, options, &mut random)?;
+    let mut sketch = plan.probe.empty();
+    let pilot = plan.sketch(table, &stage, &mut sketch, Some(random.bits()))?;
+    plan.conclude(sketch, pilot, (memory, stage), options, scratch, runtime)
+}
 
-    let pilot_rows = PILOT_ROWS.min(PILOT_CELLS / features);
-    let (key, share) = (random.bits(), (u64::MAX / rows as u64).saturating_mul(pilot_rows as u64));
-    let (sketcher, mut sketch) = (probe.sketcher(), probe.empty());
-    let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
-    table.scan(
-        &stage,
-        preparation.view(),
-        0,
-        4 * probe.cells() + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
-        || (),
-        |(), block| {
-            preparation.prepare(block.values, block.complete, unit);
-            let drawn = (0..block.values.rows()).filter(|i| hash(key, (block.first_row + i) as u64) <= share);
-            Ok((sketcher(block.values), block.values.select_rows(drawn)))
-        },
-        |(product, drawn)| {
-            sketch.add(&product);
-            pilot.extend_from_slice(drawn.values());
-            Ok(())
-        },
-    )?;
-    drop(sketcher);
+/// How rows are sketched.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Plan {
+    preparation: Preparation,
+    pub probe: Probe,
+    unit: bool,
+}
 
-    let solving =
-        runtime.reserve(24 * Probe::width(features, options.rank).pow(2), "decomposing the sketch")?;
-    let mut spectrum = probe.spectrum(sketch, pilot::most_rank(options))?;
-    if spectrum.values.is_empty() {
-        let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
-        return Err(InputError::new(cause, "check the choice of features").into());
+impl Plan {
+    /// The most rows that [`choose`](Self::choose) wants.
+    pub fn rows(features: usize) -> usize {
+        PLACES * (FIRST_CELLS / features / PLACES).clamp(1, RUN)
     }
-    let pilot = Matrix::from_vec(pilot.len() / features, features, pilot);
-    let coordinates = Packed::transposed(&spectrum.vectors).product(&pilot);
-    drop((pilot, probe, memory, solving, stage));
 
-    let settings = pilot::choose(&spectrum, &coordinates, options, scratch, runtime)?;
-    preparation.completion = Completion::new(&spectrum, settings.embedding.rank());
-    spectrum.vectors = spectrum.vectors.select_rows(0..settings.embedding.rank());
-    Ok(Survey { preparation, spectrum, settings })
+    /// Chooses from the first sample.
+    pub fn choose(sample: Matrix<f64>, options: &SegmentOptions, random: &mut Random) -> Result<Self> {
+        let (preparation, prepared) = Preparation::choose(&sample, random)?;
+        drop(sample);
+        let probe = Probe::new(&prepared, Probe::width(prepared.cols(), options.rank), random);
+        Ok(Self { preparation, probe, unit: options.method == Method::Auto })
+    }
+
+    /// Adds `table` to `sketch`. With a `key` to draw by, also returns the pilot's rows.
+    pub fn sketch(
+        &self,
+        table: &Table,
+        stage: &Stage,
+        sketch: &mut Sketch,
+        key: Option<u64>,
+    ) -> Result<Matrix> {
+        let (Self { preparation, probe, unit }, rows, features) =
+            (self, table.rows(), table.features().len());
+        let pilot_rows = key.map_or(0, |_| PILOT_ROWS.min(PILOT_CELLS / features));
+        let share = (u64::MAX / rows as u64).saturating_mul(pilot_rows as u64);
+        let is_drawn = |row: usize| key.is_some_and(|key| hash(key, row as u64) <= share);
+        let sketcher = probe.sketcher();
+        let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
+        table.scan(
+            stage,
+            preparation.view(),
+            0,
+            4 * probe.cells()
+                + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
+            || (),
+            |(), block| {
+                preparation.prepare(block.values, block.complete, *unit);
+                let drawn = (0..block.values.rows()).filter(|i| is_drawn(block.first_row + i));
+                Ok((sketcher(block.values), block.values.select_rows(drawn)))
+            },
+            |(product, drawn)| {
+                sketch.add(&product);
+                pilot.extend_from_slice(drawn.values());
+                Ok(())
+            },
+        )?;
+        Ok(Matrix::from_vec(pilot.len() / features, features, pilot))
+    }
+
+    /// Decomposes the whole table's sketch, which ends the stage in `sketching`, and chooses the settings.
+    pub fn conclude(
+        self,
+        sketch: Sketch,
+        pilot: Matrix,
+        sketching: (Reservation, Stage),
+        options: &SegmentOptions,
+        scratch: &Scratch,
+        runtime: &Runtime,
+    ) -> Result<Survey> {
+        let Self { mut preparation, probe, .. } = self;
+        let solving = runtime
+            .reserve(24 * Probe::width(pilot.cols(), options.rank).pow(2), "decomposing the sketch")?;
+        let mut spectrum = probe.spectrum(sketch, pilot::most_rank(options))?;
+        if spectrum.values.is_empty() {
+            let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
+            return Err(InputError::new(cause, "check the choice of features").into());
+        }
+        let coordinates = Packed::transposed(&spectrum.vectors).product(&pilot);
+        drop((pilot, probe, solving, sketching));
+
+        let settings = pilot::choose(&spectrum, &coordinates, options, scratch, runtime)?;
+        preparation.completion = Completion::new(&spectrum, settings.embedding.rank());
+        spectrum.vectors = spectrum.vectors.select_rows(0..settings.embedding.rank());
+        Ok(Survey { preparation, spectrum, settings })
+    }
 }
 
 /// Embeds every row, to disk.

@@ -7,6 +7,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::label::Mark;
 use super::model::{Part, SegmentModel};
@@ -47,6 +48,8 @@ pub struct Worst {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Kept {
     residual: f32,
+    /// A hash of the cells. It breaks ties, so that the order of the rows does not matter.
+    key: u64,
     part: u32,
     cells: Vec<f32>,
 }
@@ -69,9 +72,14 @@ impl Worst {
             let worse = marks
                 .iter()
                 .zip(rows.iter_rows())
-                .filter(|(mark, _)| mark.residual > bound && mark.part != NONE);
+                .filter(|(mark, _)| mark.residual > 0.0 && mark.residual >= bound && mark.part != NONE);
             worse
-                .map(|(mark, cells)| Kept { residual: mark.residual, part: mark.part, cells: cells.to_vec() })
+                .map(|(mark, cells)| Kept {
+                    residual: mark.residual,
+                    key: xxh3_64(bytemuck::cast_slice(cells)),
+                    part: mark.part,
+                    cells: cells.to_vec(),
+                })
                 .collect()
         }
     }
@@ -88,9 +96,14 @@ impl Worst {
         }
     }
 
-    /// The sort is stable, so of equal residuals the earlier rows stay, whenever it runs.
+    /// Adds those of other rows.
+    pub fn merge(&mut self, other: Self) {
+        self.add(other.rows);
+        self.trim();
+    }
+
     fn trim(&mut self) {
-        self.rows.sort_by(|a, b| b.residual.total_cmp(&a.residual));
+        self.rows.sort_by(|a, b| b.residual.total_cmp(&a.residual).then(a.key.cmp(&b.key)));
         self.rows.truncate(self.rows.first().map_or(0, |kept| Self::capacity(kept.cells.len())));
     }
 
@@ -98,7 +111,7 @@ impl Worst {
     pub fn unexplained(mut self, model: &SegmentModel) -> Matrix {
         self.trim();
         let mut rows = Matrix::zeros(0, model.features.len());
-        for Kept { residual, part, cells } in &self.rows {
+        for Kept { residual, part, cells, .. } in &self.rows {
             let threshold = model.parts[*part as usize].threshold;
             if *residual > (1.5 * threshold).min((1.0 + 3.0 * threshold) / 4.0) {
                 rows.push_row(cells);

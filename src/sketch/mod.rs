@@ -128,6 +128,11 @@ fn inverse_roots(eigen: &dense::Eigen, count: usize) -> Matrix<f64> {
 }
 
 impl Sketch {
+    /// The count of rows in it.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     /// Adds one block's share.
     pub fn add(&mut self, product: &Product) {
         let terms = self.sum.values_mut().iter_mut().zip(product.values.values());

@@ -16,7 +16,7 @@ fn draw(sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
         rows.append(&dense::product(&random.gaussian(size, 3), &basis));
         truth.extend(vec![cluster; size]);
     }
-    (rows.map(|value| value + 0.005 * random.normal() as f32), truth)
+    (rows.map(|value: f32| value + 0.005 * random.normal() as f32), truth)
 }
 
 fn accuracy(truth: &[usize], found: &[Option<i32>]) -> f64 {

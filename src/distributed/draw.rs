@@ -1,0 +1,82 @@
+//! A uniform sample of distinct rows that does not depend on their order or their partitions: those
+//! whose content has the least hashes. Memory is the sample and one block.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Result;
+use crate::math::Matrix;
+use crate::runtime::Stage;
+use crate::table::{Table, View};
+
+/// A draw of 2,048 rows gives the density of keys to about 2%, so this much over fills a larger one.
+const MARGIN: f64 = 1.1;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Draw {
+    seed: u64,
+    capacity: usize,
+    /// No row of a greater key is taken.
+    limit: u64,
+    /// In the input's units, by key.
+    rows: BTreeMap<u64, Vec<f64>>,
+}
+
+impl Draw {
+    pub fn new(capacity: usize, seed: u64) -> Self {
+        Self { seed, capacity, limit: u64::MAX, rows: BTreeMap::new() }
+    }
+
+    /// An empty draw from the same table. It knows how small a key must be, so that all partitions
+    /// together send about `capacity` rows, and not each of them that many.
+    pub fn again(&self, capacity: usize) -> Self {
+        let limit = self.limit as f64 * (MARGIN * capacity as f64 / self.capacity as f64).max(1.0);
+        Self { limit: self.limit.max(limit as u64), ..Self::new(capacity, self.seed) }
+    }
+
+    /// The most bytes that a draw holds.
+    pub fn bytes(capacity: usize, features: usize) -> usize {
+        capacity.saturating_mul(8 * features + 64)
+    }
+
+    /// Offers these `rows` of `table`, which rise.
+    pub fn offer(&mut self, table: &Table, rows: &[usize], stage: &Stage) -> Result<()> {
+        for block in rows.chunks(table.block_rows()) {
+            for row in table.read::<f64>(stage, block, View::default())?.iter_rows() {
+                self.insert(xxh3_64_with_seed(bytemuck::cast_slice(row), self.seed), || row.to_vec());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        other.rows.into_iter().for_each(|(key, row)| self.insert(key, || row));
+    }
+
+    fn insert(&mut self, key: u64, row: impl FnOnce() -> Vec<f64>) {
+        if key > self.limit {
+            return;
+        }
+        self.rows.entry(key).or_insert_with(row);
+        if self.rows.len() > self.capacity {
+            self.rows.pop_last();
+        }
+        if self.rows.len() == self.capacity {
+            self.limit = self.rows.last_key_value().map_or(0, |(&key, _)| key);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The rows, by rising key; an error if there are none.
+    pub fn into_matrix(self) -> Result<Matrix<f64>> {
+        let (rows, features) = (self.len(), self.rows.values().next().ok_or_else(super::no_rows)?.len());
+        let mut cells = Vec::with_capacity(rows * features);
+        self.rows.into_values().for_each(|row| cells.extend(row));
+        Ok(Matrix::from_vec(rows, features, cells))
+    }
+}

@@ -1,0 +1,88 @@
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array};
+use arrow::datatypes::{DataType, Field};
+
+use super::*;
+use crate::SegmentOptions;
+use crate::math::{Matrix, Random, dense};
+use crate::store::Scratch;
+
+const FEATURES: usize = 30;
+
+fn features() -> Features {
+    Features::Vector { name: "x".into(), length: FEATURES }
+}
+
+/// So many rows from each of some subspaces of three dimensions, one subspace after the other.
+fn subspaces(sizes: &[usize]) -> Matrix {
+    let (mut random, mut rows) = (Random::new(0, "test"), Matrix::zeros(0, FEATURES));
+    for &size in sizes {
+        rows.append(&dense::product(&random.gaussian(size, 3), &random.gaussian(3, FEATURES)));
+    }
+    rows.map(|cell: f32| cell + 0.01 * random.normal() as f32)
+}
+
+fn batch(rows: Matrix) -> RecordBatch {
+    let (item, cells) =
+        (Field::new_list_field(DataType::Float32, true), Float32Array::from(rows.into_values()));
+    let vectors = FixedSizeListArray::new(item.into(), FEATURES as i32, Arc::new(cells), None);
+    RecordBatch::try_from_iter([("x", Arc::new(vectors) as ArrayRef)]).unwrap()
+}
+
+/// Executors that hold `rows` shuffled, in `count` partitions and an empty one, and exchange only bytes.
+fn executors(rows: &Matrix, count: usize) -> impl FnMut(&Task) -> Result<Partial> {
+    let mut order = Vec::from_iter(0..rows.rows());
+    Random::new(count as u64, "test").shuffle(&mut order);
+    let batches =
+        |part: &[usize]| part.chunks(700).map(|some| batch(rows.select_rows(some.to_vec()))).collect();
+    let partitions: Vec<Vec<_>> =
+        order.chunks(order.len().div_ceil(count)).map(batches).chain([vec![]]).collect();
+    let runtime = Runtime::new(None, Some(1));
+    move |task| {
+        let task = Task::from_bytes(&task.to_bytes())?;
+        let run = |batches: &Vec<_>| {
+            Partial::from_bytes(&task.run(batches.iter().cloned().map(Ok), &runtime)?.to_bytes())
+        };
+        partitions.iter().map(run).reduce(|all, next| Ok(all?.merge(next?))).unwrap()
+    }
+}
+
+#[test]
+fn a_draw_is_of_distinct_rows_whatever_their_partitions() {
+    let mut rows = subspaces(&[3000]);
+    rows.append(&rows.clone());
+    let drawn = |count| {
+        let mut executors = executors(&rows, count);
+        let mut run = |draw| executors(&Task { features: features(), draw, work: Work::Draw }).unwrap().draw;
+        let larger = run(Draw::new(500, 7)).again(1000);
+        run(larger).into_matrix().unwrap()
+    };
+    let sample = drawn(1);
+    assert_eq!(sample.rows(), 1000);
+    assert!(sample == drawn(2) && sample == drawn(13));
+    let distinct: std::collections::HashSet<_> = sample.column(0).map(f64::to_bits).collect();
+    assert_eq!(distinct.len(), 1000);
+}
+
+#[test]
+fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
+    let (sizes, runtime) = ([9000, 7000, 4000, 40], Runtime::default());
+    let rows = subspaces(&sizes);
+    let truth: Vec<_> = (0..).zip(sizes).flat_map(|(cluster, size)| vec![Some(cluster); size]).collect();
+    for (count, clusters) in [(1, None), (9, None), (4, Some(4))] {
+        let (options, scratch) =
+            (SegmentOptions { clusters, ..Default::default() }, Scratch::temporary(None).unwrap());
+        let model =
+            segment(&features(), &options, Some(1000), &mut executors(&rows, count), &scratch, &runtime);
+        let labels = model.unwrap().label(&Table::from_matrix(rows.clone()), &runtime).unwrap();
+        assert!(labels.cluster == truth, "{count} partitions");
+    }
+}
+
+#[test]
+fn a_message_of_another_release_is_refused() {
+    let partial = Partial { draw: Draw::default(), sketch: None, counts: None };
+    let error = Partial::from_bytes(&Partial::FORMAT.encode(&("0.0.0", partial))).unwrap_err();
+    assert!(error.to_string().contains("the same release"));
+}
