@@ -4,6 +4,8 @@ use std::path::Path;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::decompose::{self, DecomposeModel};
+use crate::job::Workspace;
 use crate::output::{read_model, unreadable_model};
 use crate::segment::{self, SegmentModel};
 use crate::{Job, Result, Runtime, Summary};
@@ -14,6 +16,12 @@ pub fn apply(result: &Path, job: &Job, low_rank: bool, runtime: &Runtime) -> Res
     let bytes = read_model(result)?;
     let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
     let identity = (xxh3_64(&bytes), low_rank);
-    let model = SegmentModel::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
+    let unreadable = |cause| unreadable_model(result, cause);
+    if DecomposeModel::FORMAT.matches(&bytes) {
+        let model = DecomposeModel::from_bytes(&bytes).map_err(unreadable)?;
+        let work = |work: &Workspace| decompose::apply(&model, low_rank, work);
+        return job.run("apply", &identity, Some(model.features()), runtime, work);
+    }
+    let model = SegmentModel::from_bytes(&bytes).map_err(unreadable)?;
     job.run("apply", &identity, Some(model.features()), runtime, |work| segment::apply(&model, work))
 }

@@ -6,6 +6,7 @@
 mod apply;
 pub mod cli;
 pub mod cut;
+pub mod decompose;
 pub mod distributed;
 mod error;
 pub mod generate;
@@ -14,6 +15,7 @@ mod job;
 pub mod math;
 pub mod neighbors;
 pub mod output;
+pub mod pursuit;
 pub mod runtime;
 mod score;
 pub mod segment;
@@ -23,9 +25,11 @@ pub mod subspace;
 pub mod table;
 
 pub use apply::apply;
+pub use decompose::{DecomposeModel, decompose, sample};
 pub use error::{Error, InputError, Result};
 pub use job::Job;
 pub use output::Summary;
+pub use pursuit::{DecomposeOptions, Sampling};
 pub use runtime::{Event, Observer, Runtime, Warning};
 pub use score::score;
 pub use segment::{Method, SegmentModel, SegmentOptions, segment};

@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use super::console::Console;
 use super::generate::Kind;
 use crate::table::Selection;
-use crate::{Job, Method, Runtime, SegmentOptions};
+use crate::{DecomposeOptions, Job, Method, Runtime, Sampling, SegmentOptions};
 
 const STATUSES: &str = "Exit status: 0 done; 2 wrong options, or an output in the way; 3 input that cannot be \
 used; 4 not enough memory or disk, or a failed write; 130 and 143 stopped by a signal; 1 a bug.";
@@ -48,6 +48,27 @@ pub enum Command {
         job: JobArgs,
         #[command(flatten)]
         options: SegmentArgs,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Split the table into a low-rank part and sparse corruptions
+    Decompose {
+        #[command(flatten)]
+        job: JobArgs,
+        #[command(flatten)]
+        options: DecomposeArgs,
+        /// Skip low_rank.parquet, the one output that is as large as the input
+        #[arg(long)]
+        no_low_rank: bool,
+        #[command(flatten)]
+        resources: Resources,
+    },
+    /// Find the few rows and features that span the table, reading only those slices
+    Sample {
+        #[command(flatten)]
+        job: JobArgs,
+        #[command(flatten)]
+        options: DecomposeArgs,
         #[command(flatten)]
         resources: Resources,
     },
@@ -197,6 +218,22 @@ impl SegmentArgs {
     pub fn resolve(self, resources: &Resources) -> SegmentOptions {
         let Self { clusters, rank, neighbors, method, robust, previous } = self;
         SegmentOptions { clusters, rank, neighbors, method, robust, previous, seed: resources.seed }
+    }
+}
+
+#[derive(Args)]
+pub struct DecomposeArgs {
+    /// The rank of the clean table, not counting its offset [default: estimated]
+    #[arg(long, value_name = "R", value_parser = positive)]
+    rank: Option<usize>,
+    /// How rows and features are chosen
+    #[arg(long, value_enum, default_value_t = Sampling::Adaptive)]
+    sampling: Sampling,
+}
+
+impl DecomposeArgs {
+    pub fn resolve(self, resources: &Resources) -> DecomposeOptions {
+        DecomposeOptions { rank: self.rank, sampling: self.sampling, seed: resources.seed }
     }
 }
 

@@ -1,15 +1,19 @@
 //! `subseg demo`: the whole product on small generated tables.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::Float32Type;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::json;
 
 use super::args::Resources;
 use super::console::Console;
 use super::{Answer, headline};
-use crate::generate::{Generator, Recipe, Subspaces};
-use crate::{Error, Job, Result, SegmentOptions};
+use crate::generate::{Generator, LowRank, Recipe, Subspaces};
+use crate::{DecomposeOptions, Error, Job, Result, SegmentOptions};
 
 const ROWS: usize = 20_000;
 const FEATURES: usize = 48;
@@ -44,14 +48,50 @@ pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console
         crate::segment(&subspaces, &SegmentOptions { seed, ..SegmentOptions::default() }, &runtime)?;
     let accuracy = crate::score(&subspaces.output, "label")?.accuracy;
 
+    let recipe = Recipe::LowRank(LowRank { rank: 4, corrupted: 0.03, missing: 0.05, noise: 0.01 });
+    let low_rank = job(recipe, "low_rank.parquet", "decomposed")?;
+    let decomposed = crate::decompose(
+        &low_rank,
+        &DecomposeOptions { seed, ..DecomposeOptions::default() },
+        true,
+        &runtime,
+    )?;
+    let error = error_against_truth(&low_rank.output.join("low_rank.parquet"))?;
+
     let text = format!(
-        "{}\n  the table was drawn from 6 subspaces; {:.2}% of the rows are in the right one\n  result: {}\n",
+        "{}\n  the table was drawn from 6 subspaces; {:.2}% of the rows are in the right one\n  result: {}\n\
+         {}\n  the table has rank 4, with 3% of its cells corrupted, 5% missing and noise of 1%; \
+         the cleaned one is {:.2}% from the truth\n  result: {}\n",
         headline(&segmented),
         100.0 * accuracy,
         subspaces.output.display(),
+        headline(&decomposed),
+        100.0 * error,
+        low_rank.output.display(),
     );
     Ok(Answer {
         text,
-        json: json!({ "folder": folder.to_string_lossy(), "accuracy": accuracy, "segment": segmented }),
+        json: json!({
+            "folder": folder.to_string_lossy(),
+            "accuracy": accuracy, "segment": segmented,
+            "error": error, "decompose": decomposed,
+        }),
     })
+}
+
+/// The length of the difference between the cleaned rows and the truth carried beside them, over the truth's.
+fn error_against_truth(path: &Path) -> Result<f64> {
+    let reader = ParquetRecordBatchReader::try_new(File::open(path).map_err(Error::storage(path))?, 4096);
+    let cells = |vectors: &ArrayRef| {
+        vectors.as_fixed_size_list().values().as_primitive::<Float32Type>().values().clone()
+    };
+    let (mut difference, mut size) = (0.0, 0.0);
+    for batch in reader.map_err(Error::storage(path))? {
+        let batch = batch.map_err(|error| Error::Internal(error.to_string()))?;
+        for (found, truth) in cells(&batch["x"]).iter().zip(&cells(&batch["truth"].as_struct()["clean"])) {
+            difference += f64::from(found - truth).powi(2);
+            size += f64::from(*truth).powi(2);
+        }
+    }
+    Ok((difference / size).sqrt())
 }

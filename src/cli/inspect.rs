@@ -61,7 +61,11 @@ fn table(
     let (inputs, scratch) = (Inputs::list(paths)?, Scratch::temporary(scratch)?);
     let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
     let (files, rows, features) = (inputs.files().len(), table.rows(), table.features().len());
-    let needs = [("segment", crate::segment::needs(&table, &SegmentOptions::default()))];
+    let needs = [
+        ("segment", crate::segment::needs(&table, &SegmentOptions::default())),
+        ("decompose", crate::decompose::needs(&table, true, runtime)),
+        ("sample", crate::decompose::needs(&table, false, runtime)),
+    ];
 
     let mut text = format!(
         "{rows} rows, {features} features, {files} {}\n\n",

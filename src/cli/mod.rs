@@ -57,6 +57,17 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
                 &job.output,
             ))
         }
+        Command::Decompose { job, options, no_low_rank, resources } => {
+            let (job, options) = (job.resolve(&resources), options.resolve(&resources));
+            Ok(answer(
+                &crate::decompose(&job, &options, !no_low_rank, &resources.runtime(console))?,
+                &job.output,
+            ))
+        }
+        Command::Sample { job, options, resources } => {
+            let (job, options) = (job.resolve(&resources), options.resolve(&resources));
+            Ok(answer(&crate::sample(&job, &options, &resources.runtime(console))?, &job.output))
+        }
         Command::Apply { result, job, no_low_rank, resources } => {
             let job = job.resolve(&resources);
             Ok(answer(&crate::apply(&result, &job, !no_low_rank, &resources.runtime(console))?, &job.output))

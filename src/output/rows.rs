@@ -31,9 +31,12 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
+    /// The memory that one holds.
+    pub const BYTES: usize = 2 * ROW_GROUP;
+
     /// Starts a file of that schema.
     pub fn new(sink: Sink, schema: SchemaRef, runtime: &Runtime) -> Result<Self> {
-        let memory = runtime.reserve(2 * ROW_GROUP, "writing Parquet")?;
+        let memory = runtime.reserve(Self::BYTES, "writing Parquet")?;
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
@@ -127,7 +130,7 @@ impl<'a> RowWriter<'a> {
 
 /// `row`, `carried` and `own`. Readers such as DuckDB and Spark ignore letter case, so a carried
 /// name that differs from another only in case takes the prefix `input_` too.
-fn joined_schema(carried: &Schema, own: Vec<Field>) -> Schema {
+pub(crate) fn joined_schema(carried: &Schema, own: Vec<Field>) -> Schema {
     let mut fields = vec![Field::new("row", DataType::Int64, false)];
     let mut taken: HashSet<String> =
         fields.iter().chain(&own).map(|field| field.name().to_lowercase()).collect();

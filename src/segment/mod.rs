@@ -32,7 +32,7 @@ use crate::job::{Outcome, Workspace};
 use crate::output::MODEL;
 use crate::{Error, Job, Result, Runtime, Summary};
 pub(crate) use apply::apply;
-pub use fit::{Segmentation, fit, needs};
+pub use fit::{Needs, Segmentation, fit, needs};
 pub use label::Labels;
 pub use model::SegmentModel;
 

@@ -1,0 +1,113 @@
+//! Counts over a pass, for the summary and the drift warning.
+
+use serde::{Deserialize, Serialize};
+
+use super::Split;
+
+/// Rows, and features, that the summary names as the worst.
+const WORST: usize = 10;
+
+/// How much of a table is bad.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Shares {
+    /// The share of observed cells that stand out of the noise.
+    pub corrupted_cells: f64,
+    /// The share of cells that are missing.
+    pub missing_cells: f64,
+    /// The share of rows in which most cells are far from the fit.
+    pub unexplained_rows: f64,
+}
+
+/// A row and its score.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Scored {
+    pub row: usize,
+    pub score: f32,
+}
+
+/// What the blocks so far add up to.
+#[derive(Debug, Clone)]
+pub struct Tally {
+    pub rows: usize,
+    pub missing: u64,
+    pub unexplained: usize,
+    /// Rows with too little observed to fit.
+    pub unfitted: usize,
+    /// Corrupted cells in each feature.
+    pub by_feature: Vec<u64>,
+    /// The highest scores, highest first.
+    pub worst: Vec<Scored>,
+}
+
+impl Tally {
+    pub fn new(features: usize) -> Self {
+        Self {
+            rows: 0,
+            missing: 0,
+            unexplained: 0,
+            unfitted: 0,
+            by_feature: vec![0; features],
+            worst: Vec::new(),
+        }
+    }
+
+    /// Adds the next block.
+    pub fn add<T>(&mut self, first_row: usize, split: &Split<T>) {
+        self.rows += split.scores.len();
+        self.unexplained += split.unexplained;
+        self.missing += split.missing.iter().map(|&count| count as u64).sum::<u64>();
+        split.sparse.feature.iter().for_each(|&j| self.by_feature[j as usize] += 1);
+        for (row, &score) in (first_row..).zip(&split.scores) {
+            if score.is_nan() {
+                self.unfitted += 1;
+                continue;
+            }
+            if self.worst.get(WORST - 1).is_none_or(|least| score > least.score) {
+                self.worst
+                    .insert(self.worst.partition_point(|other| other.score >= score), Scored { row, score });
+                self.worst.truncate(WORST);
+            }
+        }
+    }
+
+    pub fn corrupted(&self) -> u64 {
+        self.by_feature.iter().sum()
+    }
+
+    /// The features with the most corrupted cells, most first.
+    pub fn worst_features(&self) -> Vec<usize> {
+        let mut features: Vec<usize> =
+            (0..self.by_feature.len()).filter(|&j| self.by_feature[j] > 0).collect();
+        features.sort_by_key(|&j| std::cmp::Reverse(self.by_feature[j]));
+        features.truncate(WORST);
+        features
+    }
+
+    pub fn shares(&self) -> Shares {
+        let cells = self.rows as f64 * self.by_feature.len() as f64;
+        Shares {
+            corrupted_cells: self.corrupted() as f64 / (cells - self.missing as f64).max(1.0),
+            missing_cells: self.missing as f64 / cells,
+            unexplained_rows: self.unexplained as f64 / self.rows as f64,
+        }
+    }
+
+    /// What has grown far beyond `baseline`, in words, if anything has.
+    pub fn drift(&self, baseline: Shares) -> Option<String> {
+        /// A share has drifted when it exceeds twice the baseline by this much, and by more than
+        /// three rows could give.
+        const MARGIN: f64 = 0.02;
+        let (now, margin) = (self.shares(), MARGIN.max(3.0 / self.rows as f64));
+        let shares = [
+            ("rows do not fit", now.unexplained_rows, baseline.unexplained_rows),
+            ("cells are corrupted", now.corrupted_cells, baseline.corrupted_cells),
+            ("cells are missing", now.missing_cells, baseline.missing_cells),
+        ];
+        let (what, now, then) = shares.into_iter().find(|(_, now, then)| *now > 2.0 * then + margin)?;
+        Some(format!(
+            "{:.1}% of {what}, against {:.1}% when the model was fitted; check the input, or fit a new model",
+            100.0 * now,
+            100.0 * then
+        ))
+    }
+}

@@ -1,0 +1,143 @@
+//! Principal component pursuit on a sample (the paper's equation 2), by the inexact augmented
+//! Lagrange multiplier method of Lin, Chen and Ma.
+//!
+//! Each iteration needs only the singular values above a threshold, so it takes one step of subspace
+//! iteration from the last one's directions. Holds three copies of the sample.
+
+use super::spectrum::{Spectrum, scale_rows, widened};
+use crate::math::{Matrix, Random, dense, vector};
+use crate::{Result, Runtime};
+
+/// λ · √max(rows, columns). The textbook's 1 takes small clusters of rows for corruption.
+const SPARSITY: f32 = 1.5;
+
+/// Cells are clipped to this many typical sizes, since the inexact method stalls on huge spikes.
+const CLIP: f32 = 6.0;
+
+/// The factor by which the penalty grows, and the thresholds fall, in each iteration.
+const GROWTH: f32 = 1.5;
+
+/// The relative change at which to stop. The polish that follows supplies the other digits.
+const TOLERANCE: f32 = 3e-4;
+
+/// Enough for the thresholds to fall by 1e7.
+const ITERATIONS: usize = 40;
+
+/// Directions followed below the threshold, which are the next to rise above it.
+const SPARE: usize = 6;
+
+/// The low-rank part of a sample.
+pub struct LowRank {
+    pub values: Matrix,
+    /// A basis of its rows.
+    pub basis: Matrix,
+}
+
+/// The low-rank part of `sample`, whose typical cell is about 1 and whose missing cells are NaN.
+///
+/// On noisy data the rank climbs without end once the threshold is down at the noise, so the
+/// iteration also stops before it would exceed `most`.
+pub fn pursue(sample: &Matrix, most: usize, random: &mut Random, runtime: &Runtime) -> Result<LowRank> {
+    let (rows, cols) = (sample.rows(), sample.cols());
+    let lambda = SPARSITY / (rows.max(cols) as f32).sqrt();
+    let mut low = LowRank { values: Matrix::zeros(rows, cols), basis: Matrix::zeros(0, cols) };
+    let mut target = sample.map(|cell| if cell.is_nan() { 0.0 } else { cell.clamp(-CLIP, CLIP) });
+    let size = vector::energy(target.values()).sqrt();
+    let start = widened(&low.basis, (2 * SPARE).min(rows).min(cols), random);
+    let mut spectrum = Spectrum::refine(&target, &Spectrum::refine(&target, &start)?.right)?;
+    let Some(&largest) = spectrum.values.first() else { return Ok(low) };
+
+    let mut threshold = 0.8 * largest;
+    target.values_mut().fill(0.0);
+    let mut start = spectrum.right;
+    for iteration in 0..ITERATIONS {
+        runtime.check()?;
+        update_target(&mut target, sample, &low.values, lambda * threshold);
+        spectrum = Spectrum::refine(&target, &start)?;
+        let rank = spectrum.values.iter().take_while(|&&value| value > threshold).count();
+        if rank > most {
+            break;
+        }
+        let followed = if rank < start.rows() { rank + SPARE } else { 2 * rank };
+        start = widened(&spectrum.right, followed.min(most + SPARE).min(rows).min(cols), random);
+
+        let Spectrum { mut left, values, right } = spectrum.truncated(rank);
+        scale_rows(&mut left, values.iter().map(|value| value - threshold));
+        let values = dense::column_products(&left, &right);
+        let change = vector::vectorized(
+            #[inline(always)]
+            || vector::sum_pairs(values.values(), low.values.values(), |new, old| (new - old) * (new - old)),
+        );
+        low = LowRank { values, basis: right };
+        threshold /= GROWTH;
+        if iteration > 3 && rank > 0 && change.sqrt() < TOLERANCE * size {
+            break;
+        }
+    }
+    Ok(low)
+}
+
+/// Sets `target` to `sample − sparse + multiplier / μ`, the matrix whose singular values are shrunk.
+/// The scaled multiplier is what the last shrinkage took from the last target, and the sparse part
+/// is what lies beyond `limit`, so neither is stored.
+fn update_target(target: &mut Matrix, sample: &Matrix, low: &Matrix, limit: f32) {
+    vector::vectorized(
+        #[inline(always)]
+        || {
+            for ((target, &cell), &low) in
+                target.values_mut().iter_mut().zip(sample.values()).zip(low.values())
+            {
+                let rest = cell.clamp(-CLIP, CLIP) - low + (*target - low) * GROWTH.recip();
+                *target = low + if cell.is_nan() { 0.0 } else { rest.max(-limit).min(limit) };
+            }
+        },
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pursuit::testing::{corrupt, error, low_rank};
+
+    /// The method as published, with every matrix stored and a full decomposition each time.
+    fn plain(sample: &Matrix<f64>) -> Matrix<f64> {
+        let (rows, cols) = (sample.rows(), sample.cols());
+        let lambda = f64::from(SPARSITY) / (rows.max(cols) as f64).sqrt();
+        let mut mu = 1.25 / dense::svd(sample).unwrap().values[0];
+        let (mut low, mut dual) = (Matrix::<f64>::zeros(rows, cols), Matrix::<f64>::zeros(rows, cols));
+        let shrink = |value: f64, by: f64| value.signum() * (value.abs() - by).max(0.0);
+        for _ in 0..40 {
+            let shifted = |i, j| sample[(i, j)] + dual[(i, j)] / mu;
+            let sparse = Matrix::from_fn(rows, cols, |i, j| shrink(shifted(i, j) - low[(i, j)], lambda / mu));
+            let svd =
+                dense::svd(&Matrix::from_fn(rows, cols, |i, j| shifted(i, j) - sparse[(i, j)])).unwrap();
+            let right =
+                Matrix::from_fn(cols, cols, |k, j| shrink(svd.values[k], 1.0 / mu) * svd.right[(k, j)]);
+            low = dense::product(&svd.left, &right);
+            let gap = |i, j| sample[(i, j)] - low[(i, j)] - sparse[(i, j)];
+            dual = Matrix::from_fn(rows, cols, |i, j| dual[(i, j)] + mu * gap(i, j));
+            mu *= f64::from(GROWTH);
+        }
+        low
+    }
+
+    #[test]
+    fn matches_the_method_as_published() {
+        for seed in 0..4 {
+            let mut random = Random::new(seed, "test");
+            let truth = low_rank(120, 80, 3, &mut random).map(|cell| 0.3 * cell);
+            let sample = corrupt(&truth, 0.05, &mut random);
+            let found = pursue(&sample, 40, &mut random, &Runtime::default()).unwrap();
+            assert!(error(&found.values, &plain(&sample.cast()).cast()) < 3e-3);
+            assert!(error(&found.values, &truth) < 3e-3);
+        }
+    }
+
+    #[test]
+    fn fills_missing_cells() {
+        let mut random = Random::new(9, "test");
+        let truth = low_rank(150, 100, 3, &mut random).map(|cell| 0.3 * cell);
+        let sample = truth.map(|cell| if random.uniform() < 0.2 { f32::NAN } else { cell });
+        assert!(error(&pursue(&sample, 50, &mut random, &Runtime::default()).unwrap().values, &truth) < 0.01);
+    }
+}

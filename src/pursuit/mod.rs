@@ -1,0 +1,355 @@
+//! Robust PCA from a few rows and features: Rahmani and Atia's column and row subspace pursuit.
+//!
+//! [`pursue`] is their Algorithm 1. It reads a blind draw of rows and finds their common directions.
+//! Then, while the rank grows, it streams the informative features of every row, reads the rows that
+//! the basis does not explain, and finds the directions that those share. [`RowFit`] fits any row to
+//! the basis that results.
+//!
+//! The table is read in slices only: one pass over a few features for each round in which the rank
+//! grew. Memory is a few copies of the sampled rows, whose count does not depend on the table's.
+
+mod convex;
+mod factors;
+mod growth;
+mod informative;
+mod rank;
+mod robust;
+mod row_fit;
+mod spectrum;
+mod survey;
+#[cfg(test)]
+pub(crate) mod testing;
+mod units;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use factors::TOLERATED;
+use factors::{Factors, Sample};
+use growth::{Growth, MOST_DIRECTIONS};
+pub(crate) use growth::{NEGLIGIBLE, STANDS_OUT, UNEXPLAINED};
+pub use informative::informative;
+pub(crate) use row_fit::ROUNDING;
+pub use row_fit::{FitState, Quality, RowFit};
+use survey::{Survey, Wanted};
+pub use units::Units;
+
+use crate::math::{Matrix, Random, vector};
+use crate::runtime::{Reservation, Stage};
+use crate::table::{Table, View};
+use crate::{Error, Result, Runtime};
+
+/// Places at which the blind draw reads a run of rows. In a columnar file each costs a page of
+/// every column, however short the run.
+const PLACES: usize = 128;
+
+/// Cells in the blind draw, within the limits below. Noise in the basis falls as rank over rows.
+const CELLS: usize = 300_000;
+
+/// The least and the most rows in the blind draw.
+const ROWS: (usize, usize) = (384, 4096);
+
+/// Rows so wide that the least would hold more cells than this are drawn fewer, down to `FEWEST_ROWS`.
+const MOST_CELLS: usize = 16 << 20;
+
+/// Enough to outvote the foreground of a video.
+const FEWEST_ROWS: usize = 48;
+
+/// Rows and features for each direction, so that a few corrupted cells are outvoted.
+const PER_DIRECTION: usize = 4;
+
+/// Unexplained rows read in a round, at a low rank. Each is a place of its own.
+const BATCH: usize = 160;
+
+/// Features streamed, at a low rank: enough for a robust fit with a fifth of them corrupted.
+const SLICE: usize = 56;
+
+/// The most features that principal component pursuit looks at; the basis is extended to the rest.
+const CORE: usize = 2048;
+
+/// The rank that memory is set aside for in the features beyond those.
+const WIDE_RANK: usize = 16;
+
+/// What the memory is for, in a refusal.
+const PURPOSE: &str = "the sampled rows";
+
+/// Rounds at most. The paper needs fewer than four.
+const ROUNDS: usize = 8;
+
+/// How rows and features are chosen.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Sampling {
+    /// In rounds, by what the basis so far does not explain
+    #[default]
+    Adaptive,
+    /// In one blind draw, which misses rare directions
+    Uniform,
+}
+
+/// The choices that a decomposition depends on.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct DecomposeOptions {
+    /// The count of directions beside the offset; estimated if `None`.
+    pub rank: Option<usize>,
+    /// How rows and features are chosen.
+    pub sampling: Sampling,
+    /// The key of every random choice.
+    pub seed: u64,
+}
+
+/// The affine subspace that a table's rows lie near, and the slices that it was found from.
+#[derive(Debug, Clone)]
+pub struct Pursuit {
+    /// Standard units, whose origin lies in the subspace.
+    pub units: Units,
+    /// Orthonormal rows in standard units, strongest first.
+    pub basis: Matrix,
+    /// The standard deviation of each feature's noise, in standard units. It is infinite for a
+    /// feature that the sample observed too seldom to place.
+    pub noise: Vec<f32>,
+    /// The median residual of a typical row, in standard units.
+    pub level: f32,
+    /// The root mean square of the sample's coefficients along each direction.
+    pub strengths: Vec<f32>,
+    /// The error of predicting held-out cells by the common directions, over that by the offset alone.
+    pub held_out_error: f32,
+    /// The rank after each round.
+    pub ranks: Vec<usize>,
+    /// The rows behind the basis, rising.
+    pub rows: Vec<usize>,
+    /// The features that span it, rising.
+    pub features: Vec<usize>,
+    /// The rows of the blind draw, in standard units: a fair picture of the table.
+    pub blind: Matrix,
+}
+
+/// Finds the subspace of `table`.
+pub fn pursue(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<Pursuit> {
+    let (rows, features) = (table.rows(), table.features().len());
+    if let Some(rank) = options.rank.filter(|&rank| rank == 0 || rank > rows.min(features)) {
+        return Err(Error::Options(format!(
+            "--rank {rank} does not suit {rows} rows of {features} features; give 1 to {}, or leave it out",
+            rows.min(features)
+        )));
+    }
+    let mut search = Search::start(table, options, runtime)?;
+    let blind = search.rows.len();
+    if options.sampling == Sampling::Adaptive {
+        search.alternate()?;
+    }
+    search.finish(blind)
+}
+
+/// The state of Algorithm 1.
+struct Search<'a> {
+    table: &'a Table,
+    runtime: &'a Runtime,
+    sampling: Sampling,
+    growth: Growth<'a>,
+    units: Units,
+    /// The table's number for each row of the sample.
+    rows: Vec<usize>,
+    /// The features streamed so far, rising.
+    features: Vec<usize>,
+    sample: Sample,
+    factors: Factors,
+    held_out_error: f32,
+    ranks: Vec<usize>,
+    memory: Vec<Reservation>,
+}
+
+impl<'a> Search<'a> {
+    /// Draws rows blindly and finds their common directions.
+    fn start(table: &'a Table, options: &DecomposeOptions, runtime: &'a Runtime) -> Result<Self> {
+        let (width, mut random) = (table.features().len(), Random::new(options.seed, "pursuit"));
+        let rows = blind_draw(table.rows(), width, options.rank.unwrap_or(0), &mut random);
+        let memory = vec![runtime.reserve(first_bytes(rows.len(), width, options.rank), PURPOSE)?];
+        let stage = runtime.stage("draw rows", rows.len(), "rows");
+        let cells = table.read::<f64>(&stage, &rows, View::default())?;
+        let units = Units::estimate(&cells, runtime)?;
+        let sample = Sample::new(units.standardize(&cells));
+        stage.advance(rows.len());
+        drop((cells, stage));
+
+        let stage = runtime.stage("pursue", 1, "samples");
+        let core = match options.sampling {
+            Sampling::Adaptive => CORE.max(PER_DIRECTION * options.rank.unwrap_or(0)),
+            // The paper's baseline draws as many features as rows.
+            Sampling::Uniform => rows.len(),
+        };
+        let mut growth = Growth { core: random.choose(width, core), rank: options.rank, random, runtime };
+        let (factors, held_out_error) = growth.common(&sample)?;
+        stage.advance(1);
+        let (ranks, features, sampling) = (vec![factors.rank()], Vec::new(), options.sampling);
+        Ok(Self {
+            table,
+            runtime,
+            sampling,
+            growth,
+            units,
+            rows,
+            features,
+            sample,
+            factors,
+            held_out_error,
+            ranks,
+            memory,
+        })
+    }
+
+    /// Alternates between features and rows, until no row is unexplained or the rank has not grown
+    /// for two rounds.
+    fn alternate(&mut self) -> Result<()> {
+        let (mut wanted, mut idle_rounds) = (Wanted::default(), 0);
+        while self.ranks.len() < ROUNDS && idle_rounds < 2 {
+            let (round, rank) = (self.ranks.len() + 1, self.factors.rank());
+            // The same basis would give the same survey.
+            if idle_rounds == 0 && self.rows.len() < self.table.rows() {
+                wanted = self.survey(round)?;
+            }
+            let batch = BATCH.max(PER_DIRECTION * rank).min(self.rows.len()).min(wanted.unexplained.len());
+            let informative = std::mem::take(&mut wanted.informative);
+            let stage = self.runtime.stage(&format!("pursue {round}"), 1, "samples");
+            let first_new = self.rows.len();
+            self.read(
+                wanted.unexplained.drain(..batch).chain(informative.iter().copied()).collect(),
+                &stage,
+            )?;
+            let confirmed =
+                growth::unexplained(&self.sample, &self.factors).iter().filter(|&&i| i >= first_new).count();
+
+            let wider = self.growth.rare(&self.sample, &self.factors)?;
+            if wider.is_some() || !informative.is_empty() {
+                let coefficients = wider.as_ref().unwrap_or(&self.factors.coefficients);
+                self.factors = self.growth.polish(&self.sample, coefficients, self.factors.level())?;
+            }
+            stage.advance(1);
+            self.ranks.push(self.factors.rank());
+            if self.factors.rank() > rank {
+                idle_rounds = 0;
+            } else if wanted.unexplained.is_empty() || 2 * confirmed < batch {
+                // Too many corrupted cells in the slice, and no new direction, made them look unexplained.
+                break;
+            } else {
+                idle_rounds += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Streams the informative features of every row.
+    fn survey(&mut self, round: usize) -> Result<Wanted> {
+        let (rank, width) = (self.factors.rank(), self.factors.offset.len());
+        let count = SLICE.max(PER_DIRECTION * (rank + 4)).min(width);
+        // Features already read stay, since their pages may be cached. Random ones show new directions.
+        self.add_informative_features(if self.features.is_empty() { 3 } else { 1 })?;
+        let mut others: Vec<usize> = (0..width).filter(|j| self.features.binary_search(j).is_err()).collect();
+        self.growth.random.shuffle(&mut others);
+        others.sort_by_key(|&j| !self.factors.basis.column(j).any(|value| value != 0.0));
+        self.features.extend(others.iter().take(count.saturating_sub(self.features.len())));
+        self.features.sort_unstable();
+
+        let stage = self.runtime.stage(&format!("survey {round}"), self.table.rows(), "rows");
+        let strays = self.growth.rank.is_some_and(|given| rank < given);
+        let survey =
+            Survey::new(&self.features, &self.units, &self.sample, &self.factors, strays, self.runtime)?;
+        let mut sampled = self.rows.clone();
+        sampled.sort_unstable();
+        survey.run(self.table, &sampled, self.growth.random.bits(), &stage)
+    }
+
+    /// Adds that many sets of features that each span the basis.
+    fn add_informative_features(&mut self, sets: usize) -> Result<()> {
+        let basis = &self.factors.basis;
+        self.features.extend(informative(&basis.transposed(), sets * basis.rows(), self.runtime)?);
+        self.features.sort_unstable();
+        self.features.dedup();
+        Ok(())
+    }
+
+    /// Adds whole rows to the sample.
+    fn read(&mut self, mut rows: Vec<usize>, stage: &Stage) -> Result<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        rows.sort_unstable();
+        self.memory.push(self.runtime.reserve(rows.len() * row_bytes(self.factors.offset.len()), PURPOSE)?);
+        let new = Sample::new(self.units.standardize(&self.table.read(stage, &rows, View::default())?));
+        self.factors.extend(&new.values, self.runtime)?;
+        self.sample.append(&new);
+        self.rows.extend(rows);
+        Ok(())
+    }
+
+    /// The result, of which the first `blind` rows were drawn blindly.
+    fn finish(mut self, blind: usize) -> Result<Pursuit> {
+        self.factors = self.growth.fill(&self.sample, self.factors)?;
+        match self.sampling {
+            Sampling::Adaptive => {
+                self.add_informative_features(if self.features.is_empty() { 3 } else { 1 })?
+            }
+            Sampling::Uniform => self.features.clone_from(&self.growth.core),
+        }
+        let Self { mut units, mut rows, factors, sample, .. } = self;
+        let mut blind = sample.values.select_rows(0..blind);
+        for row in blind.iter_rows_mut() {
+            row.iter_mut().zip(&factors.offset).for_each(|(cell, offset)| *cell -= offset);
+        }
+        for ((centre, scale), &offset) in units.centre.iter_mut().zip(&units.scale).zip(&factors.offset) {
+            *centre += scale * f64::from(offset);
+        }
+        rows.sort_unstable();
+        let strength = |along: &[f32]| (vector::energy(&along[..blind.rows()]) / blind.rows() as f32).sqrt();
+        Ok(Pursuit {
+            level: factors.level(),
+            strengths: factors.coefficients.transposed().iter_rows().map(strength).collect(),
+            basis: factors.basis,
+            noise: factors.noise,
+            held_out_error: self.held_out_error,
+            ranks: self.ranks,
+            features: self.features,
+            units,
+            rows,
+            blind,
+        })
+    }
+}
+
+/// A run of rows at a random place in each of [`PLACES`] equal parts of the table, or all of a small one.
+fn blind_draw(rows: usize, features: usize, rank: usize, random: &mut Random) -> Vec<usize> {
+    let count = (CELLS / features).clamp(ROWS.0, ROWS.1).min((MOST_CELLS / features).max(FEWEST_ROWS));
+    let count = count.max((PER_DIRECTION + 1) * rank);
+    let (places, run) = (count.min(PLACES), count.div_ceil(PLACES));
+    if 2 * rows <= 3 * places * run {
+        return (0..rows).collect();
+    }
+    let run_in = |part: usize| {
+        let (start, end) = (part * rows / places, (part + 1) * rows / places);
+        let first = start + random.below(end - start - run + 1);
+        first..first + run
+    };
+    (0..places).flat_map(run_in).collect()
+}
+
+/// The memory that [`pursue`] takes beside the table's, for a blind draw and one round at a low rank.
+pub(crate) fn least_bytes(rows: usize, features: usize) -> usize {
+    let drawn = blind_draw(rows, features, 0, &mut Random::new(0, "")).len();
+    let later = (rows - drawn).min(BATCH.min(drawn));
+    first_bytes(drawn, features, None)
+        + later * row_bytes(features)
+        + RowFit::bytes(WIDE_RANK, features.max(drawn))
+}
+
+/// The bytes of a first sample, and of the bases that are found from it.
+fn first_bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
+    /// Bytes for each cell of a basis: its loadings, their `f64` copies, and two layouts for fitting.
+    const BASIS_CELL: usize = 32;
+    let directions = rank.unwrap_or(MOST_DIRECTIONS).min(rows.min(features) / 2 + 1);
+    let bases = directions * (rows + features.min(CORE)) + rank.unwrap_or(WIDE_RANK).min(rows) * features;
+    row_bytes(features) * rows + BASIS_CELL * bases
+}
+
+/// A sampled row as it is read in `f64` and kept in `f32`, and the five copies of its core.
+fn row_bytes(features: usize) -> usize {
+    12 * features + 20 * features.min(CORE)
+}

@@ -1,0 +1,53 @@
+//! Sizes that corrupted and missing cells do not disturb.
+
+use crate::math::{Matrix, vector};
+
+/// The standard deviation of a Gaussian over the median of its sizes.
+pub const SIGMAS_PER_MEDIAN: f32 = 1.4826;
+
+/// The median of the values that are not NaN; 0 if there are none.
+pub fn median(values: impl IntoIterator<Item = f32>) -> f32 {
+    let mut known: Vec<f32> = values.into_iter().filter(|value| !value.is_nan()).collect();
+    if known.is_empty() { 0.0 } else { vector::median(&mut known) }
+}
+
+/// The standard deviation about zero that the median size of `values` implies; 0 if all are NaN.
+pub fn spread(values: impl IntoIterator<Item = f32>, buffer: &mut Vec<u32>) -> f32 {
+    buffer.clear();
+    // Sizes order as their bits do, and integers compare faster.
+    buffer.extend(values.into_iter().filter(|value| !value.is_nan()).map(|value| value.abs().to_bits()));
+    let middle = buffer.len() / 2;
+    if buffer.is_empty() {
+        0.0
+    } else {
+        SIGMAS_PER_MEDIAN * f32::from_bits(*buffer.select_nth_unstable(middle).1)
+    }
+}
+
+/// The [`spread`] of each column, from at most `rows` evenly spaced cells of it.
+pub fn column_spreads(matrix: &Matrix, rows: usize) -> Vec<f32> {
+    let (step, mut buffer) = (matrix.rows().div_ceil(rows).max(1), Vec::new());
+    let column = |j| (0..matrix.rows()).step_by(step).map(move |i| matrix[(i, j)]);
+    (0..matrix.cols()).map(|j| spread(column(j), &mut buffer)).collect()
+}
+
+/// The typical size of a cell in each row. Where most cells are zero it follows their mean.
+pub fn row_sizes(matrix: &Matrix) -> Vec<f32> {
+    /// Cells that are looked at: enough for a tenth of the size.
+    const CELLS: usize = 128;
+    let (step, mut buffer) = (matrix.cols().div_ceil(CELLS).max(1), Vec::new());
+    let size = |row: &[f32]| {
+        let clipped =
+            vector::sum_pairs(row, row, |cell, _| if cell.is_nan() { 0.0 } else { cell.abs().min(1.0) });
+        spread(row.iter().step_by(step).copied(), &mut buffer).max(0.5 * clipped / row.len() as f32)
+    };
+    matrix.iter_rows().map(size).collect()
+}
+
+/// Factors that bring rows of these `sizes` to about 1, so that each has the same say. Rows that are
+/// short for the table, or for its `noise`, are lengthened less, since that magnifies their errors.
+pub fn row_weights(sizes: &[f32], noise: f32) -> Vec<f32> {
+    let typical = median(sizes.iter().copied().filter(|&size| size > 0.0));
+    let least = (20.0 * noise).min(typical).max(0.1 * typical).max(1e-12);
+    sizes.iter().map(|size| size.max(least).recip()).collect()
+}

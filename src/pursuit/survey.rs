@@ -1,0 +1,228 @@
+//! One pass over a few features of every row, to find the rows that are worth reading whole.
+//!
+//! The paper holds this slice in memory and pursues it. Here each row of it is fitted to the basis
+//! as it streams by, which by the Nyström relation (equation 5) gives the row's coefficients in the
+//! whole basis. Memory is two bounded lists of candidates, whatever the count of rows.
+
+use super::factors::{Factors, Sample, TOLERATED};
+use super::growth::{STANDS_OUT, UNEXPLAINED, excess};
+use super::informative::informative;
+use super::robust::{median, row_weights};
+use super::row_fit::{FitState, RowFit};
+use super::spectrum::{Spectrum, scale_rows};
+use super::units::Units;
+use crate::math::{Matrix, Packed, dense, hash, vector};
+use crate::runtime::Stage;
+use crate::table::{Block, Table, View};
+use crate::{Result, Runtime};
+
+/// Rows of each kind that are kept to choose from.
+const CANDIDATES: usize = 2048;
+
+/// A row whose residuals are under this share of its cells is explained, and its fit ends there.
+const EXPLAINED: f32 = 0.01;
+
+/// A row is informative when its leverage against the sample is this much above twice the mean:
+/// fewer than five sampled rows then hold one of its directions.
+const INFORMATIVE: f32 = 0.2;
+
+/// The rows that a survey found, the most wanted first.
+#[derive(Debug, Default)]
+pub struct Wanted {
+    /// Rows that the basis does not explain.
+    pub unexplained: Vec<usize>,
+    /// Rows that it explains by directions of which the sample has few rows.
+    pub informative: Vec<usize>,
+}
+
+/// The basis as some features show it.
+pub struct Survey<'a> {
+    features: &'a [usize],
+    centre: Vec<f64>,
+    factor: Vec<f64>,
+    noise: Vec<f32>,
+    fit: RowFit,
+    /// From coefficients on the slice to coordinates in which the sample's rows are isotropic.
+    whitening: Matrix,
+    /// The weight of a row of size zero.
+    heaviest: f32,
+    level_limit: f32,
+    leverage_limit: f32,
+    outlier_limit: Option<usize>,
+}
+
+struct Candidate {
+    /// A hash of the row's number: those of the least keys are a uniform draw.
+    key: u64,
+    row: usize,
+    vector: Vec<f32>,
+}
+
+#[derive(Default)]
+struct Candidates {
+    unexplained: Vec<Candidate>,
+    informative: Vec<Candidate>,
+}
+
+impl<'a> Survey<'a> {
+    /// For rising `features`. With `strays`, a row with unusually many outlying cells is unexplained too.
+    pub fn new(
+        features: &'a [usize],
+        units: &Units,
+        sample: &Sample,
+        factors: &Factors,
+        strays: bool,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let noise: Vec<f32> = features.iter().map(|&j| factors.noise[j]).collect();
+        let basis = Spectrum::of(&factors.basis.select_cols(features))?.right;
+        let fit =
+            RowFit::new(&basis).tolerating(noise.iter().map(|noise| TOLERATED * noise)).until(EXPLAINED);
+
+        // The sample's own rows show what is usual on this slice.
+        let cell = |i: usize, j: usize| sample.values[(i, features[j])] - factors.offset[features[j]];
+        let slice = Matrix::from_fn(sample.sizes.len(), features.len(), cell);
+        let (mut coefficients, levels) =
+            fit.fit_each(slice.rows(), &|i, row| row.copy_from_slice(slice.row(i)), runtime)?;
+        let sizes: Vec<f32> = coefficients.iter_rows().map(|row| size(row, features.len())).collect();
+        let fitted = dense::product(&coefficients, &basis);
+        let outliers = |i: usize| outliers(slice.row(i), fitted.row(i), &noise, sizes[i]) as f32;
+        let outlier_limit = strays.then(|| excess(median((0..slice.rows()).map(outliers)) + 0.5));
+        let weights = row_weights(&sizes, factors.level());
+        scale_rows(&mut coefficients, weights.iter().copied());
+        let Spectrum { left: mut whitening, values, .. } = Spectrum::of(&coefficients.transposed())?;
+        scale_rows(&mut whitening, values.iter().map(|value| value.recip()));
+
+        Ok(Self {
+            centre: features
+                .iter()
+                .map(|&j| units.centre[j] + units.scale[j] * f64::from(factors.offset[j]))
+                .collect(),
+            factor: features.iter().map(|&j| units.scale[j].recip()).collect(),
+            heaviest: weights.iter().copied().fold(0.0, f32::max),
+            level_limit: UNEXPLAINED * median(levels),
+            leverage_limit: INFORMATIVE + 2.0 * basis.rows() as f32 / slice.rows() as f32,
+            features,
+            noise,
+            fit,
+            whitening,
+            outlier_limit,
+        })
+    }
+
+    /// Streams the slice. Rows in `sampled`, which rises, are not wanted again.
+    pub fn run(&self, table: &Table, sampled: &[usize], key: u64, stage: &Stage) -> Result<Wanted> {
+        let (runtime, width) = (stage.runtime(), self.features.len());
+        let bytes = |rows: usize| rows * (4 * width + 2 * size_of::<Candidate>());
+        let _memory = runtime.reserve(bytes(4 * CANDIDATES + table.block_rows()), "the candidate rows")?;
+        let view =
+            View { features: Some(self.features), centre: Some(&self.centre), factor: Some(&self.factor) };
+        let mut all = Candidates::default();
+        table.scan(
+            stage,
+            view,
+            RowFit::bytes(self.whitening.cols(), width),
+            bytes(table.block_rows()),
+            || self.fit.state(),
+            |state, block| Ok(self.judge(state, &block, sampled, key)),
+            |found| {
+                for (all, found) in
+                    [(&mut all.unexplained, found.unexplained), (&mut all.informative, found.informative)]
+                {
+                    all.extend(found);
+                    if all.len() > 2 * CANDIDATES {
+                        keep_least(all);
+                    }
+                }
+                Ok(())
+            },
+        )?;
+        let (rows, vectors) = drawn(all.informative, self.whitening.rows());
+        let chosen = informative(&vectors, 3 * vectors.cols(), runtime)?;
+        let (unexplained, residuals) = drawn(all.unexplained, width);
+        Ok(Wanted {
+            unexplained: partners_first(&residuals).into_iter().map(|place| unexplained[place]).collect(),
+            informative: chosen.into_iter().map(|place| rows[place]).collect(),
+        })
+    }
+
+    fn judge(&self, state: &mut FitState, block: &Block, sampled: &[usize], key: u64) -> Candidates {
+        let (mut found, mut white) = (Candidates::default(), vec![0.0; self.whitening.rows()]);
+        for (cells, row) in block.values.iter_rows().zip(block.first_row..) {
+            let level = self.fit.fit(state, cells).level;
+            let size = size(state.coefficients(), cells.len());
+            let stray = self
+                .outlier_limit
+                .is_some_and(|limit| outliers(cells, state.fitted(), &self.noise, size) > limit);
+            let candidate = |vector| {
+                sampled.binary_search(&row).is_err().then(|| Candidate {
+                    key: hash(key, row as u64),
+                    row,
+                    vector,
+                })
+            };
+            if stray || level > self.level_limit.max(2.0 * EXPLAINED * size) {
+                let clipped = |(cell, fit): (&f32, &f32)| {
+                    if cell.is_nan() { 0.0 } else { (cell - fit).clamp(-4.0 * level, 4.0 * level) }
+                };
+                let mut residuals: Vec<f32> = cells.iter().zip(state.fitted()).map(clipped).collect();
+                vector::normalize(&mut residuals);
+                found.unexplained.extend(candidate(residuals));
+            } else if !level.is_nan() {
+                let weight = size.recip().min(self.heaviest);
+                for (value, direction) in white.iter_mut().zip(self.whitening.iter_rows()) {
+                    *value =
+                        weight * direction.iter().zip(state.coefficients()).map(|(a, b)| a * b).sum::<f32>();
+                }
+                if white.iter().map(|value| value * value).sum::<f32>() > self.leverage_limit {
+                    found.informative.extend(candidate(white.clone()));
+                }
+            }
+        }
+        found
+    }
+}
+
+/// The root mean square of the `cells` that these coefficients give.
+fn size(coefficients: &[f32], cells: usize) -> f32 {
+    (coefficients.iter().map(|value| value * value).sum::<f32>() / cells as f32).sqrt()
+}
+
+/// How many cells of a row of that `size` stand out of a fit that ended early.
+fn outliers(cells: &[f32], fitted: &[f32], noise: &[f32], size: f32) -> usize {
+    let stands_out = |((cell, fit), noise): &((&f32, &f32), &f32)| {
+        (*cell - *fit).abs() > STANDS_OUT * noise.max(2.0 * EXPLAINED * size)
+    };
+    cells.iter().zip(fitted).zip(noise).filter(stands_out).count()
+}
+
+fn keep_least(candidates: &mut Vec<Candidate>) {
+    candidates.sort_unstable_by_key(|candidate| (candidate.key, candidate.row));
+    candidates.truncate(CANDIDATES);
+}
+
+/// The rows of least key, and their vectors.
+fn drawn(mut candidates: Vec<Candidate>, width: usize) -> (Vec<usize>, Matrix) {
+    keep_least(&mut candidates);
+    let mut vectors = Matrix::zeros(0, width);
+    candidates.iter().for_each(|candidate| vectors.push_row(&candidate.vector));
+    (candidates.iter().map(|candidate| candidate.row).collect(), vectors)
+}
+
+/// An order of unit `residuals` that takes in turn the one most nearly parallel to another, and the
+/// next as they come. The first finds a small cluster among many lone outliers; the second keeps the
+/// tightest cluster from crowding out the rest.
+fn partners_first(residuals: &Matrix) -> Vec<usize> {
+    let (count, others) = (residuals.rows(), Packed::transposed(residuals));
+    let mut cosines = vec![0.0; count];
+    let mut nearest = |i: usize| {
+        others.multiply_slices(residuals.row(i), &mut cosines);
+        cosines[i] = 0.0;
+        cosines.iter().fold(0.0f32, |best, cosine| best.max(cosine.abs()))
+    };
+    let mut ranked: Vec<(f32, usize)> = (0..count).map(|i| (nearest(i), i)).collect();
+    ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut taken = vec![false; count];
+    let turns = ranked.iter().zip(0..count).flat_map(|(&(_, partnered), next)| [partnered, next]);
+    turns.filter(|&i| !std::mem::replace(&mut taken[i], true)).collect()
+}

@@ -1,0 +1,112 @@
+//! Standard units: each feature less its median, over a robust scale.
+
+use serde::{Deserialize, Serialize};
+
+use super::robust::SIGMAS_PER_MEDIAN;
+use crate::math::Matrix;
+use crate::{Result, Runtime};
+
+/// Features whose spreads are within this factor of the typical one share its scale. They are likely
+/// in one unit with one noise, as pixels are, and equalising them would magnify the quiet ones' noise.
+const SAME_UNIT: f64 = 3.0;
+
+/// When a larger share of the features is beyond that factor, no unit is common.
+const MIXED: f64 = 0.25;
+
+/// Under this many features each has its own scale, or the widest would outvote the rest.
+const FEW_FEATURES: usize = 16;
+
+/// Rows from which a median is taken. It need not be exact: the model has an offset of its own.
+const ROWS: usize = 256;
+
+/// A cell in standard units is `(cell - centre) / scale`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Units {
+    /// One for each feature.
+    pub centre: Vec<f64>,
+    /// One for each feature; positive.
+    pub scale: Vec<f64>,
+}
+
+impl Units {
+    /// From rows drawn at random.
+    pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<Self> {
+        let (mut centre, mut spreads, mut cells) = (Vec::new(), Vec::new(), Vec::new());
+        let median = |cells: &mut [f64]| match cells.len() {
+            0 => 0.0,
+            count => *cells.select_nth_unstable_by(count / 2, f64::total_cmp).1,
+        };
+        for j in 0..sample.cols() {
+            runtime.check()?;
+            cells.clear();
+            cells.extend(sample.column(j).filter(|cell| !cell.is_nan()));
+            let step = cells.len().div_ceil(ROWS).max(1);
+            // The stride is not even, so that it does not fall in step with a period of the rows.
+            let mut cells: Vec<f64> =
+                cells.chunks(step).enumerate().map(|(i, run)| run[i % run.len()]).collect();
+            let middle = median(&mut cells);
+            cells.iter_mut().for_each(|cell| *cell = (*cell - middle).abs().min(f64::MAX / 2.0));
+            let mut spread = f64::from(SIGMAS_PER_MEDIAN) * median(&mut cells);
+            // A feature that is mostly one value has a spread all the same, unless it so seldom
+            // leaves that value that those cells may be corrupted.
+            let seen = cells.len();
+            cells.retain(|&deviation| deviation > 0.0);
+            if spread == 0.0 && 4 * cells.len() > seen {
+                spread = median(&mut cells);
+            }
+            centre.push(middle);
+            spreads.push(if spread.is_normal() { spread } else { 0.0 });
+        }
+
+        let mut varying: Vec<f64> = spreads.iter().copied().filter(|&spread| spread > 0.0).collect();
+        let typical = if varying.is_empty() { 1.0 } else { median(&mut varying) };
+        let unusual = |spread: f64| spread > SAME_UNIT * typical || spread < typical / SAME_UNIT;
+        let others = varying.iter().filter(|&&spread| unusual(spread)).count();
+        let mixed = varying.len() < FEW_FEATURES || others as f64 > MIXED * varying.len() as f64;
+        let scale = |&spread: &f64| if spread > 0.0 && (mixed || unusual(spread)) { spread } else { typical };
+        Ok(Self { centre, scale: spreads.iter().map(scale).collect() })
+    }
+
+    /// `rows` in standard units, clamped so that sums of their squares stay finite.
+    pub(super) fn standardize(&self, rows: &Matrix<f64>) -> Matrix {
+        const LARGEST: f64 = 1e12;
+        let mut standard = Matrix::zeros(rows.rows(), rows.cols());
+        for (out, row) in standard.iter_rows_mut().zip(rows.iter_rows()) {
+            for (((out, cell), centre), scale) in out.iter_mut().zip(row).zip(&self.centre).zip(&self.scale) {
+                *out = ((cell - centre) / scale).clamp(-LARGEST, LARGEST) as f32;
+            }
+        }
+        standard
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::Random;
+
+    fn units(spread: impl Fn(usize) -> f64) -> Units {
+        let mut random = Random::new(0, "test");
+        let sample = Matrix::from_fn(500, 40, |_, j| 1e9 + spread(j) * random.normal());
+        Units::estimate(&sample, &Runtime::default()).unwrap()
+    }
+
+    #[test]
+    fn like_features_share_a_scale_and_an_odd_one_has_its_own() {
+        let Units { centre, scale } = units(|j| [1e4, 0.0].get(j).copied().unwrap_or(1.0 + j as f64 / 40.0));
+        assert!((0.7e4..1.3e4).contains(&scale[0]) && scale[1..].iter().all(|&other| other == scale[1]));
+        assert_eq!(centre[1], 1e9);
+    }
+
+    #[test]
+    fn mixed_units_each_have_their_own() {
+        let spread = |j| 1.5f64.powi(j as i32);
+        assert!(
+            units(spread)
+                .scale
+                .iter()
+                .enumerate()
+                .all(|(j, scale)| (0.7..1.3).contains(&(scale / spread(j))))
+        );
+    }
+}
