@@ -27,8 +27,8 @@ pub struct Split<T> {
     pub corrupted: Vec<i32>,
     /// Each row's count of missing cells.
     pub missing: Vec<i32>,
-    /// The count of rows in which most cells are far from the fit.
-    pub unexplained: usize,
+    /// The rows in which most cells are far from the fit.
+    pub unexplained: Vec<usize>,
 }
 
 /// Cells that stand out, as columns of one length.
@@ -206,7 +206,9 @@ impl<'a> Cleaner<'a> {
         }
         split.coefficients.row_mut(i).copy_from_slice(state.fit.coefficients());
         split.scores.push((vector::energy(&state.z) / observed as f32).sqrt());
-        split.unexplained += usize::from(level > (UNEXPLAINED * self.model.level()).max(NEGLIGIBLE * size));
+        if level > (UNEXPLAINED * self.model.level()).max(NEGLIGIBLE * size) {
+            split.unexplained.push(i);
+        }
 
         let (sparse, mut count) = (&mut split.sparse, 0);
         for (word, zs) in state.z.chunks(32).enumerate() {

@@ -9,7 +9,7 @@ use arrow::error::ArrowError;
 
 use super::{DecomposeModel, Split};
 use crate::math::{Matrix, Real};
-use crate::table::{Features, Selection, Table};
+use crate::table::{Features, Table};
 use crate::{Error, Result, Runtime};
 
 /// A float that Arrow stores.
@@ -95,23 +95,15 @@ pub fn internal(error: ArrowError) -> Error {
 }
 
 impl DecomposeModel {
-    /// The `score`, `corrupted`, `missing` and `coefficients` of each row of `batch`, whose features
-    /// are matched to the model's by name.
-    pub fn transform(&self, batch: &RecordBatch, runtime: &Runtime) -> Result<RecordBatch> {
+    /// The `score`, `corrupted`, `missing` and `coefficients` of each row of `table`, which has this
+    /// model's features, in memory.
+    pub fn transform(&self, table: &Table, runtime: &Runtime) -> Result<RecordBatch> {
         let (schema, mut parts) = (Arc::new(Schema::new(score_fields())), Vec::new());
-        if batch.num_rows() > 0 {
-            let table = Table::from_batches(
-                vec![batch.clone()],
-                &Selection::default(),
-                Some(self.features()),
-                runtime,
-            )?;
-            let stage = runtime.stage("transform", table.rows(), "rows");
-            self.split_table::<f32>(&table, false, &stage, |_, split| {
-                parts.push(RecordBatch::try_new(schema.clone(), score_columns(&split)).map_err(internal)?);
-                Ok(())
-            })?;
-        }
+        let stage = runtime.stage("transform", table.rows(), "rows");
+        self.split_table::<f32>(table, false, &stage, |_, split| {
+            parts.push(RecordBatch::try_new(schema.clone(), score_columns(&split)).map_err(internal)?);
+            Ok(())
+        })?;
         arrow::compute::concat_batches(&schema, &parts).map_err(internal)
     }
 }

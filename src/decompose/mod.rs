@@ -24,6 +24,7 @@
 
 mod clean;
 mod columns;
+pub(crate) mod distributed;
 mod files;
 mod model;
 mod tally;

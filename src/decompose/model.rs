@@ -16,7 +16,7 @@ const NO_STRUCTURE: f32 = 0.8;
 /// `centre + scale ⊙ (coefficients · basis)`. Its size does not depend on the count of rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DecomposeModel {
-    features: Features,
+    pub(super) features: Features,
     units: Units,
     basis: Matrix,
     noise: Vec<f32>,
@@ -47,8 +47,18 @@ impl DecomposeModel {
 
     /// Finds the model of `table`, reading only slices of it.
     pub fn fit(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<(Self, Provenance)> {
+        Self::fit_drawing_from(table.rows(), table, options, runtime)
+    }
+
+    /// The same, where only the first `fair` rows are a fair picture of the data.
+    pub(super) fn fit_drawing_from(
+        fair: usize,
+        table: &Table,
+        options: &DecomposeOptions,
+        runtime: &Runtime,
+    ) -> Result<(Self, Provenance)> {
         let Pursuit { units, basis, noise, level, strengths, held_out_error, ranks, rows, features, blind } =
-            pursuit::pursue(table, options, runtime)?;
+            pursuit::pursue(table, fair, options, runtime)?;
         let mut model = Self {
             features: table.features().clone(),
             units,

@@ -54,7 +54,7 @@ impl Tally {
     /// Adds the next block.
     pub fn add<T>(&mut self, first_row: usize, split: &Split<T>) {
         self.rows += split.scores.len();
-        self.unexplained += split.unexplained;
+        self.unexplained += split.unexplained.len();
         self.missing += split.missing.iter().map(|&count| count as u64).sum::<u64>();
         split.sparse.feature.iter().for_each(|&j| self.by_feature[j as usize] += 1);
         for (row, &score) in (first_row..).zip(&split.scores) {

@@ -1,5 +1,5 @@
-use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::datatypes::{Float32Type, Schema};
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::Float32Type;
 
 use super::*;
 use crate::Sampling;
@@ -225,20 +225,16 @@ fn repair_changes_only_bad_cells_in_the_units_that_were_read() {
 }
 
 #[test]
-fn a_batch_is_transformed_as_a_block_is() {
+fn a_table_is_transformed_as_a_block_is() {
     let mut random = Random::new(11, "test");
     let mut table = corrupt(&low_rank(600, 30, 2, &mut random), 0.03, &mut random);
     table.row_mut(1).fill(f32::NAN);
     let (model, split) = decomposed(&table);
-    let schema = Schema::new(columns::feature_fields::<f32>(model.features()));
-    let batch =
-        RecordBatch::try_new(schema.into(), columns::feature_columns(model.features(), table)).unwrap();
-    let found = model.transform(&batch, &Runtime::default()).unwrap();
+    let found = model.transform(&Table::from_matrix(table), &Runtime::default()).unwrap();
     assert_eq!(found["score"].as_primitive::<Float32Type>().value(599), split.scores[599]);
     let coefficients = found["coefficients"].as_list::<i32>();
     assert_eq!(coefficients.value(2).as_primitive::<Float32Type>().values(), split.coefficients.row(2));
     assert!(coefficients.is_null(1) && found["score"].is_null(1));
-    assert_eq!(model.transform(&batch.slice(0, 0), &Runtime::default()).unwrap().num_rows(), 0);
 }
 
 #[test]

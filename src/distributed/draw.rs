@@ -72,6 +72,16 @@ impl Draw {
         self.rows.len()
     }
 
+    /// Whether it holds every distinct row that was offered.
+    pub fn is_whole(&self) -> bool {
+        self.limit == u64::MAX
+    }
+
+    /// The rows with their keys, which rise.
+    pub fn into_rows(self) -> impl Iterator<Item = (u64, Vec<f64>)> {
+        self.rows.into_iter()
+    }
+
     /// The rows, by rising key; an error if there are none.
     pub fn into_matrix(self) -> Result<Matrix<f64>> {
         let (rows, features) = (self.len(), self.rows.values().next().ok_or_else(super::no_rows)?.len());

@@ -1,9 +1,9 @@
 //! Fitting a model to a table whose partitions are on other machines.
 //!
-//! The driver calls [`segment`] with its [`Executors`]. Each pass over the table is a
+//! The driver calls [`segment`] or [`decompose`] with its [`Executors`]. Each pass over the table is a
 //! [`Task`], which runs on the Arrow batches of every partition and gives a [`Partial`]. Those merge, in
 //! any order, into one whose size does not grow with the rows. Labelling is then a map over batches,
-//! with [`SegmentModel::label`](crate::SegmentModel::label).
+//! with [`SegmentModel::label`] or [`DecomposeModel::transform`].
 //!
 //! Every choice of rows is keyed by their content. So partitioning changes only the order in which the
 //! sketch is summed.
@@ -34,12 +34,13 @@ use arrow::array::RecordBatch;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use crate::decompose::distributed::decompose;
 pub use crate::segment::distributed::segment;
 use crate::segment::distributed::{Counts, Plan};
 use crate::sketch::Sketch;
 use crate::store::framed::Format;
 use crate::table::{Features, Selection, Table};
-use crate::{Error, InputError, Result, Runtime, SegmentModel};
+use crate::{DecomposeModel, Error, InputError, Result, Runtime, SegmentModel};
 pub(crate) use draw::Draw;
 
 /// Runs a task on every partition, and returns the merge of what they found.
@@ -62,6 +63,8 @@ pub(crate) enum Work {
     Sketch(Plan),
     /// Counts each part's residuals, and keeps the worst fitted rows.
     Count(SegmentModel),
+    /// Draws among the rows that the model does not explain.
+    Unexplained(DecomposeModel),
 }
 
 /// What a task found in some of the rows.
@@ -104,6 +107,7 @@ impl Task {
             Work::Count(model) => {
                 return partial.counts.get_or_insert_with(|| Counts::new(model)).add(model, &table, &stage);
             }
+            Work::Unexplained(model) => model.unexplained(&table, &stage)?,
         };
         partial.draw.offer(&table, &offered, &stage)
     }

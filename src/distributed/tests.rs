@@ -4,9 +4,9 @@ use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array};
 use arrow::datatypes::{DataType, Field};
 
 use super::*;
-use crate::SegmentOptions;
 use crate::math::{Matrix, Random, dense};
 use crate::store::Scratch;
+use crate::{DecomposeOptions, Sampling, SegmentOptions};
 
 const FEATURES: usize = 30;
 
@@ -78,6 +78,18 @@ fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
         let labels = model.unwrap().label(&Table::from_matrix(rows.clone()), &runtime).unwrap();
         assert!(labels.cluster == truth, "{count} partitions");
     }
+}
+
+#[test]
+fn directions_too_rare_for_the_blind_draw_are_found_whatever_the_partitions() {
+    let (rows, runtime) = (subspaces(&[100_000, 30]), Runtime::default());
+    let fit = |count, sampling| {
+        let options = DecomposeOptions { sampling, ..Default::default() };
+        decompose(&features(), &options, &mut executors(&rows, count), &runtime).unwrap()
+    };
+    let model = fit(1, Sampling::Adaptive);
+    assert_eq!((model.rank(), fit(3, Sampling::Uniform).rank()), (6, 3));
+    assert!(model.to_bytes() == fit(7, Sampling::Adaptive).to_bytes());
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod summary;
 
 pub(crate) use destination::Destination;
 pub use folder::ResultFolder;
-pub(crate) use model::{read_model, unreadable_model};
+pub use model::{read_model, unreadable_model};
 pub(crate) use rows::joined_schema;
 pub use rows::{ParquetFile, RowWriter};
 pub(crate) use summary::FORMAT;

@@ -87,7 +87,7 @@ pub enum Sampling {
 }
 
 /// The choices that a decomposition depends on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DecomposeOptions {
     /// The count of directions beside the offset; estimated if `None`.
     pub rank: Option<usize>,
@@ -123,8 +123,8 @@ pub struct Pursuit {
     pub blind: Matrix,
 }
 
-/// Finds the subspace of `table`.
-pub fn pursue(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<Pursuit> {
+/// Finds the subspace of `table`. The blind draw is among its first `fair` rows, which are usually all.
+pub fn pursue(table: &Table, fair: usize, options: &DecomposeOptions, runtime: &Runtime) -> Result<Pursuit> {
     let (rows, features) = (table.rows(), table.features().len());
     if let Some(rank) = options.rank.filter(|&rank| rank == 0 || rank > rows.min(features)) {
         return Err(Error::Options(format!(
@@ -132,7 +132,7 @@ pub fn pursue(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> R
             rows.min(features)
         )));
     }
-    let mut search = Search::start(table, options, runtime)?;
+    let mut search = Search::start(table, fair, options, runtime)?;
     let blind = search.rows.len();
     if options.sampling == Sampling::Adaptive {
         search.alternate()?;
@@ -160,9 +160,14 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     /// Draws rows blindly and finds their common directions.
-    fn start(table: &'a Table, options: &DecomposeOptions, runtime: &'a Runtime) -> Result<Self> {
+    fn start(
+        table: &'a Table,
+        fair: usize,
+        options: &DecomposeOptions,
+        runtime: &'a Runtime,
+    ) -> Result<Self> {
         let (width, mut random) = (table.features().len(), Random::new(options.seed, "pursuit"));
-        let rows = blind_draw(table.rows(), width, options.rank.unwrap_or(0), &mut random);
+        let rows = blind_draw(fair, width, options.rank.unwrap_or(0), &mut random);
         let memory = vec![runtime.reserve(first_bytes(rows.len(), width, options.rank), PURPOSE)?];
         let stage = runtime.stage("draw rows", rows.len(), "rows");
         let cells = table.read::<f64>(&stage, &rows, View::default())?;
@@ -329,6 +334,11 @@ fn blind_draw(rows: usize, features: usize, rank: usize, random: &mut Random) ->
         first..first + run
     };
     (0..places).flat_map(run_in).collect()
+}
+
+/// The rows of a long table's blind draw.
+pub(crate) fn blind_rows(features: usize, rank: usize) -> usize {
+    blind_draw(u32::MAX as usize, features, rank, &mut Random::new(0, "")).len()
 }
 
 /// The memory that [`pursue`] takes beside the table's, for a blind draw and one round at a low rank.
