@@ -1,6 +1,7 @@
 //! Each stage alone, and whole commands. Run with `cargo bench`, or `cargo bench -- NAME` for some.
 
 mod segment;
+mod table;
 
 fn main() {
     divan::main();

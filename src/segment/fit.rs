@@ -13,7 +13,7 @@ use super::rare::{self, Worst};
 use super::{SegmentOptions, pilot};
 use crate::math::Matrix;
 use crate::neighbors::{self, Layout, Points, PointsWriter};
-use crate::runtime::{MIB, Reservation};
+use crate::runtime::MIB;
 use crate::store::{Extent, Scratch, Sealed, disk};
 use crate::subspace::{MOST_DIMENSIONS, Order, Path, Scatter};
 use crate::table::{Block, Features, Table};
@@ -88,7 +88,7 @@ pub struct Needs {
 /// What segmenting `table` takes, if its spectrum has no gap.
 pub fn needs(table: &Table, options: &SegmentOptions) -> Needs {
     let (rows, features) = (table.rows(), table.features().len());
-    let memory = Reservation::budget_for(least_bytes(table, options));
+    let memory = table.least_budget(least_bytes(table, options));
     Needs {
         memory,
         scratch: scratch_bytes(rows, pilot::usual_rank(options).min(features), options),

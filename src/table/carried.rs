@@ -81,7 +81,7 @@ impl Carried<'_> {
 
     /// The bytes fetched from files since the last call.
     pub fn take_bytes_read(&self) -> u64 {
-        self.pass.take_fetched()
+        self.pass.traffic.take_fetched()
     }
 
     /// The next rows: at least one, and at most `at_most`. Fewer come where they are large.

@@ -9,11 +9,12 @@ use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use bytes::Bytes;
 
+use super::traffic::{Loan, Traffic};
 use crate::store::map;
 use crate::{Error, InputError, Result};
 
@@ -83,8 +84,8 @@ impl DataFile {
         Ok(())
     }
 
-    /// Opens the file. The bytes that the reader fetches are added to `fetched`.
-    pub fn open(self: &Arc<Self>, access: Access, fetched: &Arc<AtomicU64>) -> Result<Reader> {
+    /// Opens the file. The bytes that the reader fetches are counted on `traffic`.
+    pub fn open(self: &Arc<Self>, access: Access, traffic: &Arc<Traffic>) -> Result<Reader> {
         let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
         let handle = match handles[access as usize].upgrade() {
             Some(handle) => handle,
@@ -95,7 +96,7 @@ impl DataFile {
                 handle
             }
         };
-        Ok(Reader { file: self.clone(), handle, access, fetched: fetched.clone() })
+        Ok(Reader { file: self.clone(), handle, access, traffic: traffic.clone() })
     }
 
     fn failure(&self, error: io::Error) -> Error {
@@ -122,7 +123,7 @@ pub(super) struct Reader {
     file: Arc<DataFile>,
     handle: Arc<File>,
     access: Access,
-    fetched: Arc<AtomicU64>,
+    traffic: Arc<Traffic>,
 }
 
 impl Reader {
@@ -136,19 +137,24 @@ impl Reader {
         if self.access == Access::Whole && length >= WINDOW {
             // Some file systems cannot map; they are read like any small range.
             if let Ok(window) = map::guarded_window(&self.handle, offset, length, &self.file.faulted) {
-                self.fetched.fetch_add(length as u64, Relaxed);
+                self.traffic.count(length);
                 return Ok(window);
             }
         }
-        let mut bytes = vec![0; length];
+        let mut bytes = self.lend(length);
         self.fill(offset, &mut bytes)?;
-        Ok(bytes.into())
+        Ok(bytes.freeze())
+    }
+
+    /// See [`Traffic::lend`].
+    pub fn lend(&self, length: usize) -> Loan {
+        self.traffic.lend(length)
     }
 
     /// Fills `bytes` from `offset` on.
     pub fn fill(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.require(offset, bytes.len())?;
-        self.fetched.fetch_add(bytes.len() as u64, Relaxed);
+        self.traffic.count(bytes.len());
         self.handle.read_exact_at(bytes, offset).map_err(|error| self.file.failure(error))
     }
 

@@ -53,7 +53,7 @@ impl Format {
 
 /// Reads as much of a file as tells its columns and rows.
 pub(super) fn open(file: &Arc<DataFile>, opening: &mut Opening) -> Result<Box<dyn Source>> {
-    let reader = file.open(Access::Slices, &opening.pass.fetched)?;
+    let reader = file.open(Access::Slices, &opening.pass.traffic)?;
     Ok(match Format::of(&reader)? {
         Format::Parquet => Box::new(ParquetFile::open(&reader, opening)?),
         Format::ArrowFile => Box::new(IpcFile::open_file(&reader, opening)?),

@@ -15,9 +15,9 @@ use crate::{InputError, Result};
 /// Bytes of a piece of vectors, counting eight to a number: in `f32`, one usual Parquet page.
 const VECTOR_PIECE: usize = 2 * MIB;
 
-/// The least and most bytes of a piece of a scalar column, counting eight to a number. Under the
-/// first a read costs more than its copy, and over the second nothing more is gained.
-const SCALAR_PIECE: (usize, usize) = (1 << 10, 128 << 10);
+/// The most bytes of a piece of a scalar column, counting eight to a number. Beyond, a read's own
+/// cost is already small beside its copy.
+const SCALAR_PIECE: usize = 128 << 10;
 
 /// The pieces of all scalar columns together take about one part in this many of the budget.
 const PIECE_SHARE: usize = 48;
@@ -60,7 +60,7 @@ impl<'a> Lanes<'a> {
                 let columns =
                     (0..width).map(|j| table.feature_columns[chosen.map_or(j, |chosen| chosen[j])]).collect();
                 let share = pass.runtime.memory() / PIECE_SHARE / if at_once { width.max(1) } else { 1 };
-                (columns, 1, share.clamp(SCALAR_PIECE.0, SCALAR_PIECE.1))
+                (columns, 1, share.clamp(8 * table.block_rows(), SCALAR_PIECE))
             }
         };
         let or_all =
@@ -95,15 +95,27 @@ impl<'a> Lanes<'a> {
 
     /// Bytes that a lane holds beside its pages: a piece as it was decoded, and as numbers.
     pub fn lane_bytes(&self) -> usize {
-        LANE_BYTES + if self.length == 1 { self.piece_bytes } else { 2 * self.piece_bytes }
+        LANE_BYTES
+            + match self.table.features {
+                Features::Vector { .. } => 2 * self.piece_bytes,
+                Features::Named(_) if self.reads_ahead() => self.piece_bytes,
+                Features::Named(_) => 0,
+            }
+    }
+
+    /// Whether a scan has room for each lane to keep a piece from one block to the next.
+    pub fn reads_ahead(&self) -> bool {
+        self.count() == 1 || self.piece_rows() > self.table.block_rows()
     }
 
     pub fn lane(&self, index: usize) -> Lane<'_> {
         let is_vector = matches!(self.table.features, Features::Vector { .. });
+        // Scalars have one size, so their count of rows bounds them already.
+        let bytes = if is_vector { self.piece_bytes } else { 4 * self.piece_bytes };
         let request = Request {
             length: is_vector.then_some(self.length),
             cells: self.chosen.filter(|_| is_vector),
-            ..Request::arrays(self.pass, self.piece_rows(), self.piece_bytes)
+            ..Request::arrays(self.pass, self.piece_rows(), bytes)
         };
         let scaling = match &self.scaling {
             None => Scaling::None,
@@ -176,6 +188,9 @@ impl Lane<'_> {
                         cells.write(row * self.length, Some(chosen), self.scaling, out);
                     }
                 }
+            }
+            if skipped + count == cells.rows {
+                self.piece = None;
             }
             (rows.start, out) = (rows.start + count, later);
         }

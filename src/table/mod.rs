@@ -34,8 +34,9 @@ mod staging;
 #[cfg(test)]
 mod tests;
 mod text;
+mod traffic;
 
-use std::sync::Mutex;
+use std::sync::{Mutex, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{FieldRef, SchemaRef};
@@ -44,6 +45,7 @@ pub use column::{Column, Features, Role, Selection};
 pub use inputs::Inputs;
 pub use limits::{MAX_FEATURES, MAX_ROWS};
 
+use crate::Runtime;
 use crate::math::Matrix;
 use crate::runtime::{MIB, Reservation};
 
@@ -128,6 +130,26 @@ impl Table {
     pub fn block_rows(&self) -> usize {
         let row_bytes = size_of::<f32>() * self.features.len().max(1);
         (BLOCK_BYTES / row_bytes).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1).min(LARGEST_BLOCK / row_bytes).max(1)
+    }
+
+    /// The least memory budget for a run that reserves `working` bytes beside the table's own.
+    pub fn least_budget(&self, working: usize) -> usize {
+        let kept: usize =
+            self.memory.lock().unwrap_or_else(PoisonError::into_inner).iter().map(Reservation::bytes).sum();
+        let pages = self
+            .parts
+            .iter()
+            .flat_map(|part| (0..part.source.fields().len()).map(|place| part.source.footprint(place).bytes));
+        Reservation::budget_for(kept + working.max(pages.max().unwrap_or(0) + part::BESIDE_PAGES))
+    }
+
+    /// About the most scratch space that the table takes under the budget of `runtime`.
+    pub fn scratch_bytes(&self, runtime: &Runtime) -> u64 {
+        let columns: Vec<usize> = self.feature_columns.iter().flatten().copied().collect();
+        // A scan stages the columns unless two workers' pages fit in what its caller leaves free.
+        let in_place = columns.len() == 1 || 4 * self.footprint(&columns) < runtime.available();
+        let cell_bytes = if self.double { size_of::<f64>() } else { size_of::<f32>() };
+        self.staged_bytes() + if in_place { 0 } else { (self.rows() * columns.len() * cell_bytes) as u64 }
     }
 
     /// Bytes that the table has written to the scratch folder so far.

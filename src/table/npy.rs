@@ -95,7 +95,7 @@ impl Source for NpyFile {
     }
 
     fn cursor<'a>(&'a self, _: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        let reader = self.file.open(request.pass.access, &request.pass.fetched)?;
+        let reader = self.file.open(request.pass.access, &request.pass.traffic)?;
         Ok(Box::new(NpyCursor { array: self, reader, request }))
     }
 }

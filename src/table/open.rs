@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use super::cells::first_length;
 use super::file::DataFile;
 use super::memory::Batches;
-use super::part::{Part, guarded};
+use super::part::{Part, guarded, require_room};
 use super::partitions::partitions;
 use super::schema::{self, Kind, Mark, Union};
 use super::source::{Opening, Pass, Request, Source, Use};
@@ -64,7 +64,7 @@ impl Table {
         }
         let mut table =
             Self::assemble(files, selection, model, &mut opening).map_err(|error| at_first(error, inputs))?;
-        stage.read(opening.pass.take_fetched());
+        stage.read(opening.pass.traffic.take_fetched());
         (table.memory, table.staging) = (Mutex::new(opening.finish()), Some(staging));
         let limit = runtime.memory() / PAGE_SHARE;
         let used =
@@ -212,6 +212,12 @@ impl Table {
             let (name, length) = (&self.columns[column].name, self.vector_length(column));
             for (part, data_type) in self.types(column) {
                 part.guarded(Some(name), || match (length, Kind::of(data_type)) {
+                    // Only a page would tell this length, and the first pass reads that anyway.
+                    (Some(_), Kind::Vector)
+                        if part.rows.start > 0 && !matches!(data_type, DataType::FixedSizeList(..)) =>
+                    {
+                        Ok(())
+                    }
                     (Some(length), Kind::Vector) => match first_length_in(part, column, pass)? {
                         Some((row, found)) if found != length => {
                             let owner = if from_model { "the model's have" } else { "those before it have" };
@@ -304,6 +310,7 @@ impl Table {
                     schema::common_type(&common, data_type).ok_or_else(clash)
                 })?;
             }
+            let common = schema::portable(&common).unwrap_or(common);
             let mut field = if common == *field.data_type() {
                 Field::clone(field).with_nullable(true)
             } else {
@@ -379,7 +386,8 @@ fn first_length_in(part: &Part, column: usize, pass: &Pass) -> Result<Option<(us
         other if Kind::of(other) != Kind::Vector => return Ok(None),
         _ => {}
     }
-    let request = Request::arrays(pass, 256, MIB);
+    require_room(part.source.measure(place, pass)?.bytes, pass.runtime)?;
+    let request = Request { probing: true, ..Request::arrays(pass, 256, MIB) };
     let (mut cursor, mut row) = (part.source.cursor(place, request.clone())?, 0);
     while row < part.rows.len() {
         pass.runtime.check()?;

@@ -19,6 +19,12 @@ use crate::{Error, Result, Runtime};
 /// Bytes of a piece on its way into the scratch file.
 const STAGED_PIECE: usize = MIB;
 
+/// Bytes that a worker holds while it copies a column, beside the pages.
+const COPYING: usize = 4 * STAGED_PIECE;
+
+/// Bytes that must be free beside a column's pages: the above, a thread, and the growing index.
+pub(super) const BESIDE_PAGES: usize = COPYING + 4 * MIB;
+
 pub(super) struct Part {
     pub source: Box<dyn Source>,
     /// `None` in memory.
@@ -75,6 +81,11 @@ pub(super) fn guarded<T>(
         }
         Err(error)
     })
+}
+
+/// Fails, naming the budget that would do, unless a column with pages of `bytes` can be staged.
+pub(super) fn require_room(bytes: usize, runtime: &Runtime) -> Result<()> {
+    runtime.reserve(bytes + BESIDE_PAGES, "the pages of one Parquet column").map(drop)
 }
 
 impl Table {
@@ -141,14 +152,12 @@ impl Table {
             copies[place].get_or_init(|| Box::new(copy.finish()));
             Ok(index_bytes)
         };
-        // A single page may be all that the budget has room for, so a refusal should name it.
-        let worker_bytes = largest + 4 * STAGED_PIECE;
-        drop(runtime.reserve(worker_bytes + 2 * MIB, "the pages of one Parquet column")?);
-        let index_bytes = runtime.collect(tasks.len(), worker_bytes, copy)?.iter().sum();
+        require_room(largest, runtime)?;
+        let index_bytes = runtime.collect(tasks.len(), largest + COPYING, copy)?.iter().sum();
         let memory = runtime.reserve(index_bytes, "the index of the input files")?;
         self.memory.lock().unwrap_or_else(PoisonError::into_inner).push(memory);
         self.verify_unchanged()?;
-        Ok(pass.take_fetched())
+        Ok(pass.traffic.take_fetched())
     }
 
     /// The length of the vectors of a column, if they are the features.

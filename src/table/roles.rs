@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::datatypes::{Field, FieldRef};
 use glob::Pattern;
 
-use super::schema::{Kind, Mark};
+use super::schema::{Kind, Mark, portable};
 use super::{Column, Features, Role, Selection, some_of};
 use crate::{Error, InputError, Result, Runtime};
 
@@ -70,13 +70,24 @@ pub(super) fn assign(
         let (role, reason) = match (&settled, by_name_and_type(field)) {
             _ if excluded[j] => (Role::Excluded, "named by --exclude"),
             (Some((_, why, _)), _) if is_feature[j] => (Role::Feature, *why),
+            _ if !dropped && portable(field.data_type()).is_none() => {
+                runtime.warn(
+                    "not_carried",
+                    format!(
+                        "column {:?} is left out: its type, {}, cannot be carried",
+                        field.name(),
+                        field.data_type()
+                    ),
+                );
+                (Role::Excluded, "its type cannot be carried")
+            }
             (_, Some(verdict)) => verdict,
             (Some(_), None) if dropped => (Role::Excluded, "not named by --keep"),
             _ if rises(j)? => (Role::Key, "integers that only rise, like a counter or a timestamp"),
             (Some((_, _, why_not)), None) => (Role::Carried, *why_not),
             (None, None) => (Role::Feature, "numeric"),
         };
-        let carried = !excluded[j] && if kept.is_some() { !dropped } else { role != Role::Feature };
+        let carried = role != Role::Excluded && if kept.is_some() { !dropped } else { role != Role::Feature };
         let role = if role == Role::Carried && !carried { Role::Excluded } else { role };
         columns.push(Column { name: field.name().clone(), role, reason: reason.into(), carried });
     }
@@ -97,19 +108,13 @@ pub(super) fn assign(
 
 /// The role of a column that is not a feature by default, and the reason.
 fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
-    let (name, lower) = (field.name().trim(), field.name().trim().to_lowercase());
-    let before = |ending| name.strip_suffix(ending).and_then(|stem: &str| stem.chars().next_back());
-    // `userId` and `CustomerID`, but not `HUMID` or `solid`.
-    let camel = before("Id").is_some() || before("ID").is_some_and(|last| !last.is_uppercase());
-    let is_key = camel
-        || ["id", "index"].contains(&&*lower)
-        || ["_id", " id", "-id", ".id"].iter().any(|end| lower.ends_with(end));
+    let lower = field.name().trim().to_lowercase();
     Some(match (Mark::of(field), Kind::of(field.data_type())) {
         (Some(Mark::Partition), _) => (Role::Key, "a partition key"),
         (Some(Mark::Dates), _) | (_, Kind::Time) => (Role::Time, "dates or times"),
         (Some(Mark::PandasIndex), _) => (Role::Key, "a pandas index"),
-        (Some(Mark::Unnamed), _) => (Role::Key, "a first column with no name"),
-        _ if is_key => (Role::Key, "named like a key"),
+        (Some(Mark::Unnamed), _) => (Role::Key, "a leading column with no name"),
+        _ if is_key_name(field.name()) => (Role::Key, "named like a key"),
         _ if ["label", "target", "class"].contains(&&*lower) => (Role::Label, "named like a label"),
         (Some(Mark::Code), _) => (Role::Carried, "digits with leading zeros, like a code"),
         (_, Kind::Number | Kind::Vector) => return None,
@@ -119,6 +124,16 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
         (_, Kind::Empty) => (Role::Carried, "empty"),
         (_, Kind::Other) => (Role::Carried, "neither a number nor a list of numbers"),
     })
+}
+
+pub(super) fn is_key_name(name: &str) -> bool {
+    let (name, lower) = (name.trim(), name.trim().to_lowercase());
+    let before = |ending| name.strip_suffix(ending).and_then(|stem: &str| stem.chars().next_back());
+    // `userId` and `CustomerID`, but not `HUMID` or `solid`.
+    let camel = before("Id").is_some() || before("ID").is_some_and(|last| !last.is_uppercase());
+    camel
+        || ["id", "index"].contains(&&*lower)
+        || ["_id", " id", "-id", ".id"].iter().any(|end| lower.ends_with(end))
 }
 
 struct Names<'a> {

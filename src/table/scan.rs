@@ -64,7 +64,8 @@ impl Table {
             let mut results = vec![];
             for first_row in (start..end).step_by(self.block_rows()) {
                 runtime.check()?;
-                let complete = worker.fill(&lanes, first_row..end.min(first_row + self.block_rows()), end)?;
+                let complete =
+                    worker.fill(self, &lanes, first_row..end.min(first_row + self.block_rows()), end)?;
                 results.push(work(state, Block { first_row, values: &mut worker.block, complete })?);
             }
             Ok((end - start, results))
@@ -77,7 +78,7 @@ impl Table {
         let spans = self.rows().div_ceil(span_rows);
         let outcome =
             runtime.map_ordered(spans, worker_bytes, || (Worker::new(&lanes), init()), run_span, finish_span);
-        stage.read(pass.take_fetched());
+        stage.read(pass.traffic.take_fetched());
         self.verify_unchanged().and(outcome)
     }
 
@@ -135,27 +136,35 @@ impl<'a> Worker<'a> {
     }
 
     /// Reads a block, and says whether all its cells are observed.
-    fn fill(&mut self, lanes: &Lanes, rows: Range<usize>, horizon: usize) -> Result<bool> {
+    fn fill(&mut self, table: &Table, lanes: &Lanes, rows: Range<usize>, end_of_span: usize) -> Result<bool> {
         self.block.reshape(rows.len(), lanes.width);
+        let horizon = if lanes.reads_ahead() { end_of_span } else { rows.end };
         if let [only] = &mut self.lanes[..] {
             only.fill(rows.clone(), horizon, self.block.values_mut())?;
         } else {
-            // A stride that is a power of two would put the whole band into one set of the cache.
-            let stride = rows.len().next_multiple_of(BAND) | BAND;
-            self.band.resize(BAND * stride, 0.0);
-            for (first, band) in (0..).step_by(BAND).zip(self.lanes.chunks_mut(BAND)) {
-                for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
-                    lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;
-                }
-                for (i, row) in self.block.iter_rows_mut().enumerate() {
-                    let columns = self.band.chunks_exact(stride);
-                    row[first..first + band.len()]
-                        .iter_mut()
-                        .zip(columns)
-                        .for_each(|(cell, column)| *cell = column[i]);
-                }
+            // File by file, so that each is opened once and not once for each column.
+            for part in &table.parts[table.part_of(rows.start)..=table.part_of(rows.end - 1)] {
+                let shared = part.rows.start.max(rows.start)..part.rows.end.min(rows.end);
+                self.transpose(shared.start - rows.start, shared, horizon)?;
             }
         }
         lanes.check(self.block.values(), |row| rows.start + row)
+    }
+
+    /// Puts `rows` of the scalar columns into the block, from its row `top` on.
+    fn transpose(&mut self, top: usize, rows: Range<usize>, horizon: usize) -> Result<()> {
+        // A stride that is a power of two would put the whole band into one set of the cache.
+        let stride = rows.len().next_multiple_of(BAND) | BAND;
+        self.band.resize(BAND * stride, 0.0);
+        for (first, band) in (0..).step_by(BAND).zip(self.lanes.chunks_mut(BAND)) {
+            for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
+                lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;
+            }
+            for i in 0..rows.len() {
+                let cells = &mut self.block.row_mut(top + i)[first..first + band.len()];
+                cells.iter_mut().enumerate().for_each(|(j, cell)| *cell = self.band[j * stride + i]);
+            }
+        }
+        Ok(())
     }
 }

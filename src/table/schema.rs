@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 
 use super::cells::is_spark_vector;
 use super::source::Source;
@@ -15,7 +15,7 @@ const MARK: &str = "subseg:mark";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mark {
     PandasIndex,
-    /// The first column, with no name: how pandas and R write row labels.
+    /// A leading column with no name: how pandas and R write row labels.
     Unnamed,
     /// Text that spells dates or times.
     Dates,
@@ -47,11 +47,13 @@ pub(super) fn describe(schema: &Schema) -> Vec<Field> {
     let given: HashSet<&str> = schema.fields.iter().map(|field| field.name().as_str()).collect();
     let mut copies = HashMap::new();
     let mut fields: Vec<Field> = schema.fields.iter().map(|field| Field::clone(field)).collect();
+    let mut leading = true;
     for (place, field) in fields.iter_mut().enumerate() {
         let name = field.name().clone();
+        leading &= name.is_empty() || name.starts_with("Unnamed: ");
         if name.starts_with("__index_level_") || index.iter().any(|column| column.as_str() == Some(&name)) {
             Mark::PandasIndex.put(field);
-        } else if place == 0 && ["", "Unnamed: 0"].contains(&name.as_str()) {
+        } else if leading {
             Mark::Unnamed.put(field);
         }
         let stem = if name.is_empty() { format!("column_{}", place + 1) } else { name.clone() };
@@ -172,6 +174,31 @@ impl Union {
         };
         Self { fields: votes.iter().filter_map(winner).collect(), places }
     }
+}
+
+/// The type in which a column is carried, so that every reader of Parquet gets its values back.
+/// `None` if there is none.
+pub(super) fn portable(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let child =
+        |field: &FieldRef| Some(Arc::new(Field::clone(field).with_data_type(portable(field.data_type())?)));
+    Some(match data_type {
+        // Parquet has neither seconds nor dates in milliseconds, and would store bare integers.
+        Timestamp(TimeUnit::Second, zone) => Timestamp(TimeUnit::Millisecond, zone.clone()),
+        Time32(TimeUnit::Second) => Time32(TimeUnit::Millisecond),
+        Date64 => Date32,
+        Dictionary(_, values) if !values.is_string() => portable(values)?,
+        List(item) => List(child(item)?),
+        LargeList(item) => LargeList(child(item)?),
+        FixedSizeList(item, length) => FixedSizeList(child(item)?, *length),
+        Map(entries, sorted) => Map(child(entries)?, *sorted),
+        Struct(fields) if !fields.is_empty() => Struct(fields.iter().map(child).collect::<Option<Fields>>()?),
+        // The Parquet reader drops the months of an interval.
+        Struct(_) | Interval(_) | Union(..) | RunEndEncoded(..) | ListView(_) | LargeListView(_) => {
+            return None;
+        }
+        other => other.clone(),
+    })
 }
 
 /// A type that holds the values of both, for a column that is carried from several files.

@@ -65,7 +65,7 @@ impl Table {
         };
         let outcome =
             runtime.map_ordered(groups.len() * count, worker_bytes, Worker::default, read_task, place);
-        stage.read(pass.take_fetched());
+        stage.read(pass.traffic.take_fetched());
         self.verify_unchanged().and(outcome)?;
         lanes.check(matrix.values(), |i| rows[i])?;
         Ok(matrix)
@@ -96,7 +96,7 @@ impl<'a> Worker<'a> {
     ) -> Result<()> {
         let part = &table.parts[table.part_of(rows[0])];
         self.file = part.guarded(None, || {
-            part.file.as_ref().map(|file| file.open(pass.access, &pass.fetched)).transpose()
+            part.file.as_ref().map(|file| file.open(pass.access, &pass.traffic)).transpose()
         })?;
         let kept = self.lane.take().filter(|(number, _)| *number == index);
         let (_, lane) = self.lane.insert(kept.unwrap_or_else(|| (index, lanes.lane(index))));

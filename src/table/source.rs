@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
@@ -13,6 +12,7 @@ use super::cells::Cells;
 use super::file::{Access, DataFile, damaged};
 use super::staging::Staging;
 use super::text::Sniffed;
+use super::traffic::Traffic;
 use crate::runtime::{MIB, Reservation};
 use crate::{Result, Runtime};
 
@@ -38,6 +38,11 @@ pub(super) trait Source: Send + Sync {
     /// What a cursor over a column in use costs, beside the pieces that it returns.
     fn footprint(&self, _column: usize) -> Footprint {
         Footprint::default()
+    }
+
+    /// The [`footprint`](Self::footprint) of a column before the roles are known.
+    fn measure(&self, _column: usize, _pass: &Pass) -> Result<Footprint> {
+        Ok(Footprint::default())
     }
 
     /// Whether any column can be read as numbers on demand, as in delimited text.
@@ -105,17 +110,12 @@ pub(super) struct Footprint {
 pub(super) struct Pass<'a> {
     pub runtime: &'a Runtime,
     pub access: Access,
-    pub fetched: Arc<AtomicU64>,
+    pub traffic: Arc<Traffic>,
 }
 
 impl<'a> Pass<'a> {
     pub fn new(runtime: &'a Runtime, access: Access) -> Self {
-        Self { runtime, access, fetched: Arc::default() }
-    }
-
-    /// The bytes fetched since the last call.
-    pub fn take_fetched(&self) -> u64 {
-        self.fetched.swap(0, Relaxed)
+        Self { runtime, access, traffic: Arc::default() }
     }
 }
 
@@ -129,13 +129,15 @@ pub(super) struct Request<'a> {
     pub bytes: usize,
     /// The length that every vector of the column should have, if it holds the features.
     pub length: Option<usize>,
+    /// Whether the aim is only to see the first vector, so that a guess at `length` will do.
+    pub probing: bool,
     /// The only cells of each vector that will be looked at.
     pub cells: Option<&'a [usize]>,
 }
 
 impl<'a> Request<'a> {
     pub fn arrays(pass: &Pass<'a>, rows: usize, bytes: usize) -> Self {
-        Self { pass: pass.clone(), rows, bytes, length: None, cells: None }
+        Self { pass: pass.clone(), rows, bytes, length: None, probing: false, cells: None }
     }
 }
 

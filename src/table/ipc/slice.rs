@@ -12,6 +12,7 @@ use arrow::datatypes::DataType;
 use super::index::node_types;
 use super::{Batch, Dictionary, IpcFile};
 use crate::runtime::Reservation;
+use crate::table::cells::{Cells, Number};
 use crate::table::file::{Reader, damaged};
 use crate::table::source::{Cursor, Request};
 use crate::{Error, InputError, Result};
@@ -65,10 +66,8 @@ impl Place<'_> {
 
 impl Cursor for Slicer<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
-        let source = self.source;
-        let batch = &source.batches[source.batches.partition_point(|batch| batch.rows.end <= rows.start)];
-        let place = Place { batch, node: source.columns[self.column] };
-        let (start, mut count) = (rows.start - batch.rows.start, rows.end.min(batch.rows.end) - rows.start);
+        let (source, (place, within)) = (self.source, self.locate(&rows));
+        let (start, mut count) = (within.start, within.len());
         loop {
             (self.room, self.excess) = (self.request.bytes, (count == 1).then(Vec::new));
             match self.slice(source.fields[self.column].data_type(), place, start..start + count) {
@@ -78,11 +77,36 @@ impl Cursor for Slicer<'_> {
             }
         }
     }
+
+    /// Plain numbers need no array, whose making would be most of the work on a wide table.
+    fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
+        let (place, within) = self.locate(&rows);
+        match Number::of(self.source.fields[self.column].data_type()) {
+            Some(number) if !place.batch.nodes[place.node].has_nulls => {
+                let width = number.width();
+                let start = place.range(1, within.start * width..within.end * width)?.start;
+                Ok(Cells::new(
+                    within.len(),
+                    number,
+                    self.reader(place.batch)?.bytes(start, within.len() * width)?,
+                ))
+            }
+            _ => Cells::from_array(&self.array(rows.clone())?, length, rows.start),
+        }
+    }
 }
 
 impl<'a> Slicer<'a> {
     pub fn new(source: &'a IpcFile, column: usize, request: Request<'a>) -> Self {
         Self { source, column, request, reader: None, loaded: HashMap::new(), room: 0, excess: None }
+    }
+
+    /// The column's node in the batch of `rows.start`, and those of the rows that the batch has.
+    fn locate(&self, rows: &Range<usize>) -> (Place<'a>, Range<usize>) {
+        let batches = &self.source.batches;
+        let batch = &batches[batches.partition_point(|batch| batch.rows.end <= rows.start)];
+        let within = rows.start - batch.rows.start..rows.end.min(batch.rows.end) - batch.rows.start;
+        (Place { batch, node: self.source.columns[self.column] }, within)
     }
 
     fn slice(&mut self, data_type: &DataType, place: Place, rows: Range<usize>) -> Result<ArrayData, Stop> {
@@ -156,7 +180,7 @@ impl<'a> Slicer<'a> {
     fn reader(&mut self, batch: &Batch) -> Result<&Reader> {
         let pass = &self.request.pass;
         let reader = self.reader.take().filter(|reader| Arc::ptr_eq(reader.file(), &batch.file));
-        Ok(self.reader.insert(reader.map_or_else(|| batch.file.open(pass.access, &pass.fetched), Ok)?))
+        Ok(self.reader.insert(reader.map_or_else(|| batch.file.open(pass.access, &pass.traffic), Ok)?))
     }
 
     fn fetch(&mut self, place: Place, buffer: usize, within: Range<usize>) -> Result<Buffer, Stop> {

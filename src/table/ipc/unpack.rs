@@ -23,7 +23,7 @@ const DECODER: usize = 13 * MIB;
 pub(super) fn unpack(batch: &mut Batch, codec: CompressionType, opening: &Opening) -> Result<()> {
     let (pass, staging) = (&opening.pass, opening.staging);
     let _memory = pass.runtime.reserve(DECODER, "unpacking an Arrow batch")?;
-    let reader = batch.file.open(Access::Whole, &pass.fetched)?;
+    let reader = batch.file.open(Access::Whole, &pass.traffic)?;
     let mut zstd = zstd::zstd_safe::DCtx::create();
     let mut step = Vec::with_capacity(STEP);
     for buffer in batch.buffers.iter_mut().filter(|buffer| !buffer.is_empty()) {

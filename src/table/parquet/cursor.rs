@@ -46,7 +46,7 @@ impl<'a> ColumnCursor<'a> {
         let schema = Arc::new(SchemaDescriptor::new(Arc::new(root.build().map_err(damaged)?)));
         let direct =
             schema.columns().first().and_then(|leaf| Direct::new(source.fields[column].data_type(), leaf));
-        let reader = source.file.open(request.pass.access, &request.pass.fetched)?;
+        let reader = source.file.open(request.pass.access, &request.pass.traffic)?;
         let (group, leaves, excess, uneven, general) = (0..0, vec![], None, false, None);
         Ok(Self { source, column, request, reader, schema, group, leaves, excess, direct, uneven, general })
     }
@@ -59,18 +59,23 @@ impl<'a> ColumnCursor<'a> {
             let count = source.groups[group + 1] - source.groups[group];
             self.direct.iter_mut().for_each(Direct::leave);
             (self.group, self.general, self.excess, self.uneven) = (0..0, None, None, false);
-            let mut loaders = std::mem::take(&mut self.leaves).into_iter().map(|leaf| leaf.loader);
+            self.leaves.clear();
             let mut bytes = 0;
             for (chunk, leaf) in source.chunks(group, self.column).iter().zip(self.schema.columns()) {
-                let mut loader =
-                    loaders.next().unwrap_or_else(|| Loader::new(&self.reader, leaf.clone(), chunk.codec));
-                loader.set_codec(chunk.codec);
-                let directory = source.directory(chunk, || {
+                let loader = Loader::new(&self.reader, leaf.clone(), chunk.codec);
+                let make = || {
                     let mut directory = Directory::walk(&self.reader, chunk, runtime)?;
                     let _memory = self.reserve(bytes + directory.footprint())?;
-                    directory.number_rows(count, self.request.length.unwrap_or(1), &mut loader, runtime)?;
+                    let length = if self.request.probing {
+                        directory.levels / count
+                    } else {
+                        self.request.length.unwrap_or(1)
+                    };
+                    directory.number_rows(count, length.max(1), &loader, runtime)?;
                     Ok(directory)
-                })?;
+                };
+                let directory =
+                    if self.request.probing { Arc::new(make()?) } else { source.directory(chunk, make)? };
                 bytes += directory.footprint();
                 self.leaves.push(Leaf { directory, loader });
             }
@@ -105,7 +110,7 @@ impl Cursor for ColumnCursor<'_> {
     fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
         let local = self.enter(rows.clone())?;
         if let (Some(direct), [Leaf { directory, loader }], false) =
-            (&mut self.direct, &mut self.leaves[..], self.uneven)
+            (&mut self.direct, &self.leaves[..], self.uneven)
         {
             if directory.levels == self.group.len() * length
                 && let Some(cells) = direct.cells(directory, loader, local, length)?

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use parquet::basic::{Encoding, Type};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::pages::{Directory, Loader, Sections, recycle};
+use super::pages::{Directory, Loader, Sections};
 use super::runs::Runs;
 use crate::Result;
 use crate::table::cells::{Cells, Number};
@@ -21,8 +21,6 @@ pub(super) struct Direct {
     number: Number,
     dictionary: Option<Bytes>,
     page: Option<OpenPage>,
-    /// The last piece that had to be assembled.
-    spare: Bytes,
 }
 
 struct OpenPage {
@@ -55,7 +53,7 @@ impl Direct {
             (Number::F16, Type::FIXED_LEN_BYTE_ARRAY) if leaf.type_length() == 2 => Number::F16,
             _ => return None,
         };
-        Some(Self { number, dictionary: None, page: None, spare: Bytes::new() })
+        Some(Self { number, dictionary: None, page: None })
     }
 
     /// Forgets the chunk.
@@ -67,7 +65,7 @@ impl Direct {
     pub fn cells(
         &mut self,
         directory: &Directory,
-        loader: &mut Loader,
+        loader: &Loader,
         rows: Range<usize>,
         length: usize,
     ) -> Result<Option<Cells>> {
@@ -81,15 +79,14 @@ impl Direct {
             return Ok(Some(Cells::new(whole, self.number, piece)));
         }
         // Indices, or one row that runs on into further pages.
-        let mut piece = recycle(&mut self.spare, whole.max(1) * length * width);
+        let mut piece = loader.reader.lend(whole.max(1) * length * width);
         let (mut at, end) = (start, start + whole.max(1) * length);
         loop {
             let stop = end.min(page.cells.end);
             self.copy(&mut page, at, &mut piece[(at - start) * width..(stop - start) * width])?;
             (at, self.page) = (stop, Some(page));
             if at == end {
-                self.spare = piece.freeze();
-                return Ok(Some(Cells::new(whole.max(1), self.number, self.spare.clone())));
+                return Ok(Some(Cells::new(whole.max(1), self.number, piece.freeze())));
             }
             let Some(next) = self.open(directory, loader, at, length)? else { return Ok(None) };
             page = next;
@@ -100,7 +97,7 @@ impl Direct {
     fn open(
         &mut self,
         directory: &Directory,
-        loader: &mut Loader,
+        loader: &Loader,
         cell: usize,
         length: usize,
     ) -> Result<Option<OpenPage>> {
@@ -120,7 +117,7 @@ impl Direct {
             }
             (Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY, Some(&bits), Some(dictionary)) => {
                 if self.dictionary.is_none() {
-                    self.dictionary = Some(loader.clone().load(&dictionary)?.buffer().clone());
+                    self.dictionary = Some(loader.load(&dictionary)?.buffer().clone());
                 }
                 Values::Indices(Runs::new(sections.values.slice(1..), bits)?)
             }

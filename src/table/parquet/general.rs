@@ -122,7 +122,7 @@ impl Leaf {
         else {
             return Ok(self.loader.leaf.type_length().max(0) as usize);
         };
-        let page = self.loader.clone().load(&dictionary)?;
+        let page = self.loader.load(&dictionary)?;
         let (mut rest, mut longest) = (&**page.buffer(), 0);
         while let Some((length, after)) = rest.split_first_chunk() {
             let length = after.len().min(u32::from_le_bytes(*length) as usize);
@@ -186,7 +186,7 @@ struct Pages {
 }
 
 impl Pages {
-    fn load(&mut self, entry: Option<Entry>) -> ParquetResult<Option<Page>> {
+    fn load(&self, entry: Option<Entry>) -> ParquetResult<Option<Page>> {
         let page = entry.map(|entry| self.leaf.loader.load(&entry)).transpose();
         page.map_err(|error| match error {
             crate::Error::Input(error) => ParquetError::General(error.cause),

@@ -27,7 +27,7 @@ use self::pages::{Directory, Entry};
 use super::file::{DataFile, Reader, damaged};
 use super::limits;
 use super::schema::describe;
-use super::source::{Cursor, Footprint, Opening, Request, Source, Use};
+use super::source::{Cursor, Footprint, Opening, Pass, Request, Source, Use};
 use crate::runtime::Reservation;
 use crate::{InputError, Result};
 
@@ -37,7 +37,7 @@ const PARSED: usize = 12;
 /// Bytes of a chunk up to which its own size stands for that of its pages, which saves a read.
 const SMALL_CHUNK: u64 = 64 << 10;
 
-/// Bytes of a file for each byte of page directory that is kept: enough for pages of 400 KiB.
+/// Bytes of pages for each byte of their directories that is kept: enough for pages of 400 KiB.
 const BYTES_PER_KEPT: u64 = 8192;
 
 pub(super) struct ParquetFile {
@@ -83,10 +83,8 @@ impl ParquetFile {
             return Err(damaged("a column has no values"));
         }
 
-        let (count, kept) =
-            (metadata.num_row_groups() * descriptor.num_columns(), reader.file().length() / BYTES_PER_KEPT);
-        opening
-            .keep(count * size_of::<Chunk>() + leaves.len() * (4 + size_of::<Footprint>()) + kept as usize)?;
+        let count = metadata.num_row_groups() * descriptor.num_columns();
+        opening.keep(count * size_of::<Chunk>() + leaves.len() * (4 + size_of::<Footprint>()))?;
         let (mut groups, mut chunks, mut rows) = (vec![0], Vec::with_capacity(count), 0usize);
         for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {
             rows = rows.saturating_add(group.num_rows() as usize);
@@ -98,6 +96,9 @@ impl ParquetFile {
         if rows as i64 != metadata.file_metadata().num_rows() {
             return Err(damaged("the row groups do not add up to the rows of the file"));
         }
+        let plain = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.plain));
+        let kept = (plain / BYTES_PER_KEPT).min(reader.file().length() / 64);
+        opening.keep(kept as usize)?;
         let (file, directory_room) = (reader.file().clone(), AtomicUsize::new(kept as usize));
         Ok(Self { file, fields, schema, leaves, groups, chunks, footprints: vec![], directory_room })
     }
@@ -117,30 +118,11 @@ impl ParquetFile {
         directory.pages.shrink_to_fit();
         let bytes = size_of::<Directory>() + directory.pages.len() * size_of::<Entry>();
         let directory = Arc::new(directory);
-        if self.directory_room.fetch_update(Relaxed, Relaxed, |room| room.checked_sub(bytes)).is_ok() {
+        let take = |room: usize| room.checked_sub(bytes);
+        if chunk.plain > SMALL_CHUNK && self.directory_room.fetch_update(Relaxed, Relaxed, take).is_ok() {
             *kept = Some(directory.clone());
         }
         Ok(directory)
-    }
-
-    /// Judges a column by the row group in which it is largest.
-    fn measure(&self, column: usize, reader: &Reader, opening: &Opening) -> Result<Footprint> {
-        let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.plain).max();
-        let Some(group) = (0..self.groups.len() - 1).max_by_key(size) else {
-            return Ok(Footprint::default());
-        };
-        let (rows, mut footprint) = (self.groups[group + 1] - self.groups[group], Footprint::default());
-        for chunk in self.chunks(group, column) {
-            let (bytes, pages) = if chunk.plain <= SMALL_CHUNK {
-                (2 * chunk.plain as usize, 1)
-            } else {
-                let directory = Directory::walk(reader, chunk, opening.pass.runtime)?;
-                (directory.footprint(), directory.pages.len().max(1))
-            };
-            footprint.bytes += bytes + cursor::LEAF_BYTES;
-            footprint.page_rows = footprint.page_rows.max(rows.div_ceil(pages));
-        }
-        Ok(footprint)
     }
 }
 
@@ -188,6 +170,10 @@ fn arrow_fields(metadata: &FileMetaData) -> Result<Vec<arrow::datatypes::Field>>
         .or_else(|_| parquet_to_arrow_schema(descriptor, plain_notes().as_ref()));
     let mut fields = describe(&schema.map_err(damaged)?);
     for (field, stored) in fields.iter_mut().zip(descriptor.root_schema().get_fields()) {
+        // The reader panics on this hint, which pandas leaves for a category of true and false.
+        if matches!(field.data_type(), DataType::Dictionary(_, values) if **values == DataType::Boolean) {
+            field.set_data_type(DataType::Boolean);
+        }
         // Spark's timestamps. In nanoseconds the year 9999 would overflow, and Spark could not read the result.
         if stored.is_primitive()
             && stored.get_physical_type() == Physical::INT96
@@ -213,12 +199,33 @@ impl Source for ParquetFile {
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
-        let reader = self.file.open(opening.pass.access, &opening.pass.fetched)?;
+        let _kept_open = self.file.open(opening.pass.access, &opening.pass.traffic)?;
         self.footprints = vec![Footprint::default(); uses.len()];
         for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
-            self.footprints[column] = self.measure(column, &reader, opening)?;
+            self.footprints[column] = self.measure(column, &opening.pass)?;
         }
         Ok(())
+    }
+
+    /// Judges a column by the row group in which it is largest.
+    fn measure(&self, column: usize, pass: &Pass) -> Result<Footprint> {
+        let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.plain).max();
+        let Some(group) = (0..self.groups.len() - 1).max_by_key(size) else {
+            return Ok(Footprint::default());
+        };
+        let (rows, mut footprint) = (self.groups[group + 1] - self.groups[group], Footprint::default());
+        for chunk in self.chunks(group, column) {
+            let (bytes, pages) = if chunk.plain <= SMALL_CHUNK {
+                (2 * chunk.plain as usize, 1)
+            } else {
+                let directory =
+                    Directory::walk(&self.file.open(pass.access, &pass.traffic)?, chunk, pass.runtime)?;
+                (directory.footprint(), directory.pages.len().max(1))
+            };
+            footprint.bytes += bytes + cursor::LEAF_BYTES;
+            footprint.page_rows = footprint.page_rows.max(rows.div_ceil(pages));
+        }
+        Ok(footprint)
     }
 
     fn footprint(&self, column: usize) -> Footprint {

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -71,7 +71,7 @@ impl Directory {
         &mut self,
         rows: usize,
         length: usize,
-        loader: &mut Loader,
+        loader: &Loader,
         runtime: &Runtime,
     ) -> Result<()> {
         let repeated = loader.leaf.max_rep_level() > 0;
@@ -150,36 +150,29 @@ fn outdated() -> InputError {
 #[derive(Clone)]
 pub(super) struct Loader {
     pub leaf: ColumnDescPtr,
-    reader: Reader,
+    pub reader: Reader,
     codec: Compression,
-    /// The last page. Its memory serves the next, once nothing else refers to it.
-    spare: Bytes,
 }
 
 impl Loader {
     pub fn new(reader: &Reader, leaf: ColumnDescPtr, codec: Compression) -> Self {
-        Self { leaf, reader: reader.clone(), codec, spare: Bytes::new() }
+        Self { leaf, reader: reader.clone(), codec }
     }
 
-    /// Moves on to another chunk of the same leaf.
-    pub fn set_codec(&mut self, codec: Compression) {
-        self.codec = codec;
-    }
-
-    pub fn load(&mut self, entry: &Entry) -> Result<Page> {
+    pub fn load(&self, entry: &Entry) -> Result<Page> {
         let length = entry.header.length as usize + entry.header.packed as usize;
         let bytes = self.reader.bytes(entry.offset, length)?;
-        // Snappy is so fast that the library's fresh buffer for each page would be a third of its cost.
-        let snappy = self.codec == Compression::SNAPPY;
+        // These codecs are so fast that the library's fresh buffer for each page would double their cost.
+        let own = matches!(self.codec, Compression::SNAPPY | Compression::ZSTD(_));
         let chunk = ColumnChunkMetaData::builder(self.leaf.clone())
-            .set_compression(if snappy { Compression::UNCOMPRESSED } else { self.codec })
+            .set_compression(if own { Compression::UNCOMPRESSED } else { self.codec })
             .set_total_compressed_size(length as i64);
         let page = chunk
             .build()
             .and_then(|chunk| SerializedPageReader::new(Arc::new(bytes), &chunk, 0, None)?.get_next_page());
         let mut page = page.map_err(damaged)?.ok_or_else(|| damaged("a page is missing"))?;
         match &mut page {
-            _ if !snappy => {}
+            _ if !own => {}
             Page::DataPageV2 { is_compressed: false, .. } => {}
             Page::DataPageV2 {
                 buf,
@@ -187,45 +180,37 @@ impl Loader {
                 rep_levels_byte_len: repetition,
                 ..
             } => {
-                *buf = self.unsnap(
+                *buf = self.unpack(
                     buf,
                     *definition as usize + *repetition as usize,
                     entry.header.plain as usize,
                 )?;
             }
             Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => {
-                *buf = self.unsnap(buf, 0, entry.header.plain as usize)?;
+                *buf = self.unpack(buf, 0, entry.header.plain as usize)?;
             }
         }
         Ok(page)
     }
 
     /// The first `kept` bytes are not compressed.
-    fn unsnap(&mut self, packed: &[u8], kept: usize, plain: usize) -> Result<Bytes> {
+    fn unpack(&self, packed: &[u8], kept: usize, plain: usize) -> Result<Bytes> {
         if kept > packed.len().min(plain) {
             return Err(damaged("a page is shorter than its levels"));
         }
-        let mut page = recycle(&mut self.spare, plain);
+        let mut page = self.reader.lend(plain);
         page[..kept].copy_from_slice(&packed[..kept]);
         if kept < plain {
-            let unpacked = snap::raw::Decoder::new().decompress(&packed[kept..], &mut page[kept..]);
-            if unpacked.map_err(damaged)? != plain - kept {
+            let (packed, page) = (&packed[kept..], &mut page[kept..]);
+            let unpacked = match self.codec {
+                Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, page).map_err(damaged)?,
+                _ => zstd::bulk::decompress_to_buffer(packed, page).map_err(damaged)?,
+            };
+            if unpacked != plain - kept {
                 return Err(damaged("a page does not unpack to its stated length"));
             }
         }
-        self.spare = page.freeze();
-        Ok(self.spare.clone())
-    }
-}
-
-/// `length` arbitrary bytes, in the memory of `spare` if that is free and large enough.
-pub(super) fn recycle(spare: &mut Bytes, length: usize) -> BytesMut {
-    match std::mem::take(spare).try_into_mut().ok().filter(|bytes| bytes.capacity() >= length) {
-        Some(mut bytes) => {
-            bytes.resize(length, 0);
-            bytes
-        }
-        None => BytesMut::zeroed(length),
+        Ok(page.freeze())
     }
 }
 

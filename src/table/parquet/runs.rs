@@ -53,6 +53,17 @@ impl Runs {
             let (run, length) = self.advance(count - done)?;
             match run {
                 Run::Repeated(value) => visit(done, value, length),
+                // The usual levels: even packed, they come in stretches.
+                Run::Packed(first) if self.width == 1 => {
+                    let mut index = 0;
+                    while index < length {
+                        let bits = word(&self.bytes, (first + index) / 8) >> ((first + index) % 8);
+                        let alike = if bits & 1 == 0 { bits.trailing_zeros() } else { bits.trailing_ones() };
+                        let alike = (alike as usize).min(56).min(length - index);
+                        visit(done + index, bits as u32 & 1, alike);
+                        index += alike;
+                    }
+                }
                 Run::Packed(first) => {
                     let (bytes, width) = (&*self.bytes, self.width);
                     for index in 0..length {

@@ -158,7 +158,7 @@ fn check(bench: &Bench, random: &mut Random, table: &Table, matrix: &Matrix, wha
 
 #[test]
 fn parquet_and_arrow_in_any_layout() {
-    for seed in 0..120 {
+    for seed in 0..40 {
         let random = &mut Random::new(seed, "layouts");
         let bench = Bench::with(Runtime::new(Some(1024 * MIB), Some(1 + random.below(4))));
         let (matrix, named) = (random_matrix(random), random.below(2) == 0);

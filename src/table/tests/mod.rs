@@ -115,7 +115,15 @@ impl Bench {
             all.append(&block);
             Ok(())
         };
-        table.scan(&self.runtime.stage("scan", 0, "rows"), view, 0, MIB, || (), work, keep)?;
+        table.scan(
+            &self.runtime.stage("scan", 0, "rows"),
+            view,
+            0,
+            4 * table.block_rows() * table.features().len(),
+            || (),
+            work,
+            keep,
+        )?;
         Ok(all)
     }
 

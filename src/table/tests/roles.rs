@@ -148,6 +148,24 @@ fn a_partitioned_folder_is_one_table() {
 }
 
 #[test]
+fn a_carried_type_is_one_that_parquet_has() {
+    let bench = Bench::new();
+    let seconds: ArrayRef = Arc::new(arrow::array::TimestampSecondArray::from(vec![7; 40]));
+    let months: ArrayRef = Arc::new(arrow::array::IntervalYearMonthArray::from(vec![2; 40]));
+    let table = bench
+        .open(&bench.arrow("t", &batch([("x", reals()), ("at", seconds), ("term", months)]), 40, false, None))
+        .unwrap();
+    assert_eq!(roles(&table), [("x", Role::Feature), ("at", Role::Time), ("term", Role::Excluded)]);
+    assert_eq!(
+        bench.carried(&table).unwrap()["at"]
+            .as_primitive::<arrow::datatypes::TimestampMillisecondType>()
+            .value(0),
+        7000
+    );
+    assert_eq!(bench.warnings(), ["not_carried"]);
+}
+
+#[test]
 fn repeated_and_empty_names_are_told_apart() {
     let data = batch(["", "a", "a", "a_2", "", "a"].map(|name| (name, reals())));
     let table = in_memory(&data, &Selection::default(), None).unwrap();

@@ -36,7 +36,21 @@ fn every_dialect_gives_the_same_numbers() {
         ("padding", plain.replace(',', " , ")),
         ("NumPy", format!("# {}", plain.replace(',', " "))),
         ("German", german(&plain)),
+        (
+            "aligned",
+            format!(
+                "# a b c d\n{}",
+                each_line(&body, &|_, line| line.split(',').map(|cell| format!("{cell:>10}")).collect())
+            ),
+        ),
+        ("inches", each_line(&plain, &|_, line| line.replace(',', "\t") + "\t5\" disk")),
+        (
+            "two unnamed indexes",
+            format!(",,a,b,c,d\n{}", each_line(&body, &|i, line| format!("{},{},{line}", i % 3, i % 7))),
+        ),
         ("German with no header", german(&body)),
+        ("German with a title", format!("Messung 3, Halle 2\n{}", german(&plain))),
+        ("gaps", format!("id,a,b,c,d\n,,,,\n{numbered},,,,\n,,,,\n")),
         (
             "decimal commas in quotes",
             each_line(&plain, &|_, line| format!("\"{}\"", line.replace(',', "\",\"").replace('.', ","))),
@@ -107,6 +121,7 @@ fn what_is_wrong_or_in_doubt_is_shown() {
         ("a,b\n1,?\n2,?\n4,5\n3,?\n1,6\n".into(), &["row 0", "\"?\""]),
         ("a\tb\n1,234\t7\n5,678\t2\n".into(), &["\"a\"", "1,234", "thousands"]),
         ("a,b,c,d\n".into(), &["no rows"]),
+        (format!("a,b,c\n{body}"), &["line 2", "4 cells"]),
     ] {
         assert_refused(bench.cells(&bench.file("t.csv", text)), 3, words);
     }

@@ -44,6 +44,15 @@ impl Chunk {
         &self.cells[row * self.width + column]
     }
 
+    /// Gives a cell as text, if it is UTF-8. Checking all at once is several times faster.
+    pub fn text<'a>(&'a self) -> impl Fn(usize, usize) -> Option<&'a str> + Copy {
+        let whole = str::from_utf8(self.cells.as_slice()).ok();
+        move |row, column| match whole {
+            Some(whole) => whole.get(self.cells.range(row * self.width + column)?),
+            None => str::from_utf8(self.cell(row, column)).ok(),
+        }
+    }
+
     fn bytes(&self) -> usize {
         2 * self.cells.as_slice().len() + CELL_BYTES * self.cells.len()
     }
@@ -132,7 +141,7 @@ impl<'a> Body<'a> {
                 })
             {
                 self.totals = Some(line);
-            } else if fits {
+            } else if fits && !(first.is_empty() && self.heading.is_labelled) {
                 (0..width).for_each(|j| chunk.cells.push_field(record.get(j).unwrap_or_default()));
                 chunk.lines.push(line);
                 self.rows += 1;

@@ -28,9 +28,10 @@ pub(super) fn stored_type(summary: Summary, used: Use, certain: bool) -> DataTyp
     }
 }
 
-/// The column at `place` in each line, in the type of `field`.
-pub(super) fn column(
-    chunk: &Chunk,
+/// The column at `place` in each line, in the type of `field`. `text` is [`Chunk::text`].
+pub(super) fn column<'a>(
+    chunk: &'a Chunk,
+    text: impl Fn(usize, usize) -> Option<&'a str>,
     (place, summary): (usize, Summary),
     field: &Field,
     decimal: Decimal,
@@ -41,9 +42,7 @@ pub(super) fn column(
         let cause = format!("{cell:?} on line {} is {fault}", chunk.lines[row]);
         InputError::new(cause, remedy).row(chunk.first_row + row).column(field.name()).into()
     };
-    let text = |row| {
-        str::from_utf8(chunk.cell(row, place)).map_err(|_| refuse(row, "not UTF-8", "save the file as UTF-8"))
-    };
+    let text = |row| text(row, place).ok_or_else(|| refuse(row, "not UTF-8", "save the file as UTF-8"));
     let number = |row| {
         let cell = text(row)?.trim();
         let seconds = || {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::number::{either, is_missing, is_number};
+use crate::table::roles::is_key_name;
 
 /// Numbers in strict order from which a line is taken for a scale, such as years or wavelengths.
 /// Chance puts eight in order once in 20,000 times.
@@ -20,6 +21,9 @@ pub(super) struct Heading {
     pub below_header: usize,
     /// The cells that a row must have. The others come from separators at the ends of lines.
     pub required: usize,
+    /// Whether rows have a key or a text. A line of nothing but separators is then a gap in a
+    /// spreadsheet; among plain numbers it is how an unobserved row is written.
+    pub is_labelled: bool,
 }
 
 impl Heading {
@@ -109,9 +113,25 @@ impl Heading {
         };
 
         let mut names = header.map_or(vec![], |header| header_names(&head[header], filled));
+        // R gives the column of row labels no header cell at all. Any other short header is an error.
+        let has_row_labels = || {
+            body.iter().all(|record| either(&record[0]).is_none_or(|label| label.fract() == 0.0))
+                && body.iter().map(|record| &record[0]).collect::<HashSet<_>>().len() == body.len()
+        };
+        if header.is_some() && names.len() + 1 == filled && has_row_labels() {
+            names.insert(0, String::new());
+        }
+        let (width, filled) = if header.is_some() && names.len() < filled {
+            (names.len(), names.len())
+        } else {
+            (width, filled)
+        };
         let required = filled.max(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         names.resize(width.max(required), String::new());
-        Self { names, has_header: header.is_some(), records, below_header, required }
+        let is_unnamed = header.is_some() && names[0].is_empty();
+        let is_labelled =
+            is_unnamed || numeric.contains(&false) || names.iter().any(|name| is_key_name(name));
+        Self { names, is_labelled, has_header: header.is_some(), records, below_header, required }
     }
 }
 
@@ -123,10 +143,7 @@ fn header_names(header: &[String], filled: usize) -> Vec<String> {
     } else if let Some(name) = names[0].strip_prefix("# ") {
         names[0] = name.to_owned();
     }
-    // R gives the column of row labels no header cell at all.
-    if names.len() + 1 == filled {
-        names.insert(0, String::new());
-    }
+
     names
 }
 

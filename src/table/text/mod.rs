@@ -84,11 +84,8 @@ impl TextFile {
             .collect();
         let field = |(place, &(j, summary)): (usize, &(usize, Summary))| {
             let (data_type, mark) = summary.content.described();
-            let name = if heading.has_header && (j == 0 || !heading.names[j].is_empty()) {
-                heading.names[j].clone()
-            } else {
-                format!("column_{}", place + 1)
-            };
+            let name =
+                if heading.has_header { heading.names[j].clone() } else { format!("column_{}", place + 1) };
             let mut field = Field::new(name, data_type, true);
             mark.inspect(|mark| mark.put(&mut field));
             field
@@ -126,7 +123,7 @@ impl TextFile {
 }
 
 fn records(file: &Arc<DataFile>, dialect: Dialect, pass: &Pass) -> Result<Records> {
-    Ok(Records::new(&file.open(Access::Whole, &pass.fetched)?, dialect, limits::line(pass.runtime)))
+    Ok(Records::new(&file.open(Access::Whole, &pass.traffic)?, dialect, limits::line(pass.runtime)))
 }
 
 fn read_heading(mut records: Records, pass: &Pass) -> Result<Heading> {
@@ -192,8 +189,10 @@ impl Source for TextFile {
         };
         let fields = opening.share(self.fields.iter().enumerate().map(field).collect())?;
         let convert_chunk = |chunk: &Chunk| {
-            let convert =
-                |&column: &usize| convert::column(chunk, self.columns[column], &fields[column], decimal);
+            let text = chunk.text();
+            let convert = |&column: &usize| {
+                convert::column(chunk, text, self.columns[column], &fields[column], decimal)
+            };
             used.iter().map(convert).collect::<Result<Vec<_>>>()
         };
         let mut copy = staging.copy(used.iter().map(|&column| fields[column].clone()).collect())?;

@@ -7,6 +7,7 @@ use csv::ByteRecord;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::number::is_number;
 use crate::table::file::Reader;
 use crate::table::limits;
 use crate::{Error, InputError, Result};
@@ -14,9 +15,9 @@ use crate::{Error, InputError, Result};
 /// Bytes from which the encoding is told, and that are read at a time.
 const SAMPLE: usize = 64 << 10;
 
-/// Lines from which the separator is told: at most the first figure, and at least the second if
-/// they are longer than [`SAMPLE`].
-const SNIFFED_LINES: (usize, usize) = (64, 4);
+/// The separator is told from the last lines of the sample, which are clear of titles: at most the
+/// first figure, and at least the second even if they are longer than [`SAMPLE`].
+const SNIFFED_LINES: (usize, usize) = (32, 4);
 
 /// A line put after the text. It is lost only inside a quote that was never closed.
 const END: &[u8] = b"\n\0end\0\n";
@@ -63,11 +64,14 @@ impl Dialect {
         dialect.separator = match last.take().filter(|(line, _)| line == first && line.len() > 1) {
             Some((line, separator)) if line.contains(&separator) => separator,
             _ => {
-                // Titles mislead the sniffer, so it sees only the later lines.
-                let lines: Vec<&[u8]> = lines.take(SNIFFED_LINES.0).collect();
-                let lines =
-                    lines[(lines.len() / 2).min(lines.len().saturating_sub(SNIFFED_LINES.1))..].join(&b'\n');
-                let found = csv_nose::Sniffer::new().sniff_bytes(&lines).map(|found| found.dialect.delimiter);
+                let lines: Vec<&[u8]> = lines.collect();
+                let later = &lines
+                    [lines.len().saturating_sub((lines.len() / 2).clamp(SNIFFED_LINES.1, SNIFFED_LINES.0))..];
+                let lines: String =
+                    later.iter().map(|line| plain(&String::from_utf8_lossy(line)) + "\n").collect();
+                let found = csv_nose::Sniffer::new()
+                    .sniff_bytes(lines.as_bytes())
+                    .map(|found| found.dialect.delimiter);
                 found.ok().filter(|separator| b",;\t| ".contains(separator)).unwrap_or(b',')
             }
         };
@@ -80,6 +84,19 @@ impl Dialect {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
     }
+}
+
+/// A line without what the sniffer would take for separators: decimal commas, spaces that align
+/// numbers, and punctuation in text between tabs.
+fn plain(line: &str) -> String {
+    const BOUNDS: [char; 3] = [';', '\t', '|'];
+    let plain = |piece: &str| match piece.trim_end_matches(BOUNDS) {
+        cell if cell == line => cell.split_whitespace().collect::<Vec<_>>().join(" "),
+        cell if is_number(cell.trim()) => piece.replacen(cell, "1.5", 1),
+        _ if line.contains('\t') => piece.replace([' ', '"'], ""),
+        _ => piece.to_owned(),
+    };
+    line.split_inclusive(BOUNDS).map(plain).collect()
 }
 
 fn is_break(byte: u8) -> bool {

@@ -47,6 +47,12 @@ impl Tally {
     fn count(&mut self, cell: &[u8], row: usize) {
         let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
         let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let is_exponent = |bytes: &[u8]| match bytes {
+            [b'e' | b'E', b'+' | b'-', power @ ..] => {
+                (1..=3).contains(&power.len()) && digits(power) == power.len()
+            }
+            rest => rest.is_empty(),
+        };
         // Nearly every cell is one of the first three cases, which need no arithmetic on fractions.
         match unsigned.split_at(digits(unsigned)) {
             ([b'0', _, ..], []) => (self.numbers, self.codes) = (self.numbers + 1, self.codes + 1),
@@ -57,11 +63,15 @@ impl Tally {
                     self.rise(Some((value, value)));
                 }
             }
-            ([_, ..], [mark @ (b'.' | b','), fraction @ ..])
-                if fraction.len() != 3 && digits(fraction) == fraction.len() =>
+            (whole @ [first, ..], [mark @ (b'.' | b','), rest @ ..])
+                if is_exponent(&rest[digits(rest)..]) =>
             {
                 self.numbers += 1;
-                self.decisive[usize::from(*mark == b',')] += 1;
+                if rest.len() == 3 && digits(rest) == 3 && whole.len() <= 3 && *first != b'0' {
+                    self.ambiguous.get_or_insert_with(|| (row, String::from_utf8_lossy(cell).into()));
+                } else {
+                    self.decisive[usize::from(*mark == b',')] += 1;
+                }
             }
             _ => self.count_slowly(String::from_utf8_lossy(cell).trim(), row),
         }
