@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::output::report::{self, Figures};
 use crate::output::{self, Destination, ResultFolder, Summary};
 use crate::store::{Scratch, disk};
 use crate::table::{Features, Inputs, Selection, Table};
@@ -41,12 +42,18 @@ pub(crate) struct Workspace<'a> {
 pub(crate) struct Outcome {
     findings: Map<String, Value>,
     options: Map<String, Value>,
+    figures: Option<Figures>,
 }
 
 impl Outcome {
     /// From two structs: what was found, and the options as resolved.
     pub fn new(findings: &impl Serialize, options: &impl Serialize) -> Self {
-        Self { findings: fields(findings), options: fields(options) }
+        Self { findings: fields(findings), options: fields(options), figures: None }
+    }
+
+    /// The same, with a report that shows `figures`.
+    pub fn showing(self, figures: Figures) -> Self {
+        Self { figures: Some(figures), ..self }
     }
 }
 
@@ -93,8 +100,13 @@ impl Job {
             let outcome = work(&Workspace { table: &table, scratch: &scratch, folder: &folder, runtime });
             // A file that changed explains any other failure, so it is reported first.
             inputs.verify_unchanged()?;
-            let mut summary = self.summarize(command, &inputs, &table, outcome?, runtime);
+            let mut outcome = outcome?;
+            let figures = outcome.figures.take();
+            let mut summary = self.summarize(command, &inputs, &table, outcome, runtime);
             summary.key.clone_from(&key);
+            if let Some(figures) = figures {
+                folder.write(output::REPORT, report::page(&summary, &figures).as_bytes())?;
+            }
             runtime.check()?;
             destination.publish(folder, &mut summary, self.overwrite)?;
             Ok(summary)
@@ -128,7 +140,7 @@ impl Job {
         outcome: Outcome,
         runtime: &Runtime,
     ) -> Summary {
-        let Outcome { findings, mut options } = outcome;
+        let Outcome { findings, mut options, .. } = outcome;
         options.extend(fields(&self.selection));
         options.extend(fields(&json!({ "memory": runtime.memory(), "threads": runtime.threads() })));
         let journal = std::mem::take(&mut *runtime.journal());

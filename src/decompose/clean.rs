@@ -3,6 +3,7 @@
 //! One robust fit a row, which depends on no other row. Memory is the basis and one block's results.
 
 use super::DecomposeModel;
+use super::figures::Grid;
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
 use crate::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT, TOLERATED, UNEXPLAINED};
@@ -29,6 +30,8 @@ pub struct Split<T> {
     pub missing: Vec<i32>,
     /// The rows in which most cells are far from the fit.
     pub unexplained: Vec<usize>,
+    /// The few cells of the block that the report shows, in standard units.
+    pub(super) glimpse: Matrix,
 }
 
 /// Cells that stand out, as columns of one length.
@@ -258,14 +261,17 @@ impl DecomposeModel {
         let standard = View { features: None, centre: Some(self.centre()), factor: Some(&factor) };
         let view = if table.is_double() { standard } else { View::default() };
         let _memory = stage.runtime().reserve(Cleaner::bytes(self), "the basis")?;
-        let cleaner = Cleaner::new(self, view);
+        let (cleaner, grid) = (Cleaner::new(self, view), Grid::new(table.rows(), table.features().len()));
         table.scan(
             stage,
             view,
             Cleaner::bytes(self),
             split_bytes(table, size_of::<T>()) + 4 * table.block_rows() * self.rank(),
             || cleaner.state(),
-            |state, block| Ok((block.first_row, cleaner.split(state, block.values, low_rank))),
+            |state, block| {
+                let glimpse = grid.pick(&block, |j, cell| cleaner.read_to_standard.at(j, cell) as f32);
+                Ok((block.first_row, Split { glimpse, ..cleaner.split(state, block.values, low_rank) }))
+            },
             |(first_row, split)| consume(first_row, split),
         )
     }

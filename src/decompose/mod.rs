@@ -25,6 +25,7 @@
 mod clean;
 mod columns;
 pub(crate) mod distributed;
+mod figures;
 mod files;
 mod model;
 mod tally;
@@ -36,12 +37,14 @@ use serde_json::{Value, json};
 
 pub use clean::{Cells, Cleaner, CleanerState, Split};
 use columns::Float;
+use figures::Gatherer;
 use files::Files;
 pub use model::{DecomposeModel, Provenance};
 pub use tally::Shares;
 use tally::{Scored, Tally};
 
 use crate::job::{Job, Outcome, Workspace};
+use crate::output::report::Figures;
 use crate::output::{MODEL, Summary};
 use crate::pursuit::{self, DecomposeOptions};
 use crate::runtime::{MIB, Reservation};
@@ -63,13 +66,15 @@ pub fn decompose(
     job.run("decompose", &(options, low_rank), None, runtime, |work| {
         work.folder.require_space(result_bytes(work.table, low_rank))?;
         let (mut model, provenance) = fit(work, options)?;
-        let tally = write_parts(work, &model, low_rank)?;
+        let mut gatherer = Gatherer::new(&model, work.table.rows());
+        let tally = write_parts(work, &model, low_rank, Some(&mut gatherer))?;
+        let figures = Figures::Decompose(gatherer.finish(&tally, &provenance.strengths));
         model.baseline = tally.shares();
         work.folder.write(MODEL, &model.to_bytes())?;
         let findings = Findings { provenance: Some(&provenance), ..Findings::of_pass(&model, &tally) };
         Ok(Outcome::new(&findings, &json!({
             "rank": model.rank(), "sampling": options.sampling, "seed": options.seed, "low_rank": low_rank,
-        })))
+        })).showing(figures))
     })
 }
 
@@ -97,7 +102,7 @@ pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Resul
 /// Runs a table through an earlier model, and writes what [`decompose`] writes.
 pub(crate) fn apply(model: &DecomposeModel, low_rank: bool, work: &Workspace) -> Result<Outcome> {
     work.folder.require_space(result_bytes(work.table, low_rank))?;
-    let tally = write_parts(work, model, low_rank)?;
+    let tally = write_parts(work, model, low_rank, None)?;
     if let Some(message) = tally.drift(model.baseline()) {
         work.runtime.warn("drift", message);
     }
@@ -140,22 +145,35 @@ fn cell_bytes(table: &Table) -> usize {
 }
 
 /// The pass over every row.
-fn write_parts(work: &Workspace, model: &DecomposeModel, low_rank: bool) -> Result<Tally> {
-    fn write<T: Float>(work: &Workspace, model: &DecomposeModel, low_rank: bool) -> Result<Tally> {
+fn write_parts(
+    work: &Workspace,
+    model: &DecomposeModel,
+    low_rank: bool,
+    gatherer: Option<&mut Gatherer>,
+) -> Result<Tally> {
+    fn write<T: Float>(
+        work: &Workspace,
+        model: &DecomposeModel,
+        low_rank: bool,
+        mut gatherer: Option<&mut Gatherer>,
+    ) -> Result<Tally> {
         let stage = work.runtime.stage("fit rows", work.table.rows(), "rows");
         let mut files = Files::create::<T>(work, model.features(), low_rank)?;
         let mut tally = Tally::new(model.features().len());
         model.split_table::<T>(work.table, low_rank, &stage, |first_row, split| {
             tally.add(first_row, &split);
+            if let Some(gatherer) = &mut gatherer {
+                gatherer.add(first_row, &split, &tally);
+            }
             files.write(first_row, split)
         })?;
         files.finish(work, &stage)?;
         Ok(tally)
     }
     if work.table.is_double() {
-        write::<f64>(work, model, low_rank)
+        write::<f64>(work, model, low_rank, gatherer)
     } else {
-        write::<f32>(work, model, low_rank)
+        write::<f32>(work, model, low_rank, gatherer)
     }
 }
 

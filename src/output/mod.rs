@@ -3,6 +3,7 @@
 mod destination;
 mod folder;
 mod model;
+pub(crate) mod report;
 mod rows;
 mod summary;
 
@@ -16,6 +17,9 @@ pub use summary::{OutputFile, Summary};
 
 /// The name of the model in a result folder.
 pub const MODEL: &str = "model.subseg";
+
+/// The name of the page for people.
+pub const REPORT: &str = "report.html";
 
 /// The name of the summary, which is also the folder's manifest.
 pub const SUMMARY: &str = "summary.json";

@@ -71,7 +71,7 @@ pub fn segment(
         let counts = run(Draw::default(), Work::Count(model.clone()))?.counts;
         let Counts { census, worst } = counts.ok_or_else(no_rows)?;
         // No row's mark leaves its executor.
-        Ok(Pass { marks: scratch.create("marks")?.seal(), census, worst })
+        Ok(Pass { marks: scratch.create("marks")?.seal(), census, worst, sample: Default::default() })
     };
     let (mut model, labelled) =
         fit::label_rows(features, &survey, proposals, pass, options, scratch, runtime)?;

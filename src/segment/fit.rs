@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::census::Census;
 use super::clusters::{self, Clustering, Proposals};
+use super::figures::Sample;
 use super::label::{Labeller, Labels, Mark};
 use super::model::{Part, SegmentModel, Shares};
 use super::numbering::{self, Lineage};
@@ -59,6 +60,7 @@ pub struct Labelled {
     /// A [`Mark`] for each row.
     marks: Sealed,
     pub census: Census,
+    pub sample: Sample,
     /// Whether the subspaces labelled the rows, and not the graph.
     pub refitted: bool,
     pub natural_count: usize,
@@ -72,6 +74,7 @@ pub struct Pass {
     pub marks: Sealed,
     pub census: Census,
     pub worst: Worst,
+    pub sample: Sample,
 }
 
 /// What a run is expected to take.
@@ -287,27 +290,36 @@ fn pass(
     let (mut file, mut census, mut worst) =
         (scratch.create("marks")?, Census::new(model.parts.len()), Worst::default());
     let pick = worst.picker();
-    let work = |block: &Block, marks: Vec<Mark>| (Census::bins(&marks), pick(block.values, &marks), marks);
-    Labeller::new(model).scan(table, &stage, 0, given, work, |(bins, picked, marks)| {
+    let mut sample = Sample::new(model);
+    let _shown = runtime.reserve(sample.bytes(model), "the report's sample")?;
+    let draw = sample.picker(model);
+    let work = move |block: &Block, marks: Vec<Mark>| {
+        (Census::bins(&marks), pick(block.values, &marks), draw(block, &marks), marks)
+    };
+    Labeller::new(model).scan(table, &stage, 0, given, work, |(bins, picked, drawn, marks)| {
         census.add(&marks, &bins);
         worst.add(picked);
+        sample.add(drawn);
         file.put(&marks).map(drop)
     })?;
     let marks = file.seal();
     stage.wrote(marks.bytes);
-    Ok(Pass { marks, census, worst })
+    Ok(Pass { marks, census, worst, sample })
 }
 
 impl Pass {
     /// Sets the thresholds of `model`. Also returns the worst of the rows that fit nothing.
     fn settle(self, model: &mut SegmentModel, clustering: &Clustering) -> (Labelled, Matrix) {
-        let Self { marks, census, worst } = self;
+        let Self { marks, census, worst, sample } = self;
         for (part, counted) in model.parts.iter_mut().zip(&census.parts) {
             part.threshold = counted.residuals.threshold();
         }
         let (&Clustering { natural_count, clarity, .. }, refitted) =
             (clustering, clustering.labels.is_none());
-        (Labelled { marks, census, refitted, natural_count, clarity, rare: 0 }, worst.unexplained(model))
+        (
+            Labelled { marks, census, sample, refitted, natural_count, clarity, rare: 0 },
+            worst.unexplained(model),
+        )
     }
 }
 

@@ -13,9 +13,11 @@ mod clusters;
 mod complete;
 mod describe;
 pub(crate) mod distributed;
+mod figures;
 mod fit;
 mod label;
 mod labels_file;
+mod layout;
 mod model;
 mod numbering;
 mod passes;
@@ -30,6 +32,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{Outcome, Workspace};
 use crate::output::MODEL;
+use crate::output::report::Figures;
 use crate::{Error, Job, Result, Runtime, Summary};
 pub(crate) use apply::apply;
 pub use fit::{Needs, Segmentation, fit, needs};
@@ -84,7 +87,9 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
         let found = fit(table, options, previous.as_ref(), scratch, runtime)?;
         labels_file::write_fitted(&found, work)?;
         folder.write(MODEL, &found.model.to_bytes())?;
-        Ok(Outcome::new(&describe::findings(&found), &found.resolved(options)))
+        let findings = describe::findings(&found);
+        let figures = Figures::Segment(figures::gather(&found, &findings, runtime)?);
+        Ok(Outcome::new(&findings, &found.resolved(options)).showing(figures))
     })
 }
 

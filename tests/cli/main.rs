@@ -3,4 +3,5 @@
 mod harness;
 mod inputs;
 mod nightly;
+mod report;
 mod segment;

@@ -1,0 +1,97 @@
+//! Places a small sample of rows in the plane, for the report.
+//!
+//! No linear projection parts subspaces, which all pass through the origin. So this is a neighbour
+//! embedding, with the forces of UMAP (McInnes et al., 2018): each point is pulled toward its nearest
+//! and pushed from some others. Time grows with the square of the points, and memory with their count.
+
+use crate::math::Random;
+
+/// The nearest points that pull on each.
+pub const NEIGHBOURS: usize = 8;
+
+/// The other points that push on each in a sweep.
+const PUSHERS: usize = 24;
+
+/// Sweeps over the points. Few do, since groups start apart.
+const SWEEPS: usize = 60;
+
+/// A pull ends at this distance, which keeps an island from shrinking to a dot.
+const SLACK: f32 = 1.0;
+
+/// The distance between the groups' starting places.
+const SPACING: f32 = 4.0;
+
+/// The step of the first sweep, and the longest push.
+const STEP: f32 = 0.5;
+const HARDEST: f32 = 2.0;
+
+/// The places of the `NEIGHBOURS` largest of `closeness`, other than `own`.
+pub fn nearest(closeness: impl Iterator<Item = f32>, own: usize) -> Vec<usize> {
+    let (mut best, mut bound) = (Vec::<(f32, usize)>::with_capacity(NEIGHBOURS + 1), f32::NEG_INFINITY);
+    for (other, value) in closeness.enumerate() {
+        if value > bound && other != own {
+            best.insert(best.partition_point(|kept| kept.0 >= value), (value, other));
+            best.truncate(NEIGHBOURS);
+            bound = best.get(NEIGHBOURS - 1).map_or(bound, |last| last.0);
+        }
+    }
+    best.into_iter().map(|kept| kept.1).collect()
+}
+
+/// A place for each point. The points are in random order, and those of a group start together.
+pub fn arrange(neighbours: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
+    const GOLDEN_ANGLE: f32 = 2.399_963;
+    let (count, mut random) = (groups.len(), Random::new(0, "layout"));
+    let start = |&group: &usize| {
+        let (radius, angle) = (SPACING * (group as f32 + 0.5).sqrt(), GOLDEN_ANGLE * group as f32);
+        [angle.cos(), angle.sin()].map(|along| radius * along + random.normal() as f32)
+    };
+    let mut places: Vec<[f32; 2]> = groups.iter().map(start).collect();
+    let pushers = PUSHERS.min(count);
+    for sweep in 0..SWEEPS {
+        let step = STEP * (1.0 - sweep as f32 / SWEEPS as f32);
+        for (point, neighbours) in neighbours.iter().enumerate() {
+            let [x, y] = places[point];
+            let mut force = [0.0; 2];
+            let mut exert = |[other_x, other_y]: [f32; 2], strength: fn(f32) -> f32| {
+                let (dx, dy) = (x - other_x, y - other_y);
+                let strength = strength(dx * dx + dy * dy);
+                force = [force[0] + strength * dx, force[1] + strength * dy];
+            };
+            for &other in neighbours {
+                exert(places[other], |square| {
+                    -(square - SLACK * SLACK).max(0.0) / (square + 1e-6) / (1.0 + 0.1 * square)
+                });
+            }
+            for &other in &places[random.below(count - pushers + 1)..][..pushers] {
+                exert(other, |square| HARDEST / ((0.2 + square) * (1.0 + square)));
+            }
+            places[point] = [x + step * force[0], y + step * force[1]];
+        }
+    }
+    places
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of points whose nearest on the map is of their own group, when each point's
+    /// neighbours are drawn from those `stride` apart.
+    fn purity(stride: usize) -> f64 {
+        let (groups, mut random): (Vec<usize>, _) =
+            ((0..600).map(|i| i % 4).collect(), Random::new(0, "test"));
+        let draw = |i: usize| (0..NEIGHBOURS).map(|_| (i + stride * random.below(600)) % 600).collect();
+        let places = arrange(&(0..600).map(draw).collect::<Vec<_>>(), &groups);
+        let pure = |&i: &usize| {
+            let closeness = places.iter().map(|[x, y]| -(x - places[i][0]).hypot(y - places[i][1]));
+            groups[nearest(closeness, i)[0]] == groups[i]
+        };
+        (0..600).filter(pure).count() as f64 / 600.0
+    }
+
+    #[test]
+    fn groups_are_islands_only_if_the_neighbours_make_them_so() {
+        assert!(purity(4) > 0.99 && purity(1) < 0.5, "{} and {}", purity(4), purity(1));
+    }
+}
