@@ -1,0 +1,147 @@
+"""The commands that read files and write a result folder. Each returns the content of `summary.json`."""
+
+import json
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from . import _native
+from ._options import Method, Sampling, StrPath, decompose_options, resources, segment_options
+
+Inputs = StrPath | Iterable[StrPath]
+Names = str | Iterable[str] | None
+Summary = dict[str, Any]
+
+
+class Files(NamedTuple):
+    inputs: list[StrPath]
+    output: StrPath
+    overwrite: bool
+    features: list[str] | None
+    exclude: list[str]
+    keep: list[str] | None
+
+
+def segment(
+    input: Inputs,
+    output: StrPath,
+    *,
+    clusters: int | None = None,
+    rank: int | None = None,
+    neighbors: int | None = None,
+    method: Method = "auto",
+    robust: bool = False,
+    previous: StrPath | None = None,
+    features: Names = None,
+    exclude: Names = None,
+    keep: Names = None,
+    overwrite: bool = False,
+    memory: str | int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    scratch: StrPath | None = None,
+) -> Summary:
+    """Give each row the cluster, a subspace, that it lies in, as `subseg segment` does.
+
+    `input` is a file, a folder or a glob, or several. `output` gets `labels.parquet` and the model.
+    `clusters`, `rank` and `neighbors` are chosen from the data when `None`. `memory`, in bytes or like
+    `"2GiB"`, limits what the call adds to the interpreter's own.
+    """
+    files = _files(input, output, overwrite, features, exclude, keep)
+    options = segment_options(clusters, rank, neighbors, method, seed, robust, previous)
+    return _summary(_native.segment(files, options, resources(memory, threads, scratch)))
+
+
+def decompose(
+    input: Inputs,
+    output: StrPath,
+    *,
+    rank: int | None = None,
+    sampling: Sampling = "adaptive",
+    no_low_rank: bool = False,
+    features: Names = None,
+    exclude: Names = None,
+    keep: Names = None,
+    overwrite: bool = False,
+    memory: str | int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    scratch: StrPath | None = None,
+) -> Summary:
+    """Split a table into a low-rank part and sparse corruptions, as `subseg decompose` does.
+
+    The folder `output` gets `low_rank.parquet` (unless `no_low_rank`), `sparse.parquet`, `scores.parquet` and
+    the model. The options that it shares with `segment` mean the same.
+    """
+    files = _files(input, output, overwrite, features, exclude, keep)
+    options = decompose_options(rank, sampling, seed)
+    return _summary(_native.decompose(files, options, not no_low_rank, resources(memory, threads, scratch)))
+
+
+def sample(
+    input: Inputs,
+    output: StrPath,
+    *,
+    rank: int | None = None,
+    sampling: Sampling = "adaptive",
+    features: Names = None,
+    exclude: Names = None,
+    keep: Names = None,
+    overwrite: bool = False,
+    memory: str | int | None = None,
+    threads: int | None = None,
+    seed: int = 0,
+    scratch: StrPath | None = None,
+) -> Summary:
+    """Find the few rows and features that span a table, as `subseg sample` does.
+
+    The folder `output` gets `sample.parquet` and the model that `decompose` would find.
+    """
+    files = _files(input, output, overwrite, features, exclude, keep)
+    options = decompose_options(rank, sampling, seed)
+    return _summary(_native.sample(files, options, resources(memory, threads, scratch)))
+
+
+def apply(
+    result: StrPath,
+    input: Inputs,
+    output: StrPath,
+    *,
+    no_low_rank: bool = False,
+    features: Names = None,
+    exclude: Names = None,
+    keep: Names = None,
+    overwrite: bool = False,
+    memory: str | int | None = None,
+    threads: int | None = None,
+    scratch: StrPath | None = None,
+) -> Summary:
+    """Run new rows through a model in one pass, as `subseg apply` does.
+
+    `result` is an earlier result folder, or a file that an estimator saved. The folder `output` gets what the
+    command that made the model writes.
+    """
+    files = _files(input, output, overwrite, features, exclude, keep)
+    return _summary(_native.apply(result, files, not no_low_rank, resources(memory, threads, scratch)))
+
+
+def _files(
+    input: Inputs, output: StrPath, overwrite: bool, features: Names, exclude: Names, keep: Names
+) -> Files:
+    if hasattr(input, "shape"):
+        raise TypeError("input must be paths; for a table in memory, use SubspaceClustering or RobustPCA")
+    inputs = [input] if isinstance(input, str | os.PathLike) else list(input)
+    if not inputs:
+        raise ValueError("input is an empty list; name at least one file")
+    return Files(inputs, output, bool(overwrite), _names(features), _names(exclude) or [], _names(keep))
+
+
+def _names(names: Names) -> list[str] | None:
+    if isinstance(names, str):
+        return [name for name in names.split(",") if name]
+    return None if names is None else list(names)
+
+
+def _summary(text: str) -> Summary:
+    summary: Summary = json.loads(text)
+    return summary

@@ -1,0 +1,77 @@
+"""Passes over a data frame. The native module decides what each does; this only carries bytes."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator
+
+import pyarrow as pa
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import DataFrame
+from pyspark.sql.types import ArrayType, NumericType, StructField, StructType
+
+from .. import _native
+from .._arrow import decode, encode
+from .._options import resources
+
+# Partials that one task, or the driver, merges. With one, it bounds the driver's memory.
+FAN_IN = 8
+
+# Spark runs a task on each core.
+ON_EXECUTOR = resources(memory=None, threads=1)
+
+
+def features_index(frame: DataFrame, name: str) -> int:
+    """The place of the features' column, once its type is known to suit."""
+    if frame.columns.count(name) != 1:
+        raise ValueError(f"featuresCol is {name!r}, which must be exactly one of {frame.columns}")
+    kind = frame.schema[name].dataType
+    is_array = isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType)
+    if not (is_array or isinstance(kind, VectorUDT)):
+        raise TypeError(
+            f"the column {name!r} is of {kind.simpleString()}, not a vector or an array of numbers; "
+            "make one with VectorAssembler or pyspark.sql.functions.array"
+        )
+    return frame.columns.index(name)
+
+
+class Executors:
+    """Runs a task on every partition of the features, and merges the partials in a tree."""
+
+    def __init__(self, frame: DataFrame, name: str) -> None:
+        features_index(frame, name)
+        column = frame["`" + name.replace("`", "``") + "`"]
+        self._frame = frame.select(column)
+        first = self._frame.where(column.isNotNull()).first()
+        if first is None:
+            raise ValueError(f"the table has no rows, or {name!r} is null in all of them")
+        self.features = json.dumps({"Vector": {"name": name, "length": len(first[0])}})
+
+    def __call__(self, task: bytes) -> bytes:
+        def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            streams = map(encode, batches)
+            partial = _native.run_task(task, lambda: next(streams, None), ON_EXECUTOR)
+            yield pa.record_batch({"partial": pa.array([partial], pa.binary())})
+
+        partials = self._frame.mapInArrow(run, "partial binary").rdd.map(lambda row: bytes(row[0]))
+        depth = math.ceil(math.log(max(partials.getNumPartitions(), 2), FAN_IN))
+        return partials.treeReduce(lambda one, other: _native.merge(one, other), depth)
+
+
+def transform(frame: DataFrame, name: str, model: bytes, added: dict[str, StructField]) -> DataFrame:
+    """`frame` with more columns. `added` has a field for each of the native module's that is wanted."""
+    index, taken = features_index(frame, name), {column.lower() for column in frame.columns}
+    for field in added.values():
+        if field.name.lower() in taken:
+            raise ValueError(
+                f"there is already a column {field.name!r}; drop it, or name the output otherwise"
+            )
+        taken.add(field.name.lower())
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in filter(len, batches):
+            found = decode(_native.transform(model, encode(batch.select([index])), ON_EXECUTOR))
+            for source, field in added.items():
+                batch = batch.append_column(found.field(source).with_name(field.name), found.column(source))
+            yield batch
+
+    return frame.mapInArrow(run, StructType([*frame.schema.fields, *added.values()]))

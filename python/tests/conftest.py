@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="session")
+def subspaces():
+    """A function from sizes to shuffled rows of that many subspaces, and the subspace of each."""
+
+    def draw(sizes, features=30, seed=0):
+        random = np.random.default_rng(seed)
+        rows = np.vstack(
+            [random.normal(size=(size, 3)) @ random.normal(size=(3, features)) for size in sizes]
+        )
+        rows += random.normal(scale=0.01, size=rows.shape)
+        order = random.permutation(len(rows))
+        return rows[order].astype(np.float32), np.repeat(range(len(sizes)), sizes)[order]
+
+    return draw
+
+
+@pytest.fixture(scope="session")
+def corrupted():
+    """A table of rank 3 in mixed units, with an offset and 3% of its cells spoiled; and the clean table."""
+    random = np.random.default_rng(0)
+    clean = random.normal(size=(2000, 3)) @ random.normal(size=(3, 40)) + 5
+    spoiled = np.where(random.random(clean.shape) < 0.03, random.uniform(-30, 30, clean.shape), 0)
+    units = np.geomspace(0.1, 10, 40)
+    return (clean + spoiled + random.normal(scale=0.01, size=clean.shape)) * units, clean * units

@@ -1,0 +1,106 @@
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+
+import subseg
+
+
+@pytest.fixture(autouse=True)
+def _in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def truth(subspaces):
+    rows, truth = subspaces([500, 400, 300])
+    pd.DataFrame(rows).add_prefix("f").assign(label=truth, note="text").to_parquet("table.parquet")
+    return truth
+
+
+def clusters(result):
+    return pq.read_table(f"{result}/labels.parquet")["cluster"].to_numpy()
+
+
+def test_segment_returns_the_summary_and_apply_repeats_it(truth, caplog):
+    with caplog.at_level(logging.INFO, "subseg"):
+        summary = subseg.segment(Path("table.parquet"), "result", memory="200MiB", keep="label", threads=1)
+    assert summary == json.loads(Path("result/summary.json").read_text())
+    assert (summary["clusters"], summary["options"]["memory"]) == (3, 200 << 20)
+    assert any(line.startswith("sketch") for line in caplog.messages)
+    assert "note" not in pq.read_schema("result/labels.parquet").names
+    subseg.apply("result", ["table.parquet"], "again")
+    assert (clusters("result") == truth).all()
+    assert (clusters("again") == truth).all()
+
+
+def test_decompose_and_sample_find_one_rank(corrupted):
+    np.save("table.npy", corrupted[0])
+    assert subseg.decompose("table.npy", "parts", no_low_rank=True)["rank"] == 3
+    assert subseg.sample("table.npy", "slices")["rank"] == 3
+    assert {path.name for path in Path("parts").glob("*.parquet")} == {"sparse.parquet", "scores.parquet"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"input": "absent.parquet"}, FileNotFoundError, "absent.parquet"),
+        ({"input": []}, ValueError, "empty"),
+        ({"input": np.zeros((3, 3))}, TypeError, "SubspaceClustering"),
+        ({"output": "table.parquet"}, FileExistsError, "table.parquet"),
+        ({"clusters": 0}, ValueError, "at least 1"),
+        ({"clusters": 2.5}, TypeError, "whole number"),
+        ({"clusters": 5000}, ValueError, "distinct"),
+        ({"method": "best"}, ValueError, "lrss"),
+        ({"features": ["g*"]}, ValueError, "matches no column"),
+        ({"memory": "plenty"}, ValueError, "512MiB"),
+        ({"memory": 1 << 20}, MemoryError, "too small"),
+    ],
+)
+@pytest.mark.usefixtures("truth")
+def test_errors_are_built_in_ones(arguments, error, message):
+    with pytest.raises(error, match=message):
+        subseg.segment(**{"input": "table.parquet", "output": "result", **arguments})
+    assert not Path("result").exists()
+
+
+def test_a_warning_has_its_code_and_points_at_the_caller():
+    np.save("noise.npy", np.random.default_rng(0).normal(size=(1000, 20)))
+    with pytest.warns(subseg.SubsegWarning) as caught:
+        subseg.decompose("noise.npy", "result")
+    assert [(each.message.code, each.filename) for each in caught] == [("no_structure", __file__)]
+
+
+def test_another_thread_runs_meanwhile_and_can_interrupt(subspaces, caplog):
+    np.save("long.npy", subspaces([100_000] * 3)[0])
+    started = threading.Event()
+
+    def interrupt():
+        if started.wait(60):
+            os.kill(os.getpid(), signal.SIGINT)
+
+    caplog.handler.addFilter(lambda _: started.set())
+    threading.Thread(target=interrupt, daemon=True).start()
+    with caplog.at_level(logging.INFO, "subseg"), pytest.raises(KeyboardInterrupt):
+        subseg.segment("long.npy", "result")
+    caplog.handler.filters.clear()
+    assert not Path("result").exists()
+
+
+def test_the_command_is_installed(truth):
+    command = Path(sys.executable).with_name("subseg")
+    done = subprocess.run(
+        [command, "segment", "table.parquet", "-o", "result", "--json"], capture_output=True
+    )
+    assert (done.returncode, json.loads(done.stdout)["subseg"]) == (0, subseg.__version__)
+    assert (clusters("result") == truth).all()
+    assert subprocess.run([command, "segment", "absent", "-o", "other"], capture_output=True).returncode == 3

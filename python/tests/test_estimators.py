@@ -1,0 +1,123 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import subseg
+from subseg import RobustPCA, SubspaceClustering
+
+
+def named(rows):
+    return pd.DataFrame(rows).add_prefix("f")
+
+
+FORMS = {
+    "columns first": np.asfortranarray,
+    "lists": np.ndarray.tolist,
+    "big-endian": lambda rows: rows.astype(">f4"),
+    "pandas": named,
+    "pandas, numbered": pd.DataFrame,
+    "pandas, nullable": lambda rows: named(rows).astype("Float32").set_index(np.arange(len(rows))[::-1]),
+    "pandas, vectors": lambda rows: pd.DataFrame({"note": "text", "embedding": list(rows)}),
+    "pandas series": lambda rows: pd.Series(list(rows)),
+    "polars": pl.from_numpy,
+    "polars series": pl.Series,
+    "arrow": lambda rows: pa.table(named(rows)),
+    "arrow batch": lambda rows: pa.RecordBatch.from_pandas(named(rows)),
+    "arrow chunks": lambda rows: pa.table({"v": pa.chunked_array([list(rows[:7]), list(rows[7:])])}),
+    "arrow tensors": pa.FixedShapeTensorArray.from_numpy_ndarray,
+}
+
+
+@pytest.fixture(scope="module")
+def table(subspaces):
+    return subspaces([500, 400, 300])
+
+
+@pytest.mark.filterwarnings("ignore::subseg.SubsegWarning")
+@parametrize_with_checks([SubspaceClustering(), RobustPCA()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_of_a_table_gives_the_same_labels(table, form):
+    rows, truth = table
+    model = SubspaceClustering().fit(form(rows))
+    assert (model.n_features_in_, model.n_clusters_) == (30, 3)
+    for labels in model.labels_, model.predict(form(rows)), model.predict(rows):
+        assert (labels == truth).all()
+    assert (SubspaceClustering().fit(rows).predict(form(rows)) == truth).all()
+
+
+def test_named_features_are_matched_by_name(table):
+    frame, truth = named(table[0]), table[1]
+    model = pickle.loads(pickle.dumps(SubspaceClustering().fit(frame)))
+    assert list(model.feature_names_in_) == list(frame)
+    assert (model.predict(frame.iloc[:, ::-1].assign(note="text")) == truth).all()
+    with pytest.warns(subseg.SubsegWarning, match="f7"):
+        assert (model.predict(frame.drop(columns="f7")) == truth).all()
+    with pytest.raises(ValueError, match="lacks all"):
+        model.predict(frame.add_prefix("other_"))
+    with pytest.raises(ValueError, match="note"):
+        clone(model).fit(frame.assign(note="text"))
+
+
+def test_empty_rows_and_outliers_keep_their_places(table):
+    rows = table[0].copy()
+    rows[0], rows[1], rows[2], rows[3, :5] = 0, np.nan, np.random.default_rng(1).normal(size=30), np.nan
+    model = make_pipeline(SubspaceClustering(3)).fit(rows)[-1]
+    assert list(model.labels_[[0, 1, 3]]) == [-1, -1, table[1][3]]
+    assert list(model.outliers_[:4]) == [False, False, True, False]
+    assert np.isnan(model.residuals_[:2]).all()
+    assert model.label(rows[:4])["missing"].to_pylist() == [0, 30, 0, 5]
+
+
+def test_robust_pca_recovers_the_clean_table(corrupted):
+    rows, clean = corrupted[0].copy(), corrupted[1]
+    rows[0], rows[1, :4], rows[2] = np.nan, np.nan, clean[2, ::-1]
+    model = RobustPCA().fit(rows)
+    found = model.inverse_transform(model.transform(rows))
+    assert np.isnan(found[0]).all()
+    assert np.allclose(found[1] / model.scale_, clean[1] / model.scale_, atol=0.05)
+    assert np.linalg.norm(found[3:] - clean[3:]) < 0.002 * np.linalg.norm(clean)
+    assert np.nanargmin(model.score_samples(rows)) == 2
+    assert np.allclose(model.noise_ / np.geomspace(0.1, 10, 40), 0.01, rtol=0.3)
+
+
+def test_they_work_in_a_pipeline(table):
+    pipeline = make_pipeline(RobustPCA(), Normalizer(), SubspaceClustering(3)).set_output(transform="pandas")
+    assert len(set(pipeline.fit_predict(named(table[0])))) == 3
+    assert list(pipeline[-1].feature_names_in_) == [f"robustpca{i}" for i in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "command"), [(SubspaceClustering, subseg.segment), (RobustPCA, subseg.decompose)]
+)
+def test_models_are_the_command_lines(table, tmp_path, kind, command):
+    frame, path = named(table[0]), tmp_path / "table.parquet"
+    frame.to_parquet(path)
+    command(path, tmp_path / "result", seed=3)
+    loaded, fitted = kind.load(tmp_path / "result"), kind(random_state=3).fit(frame)
+    fitted.save(tmp_path / "saved")
+    subseg.apply(tmp_path / "saved", path, tmp_path / "applied")
+    if kind is SubspaceClustering:
+        written = pq.read_table(tmp_path / "applied/labels.parquet").drop_columns("row")
+        assert written.to_pydict() == loaded.label(frame).to_pydict()
+    else:
+        written = pq.read_table(tmp_path / "applied/scores.parquet")["score"].to_numpy()
+        assert (written == -loaded.score_samples(frame)).all()
+    with pytest.raises(FileExistsError):
+        fitted.save(path)
+    with pytest.raises(ValueError, match="is a model of"):
+        ({SubspaceClustering, RobustPCA} - {kind}).pop().load(tmp_path / "saved")
+    with pytest.raises(ValueError, match="not a model"):
+        kind.load(path)

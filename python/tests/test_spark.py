@@ -1,0 +1,86 @@
+import os
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.linalg import Vectors
+from pyspark.sql import SparkSession
+
+import subseg
+from subseg.spark import RobustPCA, RobustPCAModel, SubspaceClustering, SubspaceClusteringModel
+
+
+@pytest.fixture(scope="module")
+def spark():
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    settings = {
+        "spark.ui.enabled": False,
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+    }
+    with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
+        yield session
+
+
+def frame_of(spark, rows):
+    vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1]).cast(pa.list_(pa.float32()))
+    return spark.createDataFrame(pa.table({"row": np.arange(len(rows)), "x": vectors}))
+
+
+def column(frame, name):
+    return frame.select("row", name).toArrow().sort_by("row")[name].to_numpy()
+
+
+def test_a_rare_subspace_survives_and_any_partitioning_agrees_with_one_machine(spark, subspaces):
+    rows, truth = subspaces([9000, 7000, 4000, 40])
+    frame, estimator = frame_of(spark, rows), SubspaceClustering(featuresCol="x", sampleRows=1000)
+    assert (subseg.SubspaceClustering().fit_predict(rows) == truth).all()
+    assert (column(estimator.fit(frame.coalesce(1)).transform(frame), "cluster") == truth).all()
+    # More partitions than one task merges.
+    assert (estimator.fit(frame.repartition(9)).toLocal().predict(rows) == truth).all()
+
+
+def test_a_pipeline_on_vectors_is_saved_and_loaded(spark, subspaces, tmp_path):
+    rows, truth = subspaces([300, 200])
+    forms = Vectors.dense, lambda row: Vectors.sparse(30, list(enumerate(row)))
+    vectors = [(i, forms[i % 2](row)) for i, row in enumerate(rows.tolist())]
+    frame = spark.createDataFrame([*vectors, (len(rows), None)], ["row", "features"])
+    pipeline = Pipeline(stages=[SubspaceClustering(k=2, predictionCol="group"), RobustPCA(corruptedCol="")])
+    pipeline.save(str(tmp_path / "pipeline"))
+    Pipeline.load(str(tmp_path / "pipeline")).fit(frame).save(str(tmp_path / "model"))
+    model = PipelineModel.load(str(tmp_path / "model"))
+    *found, null = sorted(model.transform(frame).collect())
+    assert (model.stages[0].numClusters, model.stages[1].rank) == (2, 6)
+    assert [(row.row, row.features) for row in found] == vectors
+    assert [row.group for row in found] == list(truth)
+    assert np.allclose(
+        [row.coefficients for row in found], model.stages[1].toLocal().transform(rows), atol=1e-3
+    )
+    empty = dict.fromkeys(["features", "group", "residual", "score", "coefficients"])
+    assert null.asDict() == {"row": len(rows), "outlier": False, **empty}
+
+
+def test_a_local_model_runs_on_executors(spark, corrupted, tmp_path):
+    rows = corrupted[0].astype(np.float32)
+    local = subseg.RobustPCA().fit(pa.table({f"f{j}": cells for j, cells in enumerate(rows.T)}))
+    local.save(tmp_path / "model")
+    model = RobustPCAModel.loadLocal(tmp_path / "model").setFeaturesCol("x")
+    assert (column(model.transform(frame_of(spark, rows)), "score") == -local.score_samples(rows)).all()
+    with pytest.raises(ValueError, match="is a model of decompose"):
+        SubspaceClusteringModel.loadLocal(tmp_path / "model")
+    with pytest.raises(ValueError, match="already a column 'score'"):
+        model.transform(frame_of(spark, rows).withColumnRenamed("row", "Score"))
+
+
+def test_bad_input_is_named(spark):
+    frame = spark.createDataFrame([(0, [1.0, 2.0]), (1, [1.0, 2.0, 3.0])], ["row", "x"])
+    with pytest.raises(ValueError, match="featuresCol"):
+        RobustPCA().fit(frame)
+    with pytest.raises(TypeError, match="VectorAssembler"):
+        RobustPCA("row").fit(frame)
+    with pytest.raises(ValueError, match="no rows"):
+        RobustPCA("x").fit(frame.limit(0))
+    with pytest.raises(Exception, match="length 3"):
+        SubspaceClustering("x").fit(frame)
