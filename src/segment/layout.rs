@@ -19,10 +19,10 @@ const SWEEPS: usize = 60;
 const SLACK: f32 = 1.0;
 
 /// The distance between the groups' starting places.
-const SPACING: f32 = 4.0;
+const SPACING: f32 = 5.0;
 
 /// The step of the first sweep, and the longest push.
-const STEP: f32 = 0.5;
+const STEP: f32 = 0.35;
 const HARDEST: f32 = 2.0;
 
 /// The places of the `NEIGHBOURS` largest of `closeness`, other than `own`.

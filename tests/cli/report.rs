@@ -2,9 +2,11 @@
 
 use std::fs;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, Float32Array, RecordBatch, StringArray};
 use subseg::math::{Matrix, Random, dense};
+use subseg::{Error, Event, Job, Observer, Runtime};
 
 use crate::harness::Sandbox;
 
@@ -122,4 +124,40 @@ fn a_planted_corruption_leads_the_worst_rows_and_features() {
     assert_eq!(lines.len(), 10);
     assert!(card(&whole, "Worst features").split("<tr>").nth(2).unwrap().contains("x[7]"));
     assert_eq!(card(&whole, "The table and its parts"), card(&lean, "The table and its parts"));
+}
+
+/// Stops a run as its last stage starts.
+#[derive(Default)]
+struct Interrupter(AtomicBool);
+
+impl Observer for Interrupter {
+    fn notify(&self, event: Event) {
+        self.0.fetch_or(matches!(event, Event::Started { stage: "write" | "fit rows", .. }), Relaxed);
+    }
+
+    fn cancelled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+#[test]
+fn a_resumed_run_has_the_same_pictures() {
+    let sandbox = Sandbox::new();
+    sandbox.run("generate subspaces -o t.parquet --rows 3000 --features 30 --clusters 3 --dimension 3");
+    for (command, checkpoint, picture) in
+        [("segment", "label", "Map of the rows"), ("decompose", "model", "The table and its parts")]
+    {
+        let job = Job::new(sandbox.path("t.parquet"), sandbox.path(command));
+        let run = |runtime: Runtime| match command {
+            "segment" => subseg::segment(&job, &Default::default(), &runtime),
+            _ => subseg::decompose(&job, &Default::default(), true, &runtime),
+        };
+        let stopped = run(Runtime::default().with_observer(Arc::new(Interrupter::default())));
+        assert!(matches!(stopped, Err(Error::Cancelled)), "{command}");
+        assert!(run(Runtime::default()).unwrap().resumed.iter().any(|stage| stage == checkpoint));
+
+        let resumed = fs::read_to_string(job.output.join("report.html")).unwrap();
+        assert_eq!(card(&resumed, picture), card(&page(&sandbox, &format!("{command} t.parquet")), picture));
+        assert!(card(&resumed, "Stages").contains("Taken from a checkpoint"));
+    }
 }

@@ -66,7 +66,7 @@ impl Figures {
         let unexplained = percent(self.unexplained_rows as f64, rows);
         let tiles = html! {
             (tile("Rank", &count(rank as u64), &format!("of {}", counted(summary.features, "feature"))))
-            (tile("Corrupted cells", &count(self.corrupted_cells), &format!("{corrupted} of those observed")))
+            (tile("Corrupted cells", &count(self.corrupted_cells), &format!("{corrupted} of observed")))
             (tile("Missing cells", &count(self.missing_cells), &format!("{} of all", percent(missing, cells))))
             (tile("Unexplained rows", &count(self.unexplained_rows as u64), &format!("{unexplained} of rows")))
         };
@@ -76,7 +76,7 @@ impl Figures {
         };
         let cells = counted(self.corrupted_cells as usize, "corrupted cell");
         Content {
-            headline: format!("Rank {rank} and {cells} in {}", counted(summary.rows, "row")),
+            headline: format!("Rank {rank}, with {cells} in {}", counted(summary.rows, "row")),
             tiles,
             cards,
         }
@@ -149,7 +149,7 @@ impl Figures {
             table {
                 tr {
                     th.number { "Row" } th.number { "Score" } th.number { "Corrupted" }
-                    th.long { "Worst cell" } th.number { "z" }
+                    th { "Worst cell" } th.number { "z" }
                 }
                 @for bad in &self.worst_rows {
                     tr {

@@ -71,6 +71,24 @@ fn colour(cluster: i32) -> String {
     format!("c{}", cluster % COLOURS)
 }
 
+/// A cluster's number amid its `dots` on the map, or above an island so small that it would be hidden.
+fn label(cluster: i32, dots: &[(f64, f64)]) -> Markup {
+    const RADIUS: f64 = 8.5;
+    let middle = |of: &dyn Fn(&(f64, f64)) -> f64| {
+        pixel(median(&mut dots.iter().map(|dot| of(dot) as f32).collect::<Vec<_>>()).into())
+    };
+    let (x, y) = (middle(&|dot| dot.0), middle(&|dot| dot.1));
+    let reach = middle(&|dot| (dot.0 - x).hypot(dot.1 - y));
+    html! {
+        @if reach > 1.2 * RADIUS {
+            circle class={ "badge " (colour(cluster)) } cx=(x) cy=(y) r=(RADIUS) {}
+            text.middle.label x=(x) y=(pixel(y + 3.5)) { (cluster) }
+        } @else if !dots.is_empty() {
+            text.middle.label.strong x=(x) y=(pixel(y - 1.4 * reach - 4.0)) { (cluster) }
+        }
+    }
+}
+
 impl Figures {
     pub(super) fn content(&self, summary: &Summary) -> Content {
         let (clusters, rows) = (self.clusters.len(), summary.rows as f64);
@@ -100,7 +118,7 @@ impl Figures {
     }
 
     fn map(&self) -> Markup {
-        const MARGIN: f64 = 18.0;
+        const MARGIN: f64 = 22.0;
         let [(left, wide), (top, high)] = [0, 1].map(|axis| {
             let values = self.points.iter().map(|point| f64::from(point.place[axis]));
             let low = values.clone().fold(f64::INFINITY, f64::min);
@@ -114,15 +132,6 @@ impl Figures {
             |point: &Point| (fit(point.place[0], left, wide, HALF), fit(point.place[1], top, high, TALL));
         let members =
             |cluster| self.points.iter().filter(move |point| point.cluster == cluster && !point.outlier);
-        let label = |cluster| {
-            let (mut xs, mut ys): (Vec<f32>, Vec<f32>) =
-                members(cluster).map(place).map(|(x, y)| (x as f32, y as f32)).unzip();
-            let [x, y] = [median(&mut xs), median(&mut ys)].map(|middle| pixel(middle.into()));
-            html! { @if !xs.is_empty() {
-                           circle class={ "badge " (colour(cluster)) } cx=(x) cy=(y) r="8.5" {}
-                           text.middle.label x=(x) y=(pixel(y + 3.5)) { (cluster) }
-            } }
-        };
         let crosses: String = (self.points.iter().filter(|point| point.outlier).map(place))
             .map(|(x, y)| format!("M{} {}l4 4m0-4l-4 4", pixel(x - 2.0), pixel(y - 2.0)))
             .collect();
@@ -130,7 +139,7 @@ impl Figures {
             rect.ground width=(HALF) height=(TALL) rx="8" {}
             @for &cluster in &self.pictured { (plot::dots(&colour(cluster), members(cluster).map(place))) }
             @if !crosses.is_empty() { path.crosses d=(crosses) {} }
-            @for &cluster in &self.pictured { (label(cluster)) }
+            @for &cluster in &self.pictured { (label(cluster, &members(cluster).map(place).collect::<Vec<_>>())) }
         };
         let caption = format!(
             "{}, each near those that fit the same subspaces. Clusters that are distinct form islands; the gaps have no scale.{}{}",
@@ -234,11 +243,11 @@ impl Figures {
             (plot.band(least, most))
             (bars("accent parted", |bin| bin.rows))
             (bars("above parted", |bin| bin.outliers))
-            (plot.upright(middle, &format!("threshold {}", number(middle))))
+            (plot.upright(middle, &format!("threshold {middle:.3}")))
         };
         let body = html! {
             (plot.draw("residual", "rows", marks))
-            (legend(&[("accent", "fit their cluster"), ("above", "outliers"), ("band", "each subspace's own threshold")]))
+            (legend(&[("accent", "fit their cluster"), ("above", "outliers"), ("band", "range of the thresholds")]))
         };
         card("Residuals", "A row's distance to its cluster's subspace, over its length.", body)
     }
