@@ -142,7 +142,7 @@ impl Figures {
             @for &cluster in &self.pictured { (label(cluster, &members(cluster).map(place).collect::<Vec<_>>())) }
         };
         let caption = format!(
-            "{}, each near those that fit the same subspaces. Clusters that are distinct form islands; the gaps have no scale.{}{}",
+            "{}, each near those that fit the same subspaces. Distinct clusters form islands, which are placed arbitrarily.{}{}",
             counted(self.points.len(), "sampled row"),
             if crosses.is_empty() { "" } else { " A cross is an outlier." },
             self.left_out()
