@@ -61,11 +61,15 @@ fn table(
     let (inputs, scratch) = (Inputs::list(paths)?, Scratch::temporary(scratch)?);
     let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
     let (files, rows, features) = (inputs.files().len(), table.rows(), table.features().len());
-    let needs = [
+    let mut needs = [
         ("segment", crate::segment::needs(&table, &SegmentOptions::default())),
         ("decompose", crate::decompose::needs(&table, true, runtime)),
         ("sample", crate::decompose::needs(&table, false, runtime)),
     ];
+    let staged = table.scratch_bytes(runtime);
+    needs
+        .iter_mut()
+        .for_each(|(_, needs)| needs.scratch += if needs.passes > 0 { staged } else { table.staged_bytes() });
 
     let mut text = format!(
         "{rows} rows, {features} features, {files} {}\n\n",

@@ -47,7 +47,7 @@ use crate::job::{Job, Outcome, Workspace};
 use crate::output::report::Figures;
 use crate::output::{MODEL, Summary};
 use crate::pursuit::{self, DecomposeOptions};
-use crate::runtime::{MIB, Reservation};
+use crate::runtime::MIB;
 use crate::segment::Needs;
 use crate::table::Table;
 use crate::{Result, Runtime};
@@ -118,7 +118,7 @@ pub fn needs(table: &Table, whole: bool, runtime: &Runtime) -> Needs {
     let pass = if whole { clean::pass_bytes(table) + Files::bytes(table) } else { 0 };
     let reading = table.scan_bytes(runtime) + READING;
     Needs {
-        memory: Reservation::budget_for(reading + pursuit::least_bytes(rows, features).max(pass)),
+        memory: table.least_budget(reading + pursuit::least_bytes(rows, features).max(pass)),
         scratch: if whole { result_bytes(table, true) } else { 0 },
         passes: usize::from(whole),
     }

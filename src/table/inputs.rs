@@ -1,8 +1,9 @@
 //! From the paths that a user gives to the fixed list of files that make the table.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -86,11 +87,10 @@ impl Inputs {
         }
         for folder in &self.versioned {
             let message = format!(
-                "{} is a Delta table, whose log is not read: rows that were deleted or replaced still count; \
-                 export the table to plain Parquet if there are any",
+                "{} belongs to a table with a transaction log, which is not followed: rows that were deleted or replaced may count",
                 folder.display()
             );
-            runtime.warn("delta_table", message);
+            runtime.warn("versioned_table", message);
         }
     }
 
@@ -123,7 +123,11 @@ impl Inputs {
             fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<_> = entries.map_err(|error| unreadable(folder, &error))?;
         names.sort();
-        if names.iter().any(|name| name == "_delta_log") {
+        let is_log = |name: &OsString| {
+            name == "_delta_log" || name == ".hoodie" || name.as_bytes().ends_with(b".metadata.json")
+        };
+        if names.iter().any(is_log) {
+            refuse_retired_files(folder)?;
             self.versioned.push(folder.to_owned());
         }
         for path in names.iter().filter(|name| !is_hidden(name)).map(|name| folder.join(name)) {
@@ -182,6 +186,23 @@ fn expand(path: &Path) -> Result<Vec<PathBuf>> {
     paths.sort();
     paths.dedup_by(|inner, outer| inner.starts_with(outer));
     Ok(paths)
+}
+
+/// Fails if a Delta log has removed a file, which would be read beside the one that replaced it.
+fn refuse_retired_files(table: &Path) -> Result<()> {
+    let log =
+        fs::read_dir(table.join("_delta_log")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let commits = log.filter(|path| ends_in(path, &["json"])).filter_map(|path| fs::File::open(path).ok());
+    if commits
+        .flat_map(|commit| BufReader::new(commit).lines().map_while(Result::ok))
+        .any(|action| action.starts_with("{\"remove\""))
+    {
+        let cause = "it is a Delta table with deleted or replaced rows, and its log is not followed";
+        return Err(InputError::new(cause, "export it to plain Parquet, or list its current files")
+            .file(table)
+            .into());
+    }
+    Ok(())
 }
 
 /// A partition such as `_day=3` is data, as it is to Spark.

@@ -5,34 +5,28 @@
 
 mod cursor;
 mod direct;
+mod footer;
 mod general;
 mod header;
 mod pages;
 mod runs;
+mod thrift;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::datatypes::{DataType, Fields, TimeUnit};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
-use parquet::basic::{Compression, Type as Physical};
-use parquet::file::metadata::{
-    ColumnChunkMetaData, FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
-    ParquetStatisticsPolicy,
-};
+use arrow::datatypes::Fields;
+use parquet::basic::Compression;
 use parquet::schema::types::{Type, TypePtr};
 
+use self::footer::Footer;
 use self::pages::{Directory, Entry};
 use super::file::{DataFile, Reader, damaged};
-use super::limits;
-use super::schema::describe;
-use super::source::{Cursor, Footprint, Opening, Pass, Request, Source, Use};
-use crate::runtime::Reservation;
-use crate::{InputError, Result};
 
-/// Memory taken while a footer is parsed, over its size in the file.
-const PARSED: usize = 12;
+use super::source::{Cursor, Footprint, Opening, Pass, Request, Source, Use};
+
+use crate::Result;
 
 /// Bytes of a chunk up to which its own size stands for that of its pages, which saves a read.
 const SMALL_CHUNK: u64 = 64 << 10;
@@ -66,9 +60,9 @@ struct Chunk {
 
 impl ParquetFile {
     pub fn open(reader: &Reader, opening: &mut Opening) -> Result<Self> {
-        let (metadata, _memory) = read_footer(reader, opening)?;
-        let descriptor = metadata.file_metadata().schema_descr();
-        let fields = opening.share(arrow_fields(metadata.file_metadata())?)?;
+        let footer = Footer::read(reader, opening.pass.runtime)?;
+        let descriptor = footer.metadata.schema_descr();
+        let fields = opening.share(footer.fields()?)?;
         let schema = match opening.parquet_schema.clone().filter(|last| **last == *descriptor.root_schema()) {
             Some(shared) => shared,
             None => {
@@ -83,19 +77,8 @@ impl ParquetFile {
             return Err(damaged("a column has no values"));
         }
 
-        let count = metadata.num_row_groups() * descriptor.num_columns();
-        opening.keep(count * size_of::<Chunk>() + leaves.len() * (4 + size_of::<Footprint>()))?;
-        let (mut groups, mut chunks, mut rows) = (vec![0], Vec::with_capacity(count), 0usize);
-        for group in metadata.row_groups().iter().filter(|group| group.num_rows() != 0) {
-            rows = rows.saturating_add(group.num_rows() as usize);
-            groups.push(rows);
-            for chunk in group.columns() {
-                chunks.push(Chunk::new(chunk, reader.file().length())?);
-            }
-        }
-        if rows as i64 != metadata.file_metadata().num_rows() {
-            return Err(damaged("the row groups do not add up to the rows of the file"));
-        }
+        opening.keep(leaves.len() * (4 + size_of::<Footprint>()))?;
+        let (groups, chunks) = footer.row_groups(reader.file().length(), opening)?;
         let plain = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.plain));
         let kept = (plain / BYTES_PER_KEPT).min(reader.file().length() / 64);
         opening.keep(kept as usize)?;
@@ -124,65 +107,6 @@ impl ParquetFile {
         }
         Ok(directory)
     }
-}
-
-impl Chunk {
-    fn new(chunk: &ColumnChunkMetaData, file_length: u64) -> Result<Self> {
-        if chunk.compression() == Compression::LZO {
-            return Err(InputError::new("it is compressed with LZO", "write it with snappy or zstd").into());
-        }
-        // Some writers give a dictionary that is not there the offset 0.
-        let start =
-            chunk.dictionary_page_offset().filter(|&offset| offset > 0).unwrap_or(chunk.data_page_offset());
-        let bytes = start as u64..(start as u64).saturating_add(chunk.compressed_size() as u64);
-        if bytes.end > file_length {
-            return Err(damaged("a column runs past the end"));
-        }
-        let plain = (chunk.uncompressed_size() as u64).max(bytes.end - bytes.start);
-        Ok(Self { bytes, plain, codec: chunk.compression(), directory: Mutex::default() })
-    }
-}
-
-fn read_footer(reader: &Reader, opening: &Opening) -> Result<(ParquetMetaData, Reservation)> {
-    let end = reader.file().length().saturating_sub(8);
-    let [a, b, c, d, magic @ ..] = reader.array::<8>(end)?;
-    let length = u32::from_le_bytes([a, b, c, d]) as usize;
-    let start = end.checked_sub(length as u64).filter(|_| &magic == b"PAR1");
-    let start = start.ok_or_else(|| damaged("the Parquet footer is missing"))?;
-    limits::footer(length)?;
-    let memory = opening.pass.runtime.reserve(PARSED * length, "the footer of a Parquet file")?;
-    let options = ParquetMetaDataOptions::new()
-        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
-        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
-        .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll);
-    let metadata =
-        ParquetMetaDataReader::decode_metadata_with_options(&reader.bytes(start, length)?, Some(&options));
-    Ok((metadata.map_err(damaged)?, memory))
-}
-
-fn arrow_fields(metadata: &FileMetaData) -> Result<Vec<arrow::datatypes::Field>> {
-    let (descriptor, notes) = (metadata.schema_descr(), metadata.key_value_metadata());
-    // The Arrow schema that a writer leaves is only a hint, and not every writer's can be followed.
-    let plain_notes = || {
-        notes.map(|notes| notes.iter().filter(|note| note.key != ARROW_SCHEMA_META_KEY).cloned().collect())
-    };
-    let schema = parquet_to_arrow_schema(descriptor, notes)
-        .or_else(|_| parquet_to_arrow_schema(descriptor, plain_notes().as_ref()));
-    let mut fields = describe(&schema.map_err(damaged)?);
-    for (field, stored) in fields.iter_mut().zip(descriptor.root_schema().get_fields()) {
-        // The reader panics on this hint, which pandas leaves for a category of true and false.
-        if matches!(field.data_type(), DataType::Dictionary(_, values) if **values == DataType::Boolean) {
-            field.set_data_type(DataType::Boolean);
-        }
-        // Spark's timestamps. In nanoseconds the year 9999 would overflow, and Spark could not read the result.
-        if stored.is_primitive()
-            && stored.get_physical_type() == Physical::INT96
-            && let DataType::Timestamp(TimeUnit::Nanosecond, zone) = field.data_type().clone()
-        {
-            field.set_data_type(DataType::Timestamp(TimeUnit::Microsecond, zone));
-        }
-    }
-    Ok(fields)
 }
 
 impl Source for ParquetFile {

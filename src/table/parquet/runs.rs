@@ -3,7 +3,7 @@
 
 use bytes::Bytes;
 
-use super::header::varint;
+use super::thrift::varint;
 use crate::Result;
 use crate::table::file::damaged;
 

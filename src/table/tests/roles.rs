@@ -166,6 +166,19 @@ fn a_carried_type_is_one_that_parquet_has() {
 }
 
 #[test]
+fn a_delta_table_is_read_only_while_no_file_is_retired() {
+    let bench = Bench::new();
+    bench.parquet("t/0.parquet", &batch([("x", reals())]), None);
+    bench.file("t/_delta_log/0.json", r#"{"add":{"path":"0.parquet"}}"#);
+    assert_eq!(
+        (bench.open(&bench.path("t")).unwrap().rows(), bench.warnings()),
+        (40, names(&["versioned_table"]))
+    );
+    bench.file("t/_delta_log/1.json", r#"{"remove":{"path":"0.parquet"}}"#);
+    assert_refused(bench.open(&bench.path("t")), 3, &["Delta"]);
+}
+
+#[test]
 fn repeated_and_empty_names_are_told_apart() {
     let data = batch(["", "a", "a", "a_2", "", "a"].map(|name| (name, reals())));
     let table = in_memory(&data, &Selection::default(), None).unwrap();
