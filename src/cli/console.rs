@@ -82,7 +82,10 @@ impl Console {
         if !self.terminal && stage.reported.elapsed() > HEARTBEAT {
             stage.reported = Instant::now();
             let (done, total) = (stage.bar.position(), stage.bar.length().unwrap_or(0));
-            let text = format!("{}: {done} of {total} {}", stage.name, stage.unit);
+            let text = match total {
+                0 => format!("{}: still running", stage.name),
+                _ => format!("{}: {done} of {total} {}", stage.name, stage.unit),
+            };
             let record = json!({ "event": "progress", "stage": stage.name, "done": done, "total": total, "unit": stage.unit });
             drop(running);
             self.line(&text, record);

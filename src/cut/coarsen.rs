@@ -1,6 +1,6 @@
 //! Coarsening by size-capped label propagation (Meyerhenke, Sanders and Schulz, 2014).
 
-use super::waves::sweep;
+use super::waves::{Buffers, sweep};
 use crate::Result;
 use crate::graph::{Arc, CsrGraph, Edge, GraphBuilder, NONE, Ranges, Tally, Window};
 use crate::runtime::{Reservation, Stage};
@@ -101,23 +101,32 @@ fn propagate(graph: &CsrGraph, (cap, island): (f32, f32), stage: &Stage) -> Resu
 
 impl Groups {
     /// Each node goes to the group that it is most heavily tied to, of those with room.
-    fn propose(&self, window: &Window, tally: &mut Tally) -> Vec<Move> {
+    fn propose(&self, window: &Window, Buffers { tally, labels }: &mut Buffers) -> Vec<Move> {
         let mut moves = Vec::new();
-        for (node, edges) in window.nodes() {
-            let label = |edge: &Edge| {
-                if edge.target as usize == node { NONE } else { self.labels[edge.target as usize] }
+        for (node, edges, labels) in window.labelled(&self.labels, labels) {
+            let (mut volume, mut outward) = (0.0, 0.0);
+            let ties = tally.sum(edges.iter().zip(labels).map(|(edge, &label)| {
+                let weight = if edge.target as usize == node { 0.0 } else { edge.weight };
+                (volume, outward) = (volume + edge.weight, outward + weight);
+                (label, weight)
+            }));
+            // Weights are ordered like their bits, and a maximum of integers takes no branch.
+            let key = |&(group, weight): &(u32, f32)| u64::from(weight.to_bits()) << 32 | u64::from(!group);
+            let own = self.labels[node];
+            let has_room =
+                |key: &u64| !*key as u32 == own || self.volumes[!*key as u32 as usize] + volume <= self.cap;
+            let heaviest = ties
+                .iter()
+                .map(key)
+                .max()
+                .filter(has_room)
+                .or_else(|| ties.iter().map(key).filter(has_room).max());
+            let Some((to, weight)) = heaviest.map(|key| (!key as u32, f32::from_bits((key >> 32) as u32)))
+            else {
+                continue;
             };
-            let ties = tally.sum(edges.iter().map(|edge| (label(edge), edge.weight)));
-            let (own, volume) = (self.labels[node], ties.iter().map(|tie| tie.1).sum::<f32>());
-            let (mut to, mut heaviest, mut outward) = (own, 0.0, 0.0);
-            for &(group, weight) in ties.iter().filter(|tie| tie.0 != NONE) {
-                outward += weight;
-                if weight > heaviest && (group == own || self.volumes[group as usize] + volume <= self.cap) {
-                    (to, heaviest) = (group, weight);
-                }
-            }
             // A tie that is slight beside the node's others is all that the cap has left it.
-            if to != own && outward >= self.island * volume && heaviest >= self.island * outward {
+            if to != own && outward >= self.island * volume && weight > self.island * outward {
                 moves.push(Move { node: node as u32, to, volume });
             }
         }
@@ -151,19 +160,22 @@ pub fn contract(
     stage.runtime().map_ordered(
         graph.chunks(),
         8 * graph.chunk_bytes(),
-        || (Tally::default(), Vec::new(), Vec::new()),
-        |(tally, arcs, run), chunk| {
+        || (Tally::default(), Vec::new(), Vec::new(), Vec::new()),
+        |(tally, labels, arcs, run), chunk| {
             arcs.clear();
             let window = graph.window(chunk)?;
             // Members of one group are summed together, which matters most when groups are few.
-            let mut members: Vec<_> = window.nodes().map(|(node, edges)| (parents[node], edges)).collect();
+            let mut members: Vec<_> = window
+                .labelled(parents, labels)
+                .map(|(node, edges, labels)| (parents[node], edges, labels))
+                .collect();
             if nodes < members.len() {
                 members.sort_by_key(|member| member.0);
             }
             for members in members.chunk_by(|a, b| a.0 == b.0).filter(|members| members[0].0 != NONE) {
                 run.clear();
-                for (_, edges) in members {
-                    run.extend(edges.iter().map(|edge| (parents[edge.target as usize], edge.weight)));
+                for (_, edges, labels) in members {
+                    run.extend(labels.iter().zip(*edges).map(|(&label, edge)| (label, edge.weight)));
                 }
                 let sums = tally.sum(run.iter().copied()).iter().filter(|sum| sum.0 != NONE);
                 arcs.extend(

@@ -7,7 +7,6 @@
 
 mod agglomerate;
 mod coarsen;
-mod kmeans;
 mod partition;
 mod refine;
 mod spectral;
@@ -17,7 +16,7 @@ use crate::Result;
 use crate::graph::{CsrGraph, NONE};
 use crate::runtime::Stage;
 use crate::store::Scratch;
-pub use partition::Pieces;
+pub use partition::{Pieces, laplacian_spectrum};
 use refine::Objective;
 
 /// The bytes in memory for each node.

@@ -1,17 +1,17 @@
 //! The first partition, of the coarsest graph, in memory.
 //!
-//! Several starts are refined and the lowest cut is kept: one by greedy agglomeration and, unless
-//! the pieces are very many, some by k-means on the spectral embedding.
+//! Several starts of k-means on the spectral embedding are refined, and the lowest cut is kept. Where
+//! the pieces are too many for that, greedy agglomeration gives the start. It is not tried otherwise:
+//! it often finds a lower cut, but by setting small tight knots apart, which are not the clusters.
 
 use super::agglomerate::{agglomerate, groups};
 use super::coarsen::ISLAND;
-use super::kmeans::kmeans;
 use super::refine::{Objective, refine};
 use super::spectral;
-use crate::Result;
 use crate::graph::{CsrGraph, Edge, NONE};
-use crate::math::Random;
+use crate::math::{Random, kmeans};
 use crate::runtime::Stage;
+use crate::{Result, Runtime};
 
 /// Nodes of the coarsest graph, at least and for each piece.
 const COARSEST: usize = 2000;
@@ -72,11 +72,11 @@ pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Resu
         let block = 4 * lists.len() * spectral::block_width(count);
         let random = Random::new(seed, "first partition");
         let memory = runtime.reserve(12 * block, "the spectral embedding")?;
-        let points = spectral::embed(&lists, &volumes, count, &mut random.clone(), runtime)?;
+        let points = spectral::embed(&lists, count, &mut random.clone(), runtime)?;
         drop(memory);
-        starts.extend(runtime.collect(STARTS, 2 * block, |start| {
+        starts = runtime.collect(STARTS, 2 * block, |start| {
             Ok(kmeans(&points, &volumes, count, &mut random.fork(start)))
-        })?);
+        })?;
     }
 
     let mut best: Option<(Vec<u32>, Objective)> = None;
@@ -93,6 +93,16 @@ pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Resu
         }
     }
     Ok(best.expect("agglomeration always gives a start"))
+}
+
+/// The `count` least eigenvalues of the normalized Laplacian of a small graph, without its minor components.
+pub fn laplacian_spectrum(graph: &CsrGraph, count: usize, seed: u64, runtime: &Runtime) -> Result<Vec<f64>> {
+    let bytes = 48 * graph.nodes * spectral::block_width(count) + 32 * graph.edges;
+    let _memory = runtime.reserve(bytes, "the spectrum of a graph")?;
+    let Components { lists, .. } = Components::split(&graph.load()?, count);
+    let (values, _) =
+        spectral::leading(&lists, count.min(lists.len()), &mut Random::new(seed, "spectrum"), runtime)?;
+    Ok(values.iter().map(|value| (1.0 - value).max(0.0)).collect())
 }
 
 /// A graph's major components, and labels for the rest.

@@ -1,6 +1,6 @@
 //! Refinement: boundary nodes move by their exact gain in the normalized cut.
 
-use super::waves::sweep;
+use super::waves::{Buffers, sweep};
 use crate::Result;
 use crate::graph::{CsrGraph, Edge, NONE, Tally, Window};
 use crate::runtime::Stage;
@@ -61,20 +61,24 @@ impl Objective {
         (self.inner[piece] + more_inner) / (self.volume[piece] + more_volume).max(f64::MIN_POSITIVE)
     }
 
-    /// The move of `node` that lowers the cut most, if any does.
+    /// The move of `node` out of piece `own` that lowers the cut most, if any does. `labels` are those at
+    /// the far ends of its edges.
     #[inline(always)]
-    fn best_move(&self, node: usize, edges: &[Edge], labels: &[u32], tally: &mut Tally) -> Option<Move> {
-        let own = labels[node];
-        if own == NONE
-            || edges.iter().fold(true, |inside, edge| inside & (labels[edge.target as usize] == own))
-        {
+    fn best_move(
+        &self,
+        (node, own): (usize, u32),
+        edges: &[Edge],
+        labels: &[u32],
+        tally: &mut Tally,
+    ) -> Option<Move> {
+        if own == NONE || labels.iter().fold(true, |inside, &label| inside & (label == own)) {
             return None;
         }
         let (mut volume, mut itself) = (0.0, 0.0);
-        let ties = tally.sum(edges.iter().map(|edge| {
+        let ties = tally.sum(edges.iter().zip(labels).map(|(edge, &label)| {
             volume += f64::from(edge.weight);
             itself += if edge.target as usize == node { f64::from(edge.weight) } else { 0.0 };
-            (labels[edge.target as usize], edge.weight)
+            (label, edge.weight)
         }));
         let from = own as usize;
         if self.volume[from] < 1.001 * volume {
@@ -97,7 +101,7 @@ impl Objective {
 struct State<'a> {
     labels: &'a mut [u32],
     objective: &'a mut Objective,
-    tally: Tally,
+    buffers: Buffers,
 }
 
 /// Nodes that would move, with their edges, so that the gain can be checked again at the commit.
@@ -108,10 +112,10 @@ struct Movers {
 }
 
 impl State<'_> {
-    fn propose(&self, window: &Window, tally: &mut Tally) -> Movers {
+    fn propose(&self, window: &Window, Buffers { tally, labels }: &mut Buffers) -> Movers {
         let mut movers = Movers::default();
-        for (node, edges) in window.nodes() {
-            if self.objective.best_move(node, edges, self.labels, tally).is_some() {
+        for (node, edges, labels) in window.labelled(self.labels, labels) {
+            if self.objective.best_move((node, self.labels[node]), edges, labels, tally).is_some() {
                 movers.nodes.push((node as u32, edges.len() as u32));
                 movers.edges.extend_from_slice(edges);
             }
@@ -124,8 +128,11 @@ impl State<'_> {
         for (node, degree) in movers.nodes {
             let (node, (edges, after)) = (node as usize, rest.split_at(degree as usize));
             rest = after;
+            let Buffers { tally, labels } = &mut self.buffers;
+            labels.clear();
+            labels.extend(edges.iter().map(|edge| self.labels[edge.target as usize]));
             if let Some(Move { to, volume, lost, gained }) =
-                self.objective.best_move(node, edges, self.labels, &mut self.tally)
+                self.objective.best_move((node, self.labels[node]), edges, labels, tally)
             {
                 let from = std::mem::replace(&mut self.labels[node], to as u32) as usize;
                 self.objective.volume[from] -= volume;
@@ -139,7 +146,7 @@ impl State<'_> {
 
 /// Sweeps `graph` until the cut settles. `objective` must be that of `labels`, and stays so.
 pub fn refine(graph: &CsrGraph, labels: &mut [u32], objective: &mut Objective, stage: &Stage) -> Result<()> {
-    let mut state = State { labels, objective, tally: Tally::default() };
+    let mut state = State { labels, objective, buffers: Buffers::default() };
     for _ in 0..(EFFORT / graph.edges.max(1)).clamp(1, SWEEPS) {
         let before = state.objective.leakage();
         sweep(graph, &mut state, stage, State::propose, State::commit)?;

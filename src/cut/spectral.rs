@@ -26,35 +26,29 @@ pub fn block_width(count: usize) -> usize {
     (count + count / 3 + 6).next_multiple_of(16)
 }
 
-/// A unit row for each node, from the `count` leading eigenvectors of `D^-½ W D^-½`.
-pub fn embed(
-    lists: &[Vec<Edge>],
-    volumes: &[f32],
-    count: usize,
-    random: &mut Random,
-    runtime: &Runtime,
-) -> Result<Matrix> {
-    let scaled = |node: usize, edge: &Edge| Edge {
-        weight: edge.weight / volumes[node].sqrt() / volumes[edge.target as usize].sqrt(),
-        ..*edge
-    };
-    let affinity: Vec<Vec<Edge>> = lists
-        .iter()
-        .enumerate()
-        .map(|(node, edges)| edges.iter().map(|edge| scaled(node, edge)).collect())
-        .collect();
-    let mut points = leading_vectors(&affinity, count, random, runtime)?.left_cols(count);
+/// A unit row for each node, from the `count` leading eigenvectors.
+pub fn embed(lists: &[Vec<Edge>], count: usize, random: &mut Random, runtime: &Runtime) -> Result<Matrix> {
+    let (_, mut points) = leading(lists, count, random, runtime)?;
     points.iter_rows_mut().for_each(|point| _ = normalize(point));
     Ok(points)
 }
 
-/// At least `count` eigenvectors as columns, largest eigenvalue first. The spectrum lies in [−1, 1].
-fn leading_vectors(
-    affinity: &[Vec<Edge>],
+/// The `count` largest eigenvalues of `D^-½ W D^-½`, which lie in [−1, 1], and their vectors as columns.
+pub fn leading(
+    lists: &[Vec<Edge>],
     count: usize,
     random: &mut Random,
     runtime: &Runtime,
-) -> Result<Matrix> {
+) -> Result<(Vec<f64>, Matrix)> {
+    let roots: Vec<f32> =
+        lists.iter().map(|edges| edges.iter().map(|edge| edge.weight).sum::<f32>().sqrt()).collect();
+    let scaled =
+        |root: f32, edge: &Edge| Edge { weight: edge.weight / root / roots[edge.target as usize], ..*edge };
+    let affinity: &[Vec<Edge>] = &lists
+        .iter()
+        .zip(&roots)
+        .map(|(edges, &root)| edges.iter().map(|edge| scaled(root, edge)).collect())
+        .collect::<Vec<_>>();
     let nodes = affinity.len();
     let width = block_width(count);
     if nodes <= 3 * width {
@@ -62,10 +56,12 @@ fn leading_vectors(
         for (node, edges) in affinity.iter().enumerate() {
             edges.iter().for_each(|edge| dense[(node, edge.target as usize)] = f64::from(edge.weight));
         }
-        return Ok(dense::eigen(&dense)?.vectors.transposed().cast());
+        let dense::Eigen { values, vectors } = dense::eigen(&dense)?;
+        return Ok((values[..count].to_vec(), vectors.select_rows(0..count).transposed().cast()));
     }
 
     let (mut block, mut damped_below) = (random.gaussian::<f32>(nodes, width), 0.3);
+    let mut values = Vec::new();
     for _ in 0..ROUNDS {
         runtime.check()?;
         let filtered = filter(affinity, block, damped_below).cast::<f64>();
@@ -80,6 +76,7 @@ fn leading_vectors(
             let error = |(image, vector)| (f64::from(image) - ritz.values[j] * f64::from(vector)).powi(2);
             image.column(j).zip(block.column(j)).map(error).sum::<f64>().sqrt()
         };
+        values = ritz.values[..count].to_vec();
         // Eigenvalues crowd towards 1 where the cut is low, and the tolerance must follow them.
         let spread = (1.0 - ritz.values[width - 1]).clamp(1e-3, 0.1);
         if (0..count).all(|j| residual(j) < TOLERANCE * spread / 0.1) {
@@ -87,7 +84,7 @@ fn leading_vectors(
         }
         damped_below = ritz.values[width - 1].clamp(-0.9, 0.9999);
     }
-    Ok(block)
+    Ok((values, block.left_cols(count)))
 }
 
 /// Applies the Chebyshev polynomial that stays within ±1 on [−1, `bound`] and soars above it.
@@ -135,8 +132,10 @@ mod tests {
         let ring =
             |node: usize| [1, 69, 9, 61].map(|step| edge(node / 70 * 70 + (node + step) % 70)).to_vec();
         let affinity: Vec<Vec<Edge>> = (0..210).map(ring).collect();
-        let found = leading_vectors(&affinity, 3, &mut Random::new(0, "test"), &Runtime::default()).unwrap();
-        let projector = dense::row_products(&found.left_cols(3), &found.left_cols(3));
+        let (values, found) =
+            leading(&affinity, 3, &mut Random::new(0, "test"), &Runtime::default()).unwrap();
+        assert!(values.iter().all(|value| (value - 1.0).abs() < 1e-5));
+        let projector = dense::row_products(&found, &found);
         for (i, j) in (0..210).flat_map(|i| (0..210).map(move |j| (i, j))) {
             let exact = if i / 70 == j / 70 { 1.0 / 70.0 } else { 0.0 };
             assert!((projector[(i, j)] - exact).abs() < 1e-3);

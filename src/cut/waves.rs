@@ -14,12 +14,19 @@ const WAVES: usize = 8;
 const WAVE_CHUNKS: usize = 16;
 const MOST_WAVES: usize = 128;
 
+/// One worker's buffers.
+#[derive(Default)]
+pub struct Buffers {
+    pub tally: Tally,
+    pub labels: Vec<u32>,
+}
+
 /// One pass over every node. A chunk's proposals hold at most twice the chunk's bytes.
 pub fn sweep<S: Sync, P: Send>(
     graph: &CsrGraph,
     state: &mut S,
     stage: &Stage,
-    propose: impl Fn(&S, &Window, &mut Tally) -> P + Sync,
+    propose: impl Fn(&S, &Window, &mut Buffers) -> P + Sync,
     mut commit: impl FnMut(&mut S, P),
 ) -> Result<()> {
     let (runtime, chunks) = (stage.runtime(), graph.chunks());
@@ -27,9 +34,20 @@ pub fn sweep<S: Sync, P: Send>(
     let _proposals = runtime.reserve(2 * wave * graph.chunk_bytes(), "a wave of moves in the cut")?;
     for first in (0..chunks).step_by(wave.max(1)) {
         let frozen = &*state;
-        let work = |chunk| Ok(propose(frozen, &graph.window(first + chunk)?, &mut Tally::default()));
-        let proposals = runtime.collect(wave.min(chunks - first), graph.chunk_bytes(), work)?;
+        let work = |buffers: &mut Buffers, chunk| Ok(propose(frozen, &graph.window(first + chunk)?, buffers));
+        let mut proposals = Vec::new();
+        runtime.map_ordered(
+            wave.min(chunks - first),
+            3 * graph.chunk_bytes(),
+            Buffers::default,
+            work,
+            |proposal| {
+                proposals.push(proposal);
+                Ok(())
+            },
+        )?;
         proposals.into_iter().for_each(|proposal| commit(state, proposal));
+        stage.advance(1);
     }
     stage.read(graph.file.bytes);
     Ok(())

@@ -123,15 +123,19 @@ impl DecomposeModel {
     /// Opens the stored form.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
         let model: Self = Self::FORMAT.decode(bytes)?;
-        let (count, Units { centre, scale }) = (model.features.len(), &model.units);
-        let whole = count > 0
-            && [centre.len(), scale.len(), model.noise.len(), model.basis.cols()] == [count; 4]
-            && model.rank() <= count
+        if model.is_whole() { Ok(model) } else { Err(Unreadable::Damaged) }
+    }
+
+    /// Whether its parts agree in shape and its numbers are usable.
+    pub(crate) fn is_whole(&self) -> bool {
+        let (count, Units { centre, scale }) = (self.features.len(), &self.units);
+        count > 0
+            && [centre.len(), scale.len(), self.noise.len(), self.basis.cols()] == [count; 4]
+            && self.rank() <= count
             && centre.iter().all(|value| value.is_finite())
             && scale.iter().all(|&value| value.is_normal() && value > 0.0)
-            && model.noise.iter().all(|&value| value > 0.0)
-            && model.basis.values().iter().all(|value| value.abs() <= 1.01);
-        if whole { Ok(model) } else { Err(Unreadable::Damaged) }
+            && self.noise.iter().all(|&value| value > 0.0)
+            && self.basis.values().iter().all(|value| value.abs() <= 1.01)
     }
 
     /// The features that it was fitted to.

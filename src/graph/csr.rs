@@ -99,14 +99,35 @@ impl CsrGraph {
 }
 
 impl Window {
+    fn parts(&self) -> (&[u32], &[Edge]) {
+        let (ends, edges) = self.bytes.split_at(4 * self.nodes.len().next_multiple_of(2));
+        (bytemuck::cast_slice(ends), bytemuck::cast_slice(edges))
+    }
+
     /// Each node and its edges.
     #[inline(always)]
     pub fn nodes(&self) -> impl Iterator<Item = (usize, &[Edge])> {
-        let (ends, edges) = self.bytes.split_at(4 * self.nodes.len().next_multiple_of(2));
-        let (ends, edges): (&[u32], &[Edge]) = (bytemuck::cast_slice(ends), bytemuck::cast_slice(edges));
-        let mut start = 0;
+        let ((ends, edges), mut start) = (self.parts(), 0);
         self.nodes.clone().zip(ends).map(move |(node, &end)| {
             (node, &edges[std::mem::replace(&mut start, end as usize)..end as usize])
+        })
+    }
+
+    /// Each node, its edges, and the label at the far end of each. The labels are all fetched first,
+    /// into `fetched`, so that their cache misses overlap.
+    #[inline(always)]
+    pub fn labelled<'a>(
+        &'a self,
+        labels: &[u32],
+        fetched: &'a mut Vec<u32>,
+    ) -> impl Iterator<Item = (usize, &'a [Edge], &'a [u32])> + use<'a> {
+        fetched.clear();
+        fetched.extend(self.parts().1.iter().map(|edge| labels[edge.target as usize]));
+        let mut rest = fetched.as_slice();
+        self.nodes().map(move |(node, edges)| {
+            let own;
+            (own, rest) = rest.split_at(edges.len());
+            (node, edges, own)
         })
     }
 }

@@ -47,9 +47,12 @@ impl Recall {
             let members: Vec<&[u32]> =
                 records.filter(|record| hash(!plan.key, record[0].into()) <= share).collect();
             let mut lists = vec![Candidate(0); queries.len() * k];
-            members.chunks(LARGE_BUCKET).for_each(|members| {
-                searcher.improve((plan.layout, plan.affinity), members, &queries, &mut lists)
-            });
+            for members in members.chunks(LARGE_BUCKET) {
+                let itself =
+                    |query: usize| members.binary_search_by_key(&queries[query][0], |member| member[0]).ok();
+                let offer = |query: usize, found: &[Candidate]| merge(&mut lists[query * k..][..k], found);
+                searcher.search((plan.layout, plan.affinity), members, &queries, itself, offer);
+            }
             lists
         };
         let empty = |record: &&[u32]| Probe {

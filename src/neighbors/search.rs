@@ -3,7 +3,7 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::candidates::{Candidate, merge};
+use super::candidates::Candidate;
 use super::{Affinity, Layout, Weight};
 use crate::math::{Matrix, Packed};
 
@@ -38,13 +38,14 @@ impl Searcher {
         4 * (members + 2 * STRIP) * (layout.rank + STRIP + 8)
     }
 
-    /// Offers each query its best among `members`. `query` gives a record, and `offer` takes the
-    /// query's place and its candidates, heaviest first. No row is offered itself.
+    /// Offers each query its best among `members`: `offer` takes the query's place and its candidates,
+    /// heaviest first. `itself` gives a query's place among the members, if it is one.
     pub fn search(
         &mut self,
         (layout, affinity): (Layout, Affinity),
         members: &[&[u32]],
         queries: &[&[u32]],
+        itself: impl Fn(usize) -> Option<usize>,
         mut offer: impl FnMut(usize, &[Candidate]),
     ) {
         layout.decode(members.iter().copied(), &mut self.members);
@@ -59,9 +60,9 @@ impl Searcher {
             self.packed
                 .set_columns(layout.rank, (0..width).map(|i| self.queries.row(i.min(queries.len() - 1))));
             self.packed.multiply(&self.members, &mut self.cosines);
-            for (i, query) in queries.iter().enumerate() {
-                if let Ok(itself) = self.rows.binary_search(&query[0]) {
-                    self.cosines[(itself, i)] = 0.0;
+            for i in 0..queries.len() {
+                if let Some(member) = itself(strip * STRIP + i) {
+                    self.cosines[(member, i)] = 0.0;
                 }
             }
             if in_registers {
@@ -117,18 +118,6 @@ impl Searcher {
         }
         keep_best(found, affinity.neighbors);
         found.sort_unstable_by(|a, b| b.cmp(a));
-    }
-
-    /// [`search`](Self::search), merging into `lists`, which has a list for each query.
-    pub fn improve(
-        &mut self,
-        plan: (Layout, Affinity),
-        members: &[&[u32]],
-        queries: &[&[u32]],
-        lists: &mut [Candidate],
-    ) {
-        let k = plan.1.neighbors;
-        self.search(plan, members, queries, |query, found| merge(&mut lists[query * k..][..k], found));
     }
 }
 

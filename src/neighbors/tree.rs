@@ -95,6 +95,7 @@ impl Tree {
             (plan.layout, plan.affinity),
             &records[..members.len()],
             &records,
+            |query| (query < members.len()).then_some(query),
             |query, found| {
                 merge(&mut self.lists[places[query] as usize * (k + 1) + 1..][..k], found);
             },

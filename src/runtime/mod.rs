@@ -64,6 +64,11 @@ impl Runtime {
         Self { budget: self.budget.clone(), threads: self.threads, observer, journal: Mutex::default() }
     }
 
+    /// For work inside one task of a parallel map, whose memory that task has reserved.
+    pub fn single_threaded(&self) -> Self {
+        Self { threads: 1, budget: Budget::new(Some(usize::MAX)), ..self.muted() }
+    }
+
     /// The most threads that work at once.
     pub fn threads(&self) -> usize {
         self.threads

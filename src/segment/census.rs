@@ -16,6 +16,9 @@ const FENCE: f32 = 4.0;
 /// No residual below this makes an outlier: it is within reach of rounding, as in `float16` input.
 const LEAST_THRESHOLD: f32 = 0.01;
 
+/// The fewest residuals that a fence is drawn from.
+const FEWEST_ROWS: f64 = 10.0;
+
 /// Typical rows kept for each part.
 pub const TYPICAL: usize = 5;
 
@@ -85,13 +88,31 @@ impl Histogram {
         Self::residual_at(self.place(0.5))
     }
 
-    /// The residual above which a row is an outlier. It rests on the median and the upper quartile, so
-    /// up to a quarter of the rows may be outliers.
-    pub fn threshold(&self) -> f32 {
+    /// The place past which residuals stand out. It rests on the median and the upper quartile.
+    fn fence(&self) -> f32 {
         let (median, quartile) = (self.place(0.5), self.place(0.75));
         // Few rows give an unsure spread, and are fitted more closely than new ones will be.
         let doubt = BINS_A_UNIT * 4.0 / (self.count().max(1) as f32).sqrt();
-        Self::residual_at(median + FENCE * (quartile - median) / 0.6745 + doubt).max(LEAST_THRESHOLD)
+        median + FENCE * (quartile - median) / 0.6745 + doubt
+    }
+
+    /// The fence of the lowest hump: of the least residuals, then of all within their fence, and so on.
+    fn lowest_fence(&self) -> f32 {
+        let mut end = self.place((FEWEST_ROWS / self.count().max(1) as f64).clamp(0.02, 1.0));
+        loop {
+            let fence = Self(self.0[..BINS.min(end as usize + 1)].to_vec()).fence();
+            if fence as usize <= end as usize || end as usize >= BINS {
+                return fence;
+            }
+            end = fence;
+        }
+    }
+
+    /// The residual above which a row of one part is an outlier, given the residuals of `all` parts.
+    /// Junk may outnumber a small cluster's own rows, so the part's fence stands only as far as the
+    /// whole table's does, or as far as its own lowest hump reaches.
+    pub fn threshold(&self, all: &Self) -> f32 {
+        Self::residual_at(self.fence().min(all.fence()).max(self.lowest_fence())).max(LEAST_THRESHOLD)
     }
 }
 
@@ -184,7 +205,8 @@ mod tests {
         residuals.extend([0.9; 1000]);
         let mut histogram = Histogram::default();
         residuals.iter().for_each(|&residual| histogram.0[usize::from(Histogram::bin(residual))] += 1);
-        let flagged = residuals.iter().filter(|&&residual| residual > histogram.threshold()).count();
+        let flagged =
+            residuals.iter().filter(|&&residual| residual > histogram.threshold(&histogram)).count();
         assert!((1000..1010).contains(&flagged), "{flagged}");
         assert!((histogram.median() / median(&mut residuals) - 1.0).abs() < 0.01);
     }

@@ -6,13 +6,15 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::patches::patches;
 use super::pieces::{Cutter, Drawn};
+use super::structure::{count_by_gap, is_cloud};
 use super::{Method, SegmentOptions};
 use crate::Result;
 use crate::cut::{self, Cut, Pieces};
 use crate::graph::NONE;
 use crate::store::Sealed;
-use crate::subspace::{self, Component, MOST_DIMENSIONS, Mixture, Order, Path, Scatter};
+use crate::subspace::{self, Component, Mixture, Order, Path, Scatter};
 
 /// Pieces for each cluster, and the fewest pieces.
 const FINER: f64 = 2.5;
@@ -22,16 +24,29 @@ const FEWEST_PIECES: usize = 5;
 const OPEN_PIECES: usize = 32;
 const MOST_OPEN_PIECES: usize = 1024;
 
+/// A small table has fewer pieces, of about this many rows.
+const ROWS_A_PIECE: usize = 24;
+
+/// The power of the graph's link in the cost of a merge. It doubles as pieces grow past `LINK_ROWS`,
+/// since a link of many edges is surer. The loss alone would favour clusters of equal size.
+const LINK_POWER: f64 = 0.2;
+const LINK_ROWS: f64 = 48.0;
+
 /// The share of rows that must lie in true subspaces for the mixture to label them.
 const SUBSPACE_SHARE: f32 = 0.8;
 
-/// What the cut offers. At least one of the two is there.
+/// Subspaces that are more than were asked for still label the rows if their count is this clear.
+pub const CLEAR: f64 = 0.7;
+
+/// What the cut offers. At least one of the two clusterings is there.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Proposals {
     /// A cluster for each true subspace. Rare ones may yet be added.
     pub subspaces: Option<Clustering>,
     /// The graph's clusters, in case the subspaces are none or too few.
     pub graph: Option<Clustering>,
+    /// Whether the rows are one cloud that fills the space.
+    pub cloud: bool,
 }
 
 /// Clusters, each of one or more components.
@@ -42,159 +57,148 @@ pub struct Clustering {
     pub clusters: Vec<u32>,
     /// Each row's cluster or `NONE`, where the graph decides it and not the components.
     pub labels: Option<Sealed>,
-    /// The count of clusters that the rows themselves suggest.
-    pub natural_count: usize,
-    /// How clear that count is, from 0 to 1.
-    pub clarity: f64,
+    /// How clear the count of clusters is, from 0 to 1, if the rows decided it.
+    pub clarity: Option<f64>,
+}
+
+impl Clustering {
+    fn of_subspaces(components: Vec<Component>, clarity: f64) -> Self {
+        Self {
+            clusters: (0..components.len() as u32).collect(),
+            components,
+            labels: None,
+            clarity: Some(clarity),
+        }
+    }
 }
 
 /// Cuts the graph and finds its clusters.
 pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposals> {
-    let fewest = options.clusters.unwrap_or(1);
-    let finer = |count: usize| ((FINER * count as f64) as usize).max(FEWEST_PIECES);
-    let mut pieces = options.clusters.map_or(OPEN_PIECES.min(cutter.points.distinct.div_ceil(8)), finer);
-    if let (Method::Lrss, Some(count)) = (options.method, options.clusters) {
-        return Ok(Proposals { subspaces: None, graph: Some(as_in_the_paper(cutter, count)?) });
+    let (asked, lrss) = (options.clusters, options.method == Method::Lrss);
+    if let Some(count) = asked.filter(|_| lrss) {
+        let cloud = !cutter.settings.low_rank && is_cloud(cutter, asked)?;
+        return Ok(Proposals { subspaces: None, graph: Some(as_in_the_paper(cutter, count)?), cloud });
     }
-    loop {
-        let cut = cutter.cut(Pieces::AtLeast(pieces), fewest)?;
-        let drawn = cutter.draw(&cut)?;
-        let subspaces = true_subspaces(cutter, &drawn, cut.pieces)?;
-        match (subspaces, options.clusters) {
-            // With hardly more pieces than subspaces, some piece may hold two.
-            (Some(found), None)
-                if 4 * found.natural_count > 3 * cut.pieces
-                    && pieces < MOST_OPEN_PIECES
-                    && cut.pieces >= pieces =>
-            {
-                pieces = finer(cut.pieces);
-            }
-            (Some(found), _) if options.method == Method::Lrss => {
-                drop((cut, drawn));
-                let graph =
-                    Clustering { clarity: found.clarity, ..as_in_the_paper(cutter, found.natural_count)? };
-                return Ok(Proposals { subspaces: None, graph: Some(graph) });
-            }
-            (Some(found), _) if found.natural_count >= fewest => {
-                return Ok(Proposals { subspaces: Some(found), graph: None });
-            }
-            (subspaces, count) => {
-                return Ok(Proposals { subspaces, graph: Some(merge_pieces(cutter, cut, &drawn, count)?) });
-            }
+    let (cut, drawn, mut subspaces) = search(cutter, asked)?;
+    let mut cloud = subspaces.is_none() && is_cloud(cutter, asked)?;
+    // A cloud that leaves most of the space empty is one subspace.
+    if cloud && cutter.settings.low_rank {
+        let whole = Component::filling(&drawn.sample.rows, cutter.points.distinct as f32)?;
+        (subspaces, cloud) = (Some(Clustering::of_subspaces(vec![whole], 1.0)), false);
+    }
+
+    let found = subspaces.as_ref().map(|found| (found.components.len(), found.clarity.unwrap_or(0.0)));
+    let (count, clarity) = match (asked, found) {
+        (None, Some(_)) if !lrss => return Ok(Proposals { subspaces, graph: None, cloud }),
+        (Some(asked), Some((count, clarity))) if count == asked || (count > asked && clarity >= CLEAR) => {
+            return Ok(Proposals { subspaces, graph: None, cloud });
         }
+        (Some(asked), _) => (asked, None),
+        (None, Some((count, clarity))) => (count, Some(clarity)),
+        (None, None) if cloud => (1, Some(0.0)),
+        (None, None) => count_by_gap(cutter).map(|(count, clarity)| (count, Some(clarity)))?,
+    };
+    let graph = if lrss {
+        drop((cut, drawn));
+        as_in_the_paper(cutter, count)?
+    } else if asked.is_some() || cut.pieces >= 2 * count {
+        merge_pieces(cutter, cut, &drawn, count)?
+    } else {
+        drop((cut, drawn));
+        let cut = cutter.cut(Pieces::AtLeast(finer(count)), count)?;
+        let drawn = cutter.draw(&cut)?;
+        merge_pieces(cutter, cut, &drawn, count)?
+    };
+    // Subspaces that are too few are kept, since rare ones may make up the count.
+    let subspaces = subspaces.filter(|found| !lrss && found.components.len() < count);
+    Ok(Proposals { subspaces, graph: Some(Clustering { clarity, ..graph }), cloud })
+}
+
+fn finer(clusters: usize) -> usize {
+    ((FINER * clusters as f64) as usize).max(FEWEST_PIECES)
+}
+
+/// A fine cut, its sample, and the true subspaces that its pieces settle into, if they do.
+fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Cut, Drawn, Option<Clustering>)> {
+    let mut pieces = asked.map_or(OPEN_PIECES.min(cutter.points.distinct.div_ceil(ROWS_A_PIECE)), finer);
+    loop {
+        let cut = cutter.cut(Pieces::AtLeast(pieces), asked.unwrap_or(1))?;
+        let drawn = cutter.draw(&cut)?;
+        let runtime = cutter.stage.runtime();
+        let mixture = match Mixture::search(&drawn.sample, cut.pieces, runtime)? {
+            Some(found) if asked.is_none_or(|asked| found.subspaces() < asked) => {
+                found.split(&drawn.sample, cutter.seed, runtime)?
+            }
+            found => found,
+        };
+        let Some(Mixture { mut components, clarity, .. }) =
+            mixture.filter(|found| found.subspace_share() >= SUBSPACE_SHARE)
+        else {
+            return Ok((cut, drawn, None));
+        };
+        components.retain(Component::is_subspace);
+        // With hardly more pieces than subspaces, some piece may hold two.
+        let crowded =
+            4 * components.len() > 3 * cut.pieces && (pieces..MOST_OPEN_PIECES).contains(&cut.pieces);
+        if asked.is_some() || !crowded {
+            return Ok((cut, drawn, Some(Clustering::of_subspaces(components, clarity))));
+        }
+        pieces = finer(cut.pieces);
     }
 }
 
-fn true_subspaces(cutter: &Cutter, drawn: &Drawn, pieces: usize) -> Result<Option<Clustering>> {
-    let mixture = Mixture::search(&drawn.sample, pieces, cutter.stage.runtime())?;
-    Ok(mixture.filter(|mixture| mixture.subspace_share() >= SUBSPACE_SHARE).map(
-        |Mixture { mut components, clarity, .. }| {
-            components.retain(Component::is_subspace);
-            let count = components.len();
-            Clustering {
-                components,
-                clusters: (0..count as u32).collect(),
-                labels: None,
-                natural_count: count,
-                clarity,
-            }
-        },
-    ))
-}
-
-/// The paper's clusters: the cut itself. Only components beyond the count asked for are merged.
+/// The paper's clusters: the cut itself.
 fn as_in_the_paper(cutter: &Cutter, count: usize) -> Result<Clustering> {
     let mut cut = cutter.cut(Pieces::Exactly(count), count)?;
     let drawn = cutter.draw(&cut)?;
-    let path = merge_path(cutter, &cut, &drawn, 1)?;
-    relabel(&mut cut.labels, &path.clusters(count));
-    finish(cutter, cut.labels, count, &drawn, path.natural_count())
+    merge(cutter, &mut cut, &drawn, count)?;
+    finish(cutter, cut.labels, count, &drawn)
 }
 
-/// Merges the pieces down to `count`, or to the natural count. A direct cut into that many is kept
-/// instead if it describes the rows in fewer nats, as it does when pieces are too small to judge.
-fn merge_pieces(cutter: &Cutter, fine: Cut, drawn: &Drawn, count: Option<usize>) -> Result<Clustering> {
-    let path = merge_path(cutter, &fine, drawn, 1)?;
-    let natural = path.natural_count();
-    let count = count.unwrap_or(natural.0);
-    let judged = |mut labels: Vec<u32>, clusters: &[u32]| -> Result<(f64, Vec<u32>)> {
-        relabel(&mut labels, clusters);
-        cut::improve(cutter.graph, &mut labels, count, cutter.stage)?;
-        Ok((cutter.scatters(drawn, &labels, count)?.iter().map(Scatter::code_length).sum(), labels))
+/// Merges the pieces down to `count`. A direct cut into that many is kept instead if it describes the
+/// rows in fewer nats, as it does when pieces are too small to judge.
+fn merge_pieces(cutter: &Cutter, mut fine: Cut, drawn: &Drawn, count: usize) -> Result<Clustering> {
+    let judge = |cut: &mut Cut| -> Result<f64> {
+        cut::improve(cutter.graph, &mut cut.labels, count, cutter.stage)?;
+        Ok(cutter.scatters(drawn, &cut.labels, count)?.iter().map(Scatter::code_length).sum())
     };
-    let merged = judged(fine.labels, &path.clusters(count))?;
-
-    let direct = cutter.cut(Pieces::Exactly(count), count)?;
-    let clusters = match direct.pieces > count {
-        true => merge_path(cutter, &direct, &cutter.draw(&direct)?, count)?.clusters(count),
-        false => (0..count as u32).collect(),
-    };
-    let direct = judged(direct.labels, &clusters)?;
-    let labels = if direct.0 < merged.0 { direct.1 } else { merged.1 };
-    finish(cutter, labels, count, drawn, natural)
-}
-
-fn merge_path(cutter: &Cutter, cut: &Cut, drawn: &Drawn, until: usize) -> Result<Path> {
-    let (runtime, directions) = (cutter.stage.runtime(), cutter.directions(cut.pieces));
-    let links = cut::quotient(cutter.graph, cut, cutter.scratch, cutter.stage)?;
-    let rank = cutter.points.layout.rank;
-    let _memory = runtime.reserve(8 * cut.pieces * directions.min(rank) * rank, "merging the pieces")?;
-    Path::new(
-        cutter.scatters(drawn, &cut.labels, cut.pieces)?,
-        Order::Linked(&links),
-        until,
-        directions,
-        runtime,
-    )
-}
-
-fn relabel(labels: &mut [u32], clusters: &[u32]) {
-    labels.iter_mut().for_each(|label| *label = clusters.get(*label as usize).copied().unwrap_or(NONE));
-}
-
-/// Stores the labels, and fits a component to each piece's rows in each cluster, for rows to come.
-fn finish(
-    cutter: &Cutter,
-    mut labels: Vec<u32>,
-    count: usize,
-    drawn: &Drawn,
-    natural: (usize, f64),
-) -> Result<Clustering> {
-    let Drawn { rows, sample, .. } = drawn;
-    let mut groups: Vec<(u32, Vec<usize>)> = Vec::new();
-    for (cluster, mut members) in
-        (0..).zip(subspace::members(rows.iter().map(|&row| labels[row as usize]), count))
-    {
-        members.sort_by_key(|&member| sample.pieces[member]);
-        // A piece with too few rows for a subspace of its own is pooled with the cluster's other such.
-        let (own, pooled): (Vec<_>, Vec<_>) = members
-            .chunk_by(|&a, &b| sample.pieces[a] == sample.pieces[b])
-            .partition(|piece| piece.len() >= 2 * MOST_DIMENSIONS);
-        groups.extend(own.iter().map(|piece| (cluster, piece.to_vec())));
-        if (own.is_empty() && !pooled.is_empty()) || pooled.concat().len() >= 2 * MOST_DIMENSIONS {
-            groups.push((cluster, pooled.concat()));
-        }
+    merge(cutter, &mut fine, drawn, count)?;
+    let _memory = cutter.stage.runtime().reserve(4 * cutter.points.rows, "a second cut")?;
+    let mut direct = cutter.cut(Pieces::Exactly(count), count)?;
+    if direct.pieces > count {
+        let drawn = cutter.draw(&direct)?;
+        merge(cutter, &mut direct, &drawn, count)?;
     }
-    let (rank, largest) = (sample.rows.cols(), groups.iter().map(|group| group.1.len()).max().unwrap_or(0));
-    let components = cutter.stage.runtime().collect(
-        groups.len(),
-        8 * rank * (largest + 5 * rank.min(largest)),
-        |group| {
-            let members = &groups[group].1;
-            let size = members.iter().map(|&member| sample.weights[member]).sum();
-            Component::fit(&sample.rows, members, |member| sample.weights[member], size, MOST_DIMENSIONS / 2)
-        },
-    )?;
+    let labels = if judge(&mut direct)? < judge(&mut fine)? { direct.labels } else { fine.labels };
+    finish(cutter, labels, count, drawn)
+}
 
+/// Joins the pieces of `cut` by subspace until `count` are left.
+fn merge(cutter: &Cutter, cut: &mut Cut, drawn: &Drawn, count: usize) -> Result<()> {
+    if cut.pieces <= count {
+        return Ok(());
+    }
+    let (runtime, directions) = (cutter.stage.runtime(), cutter.directions(cut.pieces));
+    let (links, rank) =
+        (cut::quotient(cutter.graph, cut, cutter.scratch, cutter.stage)?, cutter.points.layout.rank);
+    let _memory = runtime.reserve(8 * cut.pieces * directions.min(rank) * rank, "merging the pieces")?;
+    let scatters = cutter.scatters(drawn, &cut.labels, cut.pieces)?;
+    let rows = cutter.points.distinct as f64 / cut.pieces as f64;
+    let power = LINK_POWER * (1.0 + rows / (rows + LINK_ROWS));
+    let clusters = Path::new(scatters, Order::Linked { links: &links, power }, count, directions, runtime)?
+        .clusters(count);
+    cut.labels.iter_mut().for_each(|label| *label = clusters.get(*label as usize).copied().unwrap_or(NONE));
+    cut.pieces = count;
+    Ok(())
+}
+
+/// Stores the labels, and fits the patches that will label rows to come.
+fn finish(cutter: &Cutter, mut labels: Vec<u32>, count: usize, drawn: &Drawn) -> Result<Clustering> {
+    let members = subspace::members(drawn.rows.iter().map(|&row| labels[row as usize]), count);
+    let (clusters, components) =
+        patches(drawn, &members, cutter.seed, cutter.stage.runtime())?.into_iter().unzip();
     cutter.points.label_twins(&mut labels, cutter.scratch)?;
     let mut file = cutter.scratch.create("clusters")?;
     file.put(&labels)?;
-    let clusters = groups.iter().map(|group| group.0).collect();
-    Ok(Clustering {
-        components,
-        clusters,
-        labels: Some(file.seal()),
-        natural_count: natural.0,
-        clarity: natural.1,
-    })
+    Ok(Clustering { components, clusters, labels: Some(file.seal()), clarity: None })
 }

@@ -20,9 +20,10 @@ pub struct Findings {
     pub rank: usize,
     pub clusters: usize,
     pub clusters_estimated: bool,
-    /// The count that the rows suggest, whether or not one was given.
-    pub suggested_clusters: usize,
-    pub clarity: f64,
+    /// How clear the count is, from 0 to 1, where the rows decided or confirmed it.
+    pub clarity: Option<f64>,
+    /// The count of true subspaces, if the rows lie in such.
+    pub subspaces: Option<usize>,
     pub outliers: usize,
     pub unassigned: usize,
     pub missing_cells: u64,
@@ -64,7 +65,7 @@ pub fn findings(found: &Segmentation) -> Findings {
         rank,
         clusters: cluster_details.len(),
         clusters_estimated: found.estimated,
-        suggested_clusters: labelled.natural_count,
+        subspaces: labelled.subspaces,
         clarity: labelled.clarity,
         outliers: found.outliers,
         unassigned: labelled.census.unassigned,

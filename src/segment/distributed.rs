@@ -6,8 +6,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::assign::{self, Pass};
 use super::census::Census;
-use super::fit::{self, Pass};
+use super::fit;
 use super::label::{Labeller, Mark};
 pub use super::passes::Plan;
 use super::rare::Worst;
@@ -55,7 +56,7 @@ pub fn segment(
     let memory = runtime.reserve(passes::survey_bytes(usize::MAX, width, options.rank), "the sketch")?;
     let first = run(Draw::new(Plan::rows(width), random.bits()), Work::Draw)?.draw;
     let larger = first.again(capacity);
-    let plan = Plan::choose(first.into_matrix()?, options, &mut random)?;
+    let plan = Plan::choose(first.into_matrix()?, None, options, &mut random)?;
     let Partial { draw, sketch, .. } = run(larger, Work::Sketch(plan.clone()))?;
     let (sample, sketch) = (Table::from_matrix(draw.into_matrix()?), sketch.ok_or_else(no_rows)?);
     let weight = sketch.rows() as f32 / sample.rows() as f32;
@@ -74,8 +75,8 @@ pub fn segment(
         Ok(Pass { marks: scratch.create("marks")?.seal(), census, worst, sample: Default::default() })
     };
     let (mut model, labelled) =
-        fit::label_rows(features, &survey, proposals, pass, options, scratch, runtime)?;
-    fit::warn(&labelled, &survey, options, runtime);
+        assign::label_rows(features, &survey, proposals, pass, options, scratch, runtime)?;
+    labelled.warn(options, runtime);
     numbering::number(&mut model, &labelled, None, &sample, scratch, runtime)?;
     let parts = model.parts.iter().zip(&labelled.census.parts);
     let outliers: u64 = parts.map(|(part, counted)| counted.residuals.above(part.threshold)).sum();

@@ -161,7 +161,7 @@ pub fn gather(found: &Segmentation, findings: &Findings, runtime: &Runtime) -> R
     Ok(Figures {
         rank: findings.rank,
         singular_values: findings.singular_values.clone(),
-        clarity: findings.clusters_estimated.then_some(findings.clarity),
+        clarity: findings.clarity.filter(|_| findings.clusters_estimated),
         outliers: findings.outliers,
         unassigned: findings.unassigned,
         affinity: affinity(&distances, &groups, &outliers),

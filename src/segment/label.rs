@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::SegmentModel;
+use super::prepare::Preparer;
 use crate::graph::NONE;
 use crate::math::vector::energy;
 use crate::math::{Matrix, Packed};
@@ -37,6 +38,7 @@ pub struct Labels {
 /// A model laid out for labelling.
 pub struct Labeller<'a> {
     model: &'a SegmentModel,
+    preparer: Preparer<'a>,
     basis: Packed,
     scorer: Scorer,
 }
@@ -52,13 +54,18 @@ pub struct Buffers {
 impl<'a> Labeller<'a> {
     pub fn new(model: &'a SegmentModel) -> Self {
         let scorer = Scorer::new(model.parts.iter().map(|part| &part.component));
-        Self { model, basis: Packed::transposed(&model.basis), scorer }
+        Self {
+            model,
+            preparer: model.preparation.preparer(),
+            basis: Packed::transposed(&model.basis),
+            scorer,
+        }
     }
 
     /// Marks each of `rows`, which are left prepared. A row that `given` has a cluster for stays in it.
     pub fn mark(&self, rows: &mut Matrix, complete: bool, given: &[u32], buffers: &mut Buffers) -> Vec<Mark> {
         let (parts, features) = (&self.model.parts, rows.cols());
-        let missing = self.model.preparation.prepare(rows, complete, true);
+        let missing = self.preparer.prepare(rows, complete, true);
         self.basis.multiply(rows, &mut buffers.coordinates);
         let allowed = |row: usize, part: usize| {
             given.get(row).is_none_or(|&cluster| cluster == NONE || cluster as i32 == parts[part].cluster)

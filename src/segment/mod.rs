@@ -8,6 +8,7 @@
 //! are found. Memory is 14 bytes a row at its peak, beside bounded samples.
 
 mod apply;
+mod assign;
 mod census;
 mod clusters;
 mod complete;
@@ -21,10 +22,12 @@ mod layout;
 mod model;
 mod numbering;
 mod passes;
+mod patches;
 mod pieces;
 mod pilot;
 mod prepare;
 mod rare;
+mod structure;
 
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::fit::Labelled;
+use super::assign::Labelled;
 use super::label::Labeller;
 use super::model::SegmentModel;
 use crate::math::matching::best_pairs;

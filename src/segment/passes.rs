@@ -6,8 +6,10 @@ use super::complete::Completion;
 use super::pilot::{self, Settings};
 use super::prepare::Preparation;
 use super::{Method, SegmentOptions};
+use crate::decompose::DecomposeModel;
 use crate::math::{Matrix, Packed, Random, hash};
 use crate::neighbors::{Layout, Points, PointsWriter};
+use crate::pursuit::DecomposeOptions;
 use crate::runtime::{Reservation, Stage};
 use crate::sketch::{Probe, Sketch, Spectrum};
 use crate::store::Scratch;
@@ -64,10 +66,14 @@ pub fn survey(
 ) -> Result<Survey> {
     let (rows, features) = (table.rows(), table.features().len());
     let mut random = Random::new(options.seed, "survey");
+    let pursuit = DecomposeOptions { rank: options.rank, seed: options.seed, ..DecomposeOptions::default() };
+    let repair = options.robust.then(|| DecomposeModel::fit(table, &pursuit, runtime)).transpose()?;
+    // With no low rank to go by, every cell would be judged against its feature's centre alone.
+    let repair = repair.map(|(model, _)| model).filter(|model| model.rank() > 0);
     let stage = runtime.stage("sketch", rows, "rows");
     let memory = runtime.reserve(survey_bytes(rows, features, options.rank), "the sketch")?;
     let sample = table.read::<f64>(&stage, &first_rows(table, &mut random), View::default())?;
-    let plan = Plan::choose(sample, options, &mut random)?;
+    let plan = Plan::choose(sample, repair, options, &mut random)?;
     let mut sketch = plan.probe.empty();
     let pilot = plan.sketch(table, &stage, &mut sketch, Some(random.bits()))?;
     plan.conclude(sketch, pilot, (memory, stage), options, scratch, runtime)
@@ -88,8 +94,13 @@ impl Plan {
     }
 
     /// Chooses from the first sample.
-    pub fn choose(sample: Matrix<f64>, options: &SegmentOptions, random: &mut Random) -> Result<Self> {
-        let (preparation, prepared) = Preparation::choose(&sample, random)?;
+    pub fn choose(
+        sample: Matrix<f64>,
+        repair: Option<DecomposeModel>,
+        options: &SegmentOptions,
+        random: &mut Random,
+    ) -> Result<Self> {
+        let (preparation, prepared) = Preparation::choose(&sample, repair, random)?;
         drop(sample);
         let probe = Probe::new(&prepared, Probe::width(prepared.cols(), options.rank), random);
         Ok(Self { preparation, probe, unit: options.method == Method::Auto })
@@ -108,7 +119,7 @@ impl Plan {
         let pilot_rows = key.map_or(0, |_| PILOT_ROWS.min(PILOT_CELLS / features));
         let share = (u64::MAX / rows as u64).saturating_mul(pilot_rows as u64);
         let is_drawn = |row: usize| key.is_some_and(|key| hash(key, row as u64) <= share);
-        let sketcher = probe.sketcher();
+        let (sketcher, preparer) = (probe.sketcher(), preparation.preparer());
         let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
         table.scan(
             stage,
@@ -118,7 +129,7 @@ impl Plan {
                 + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
             || (),
             |(), block| {
-                preparation.prepare(block.values, block.complete, *unit);
+                preparer.prepare(block.values, block.complete, *unit);
                 let drawn = (0..block.values.rows()).filter(|i| is_drawn(block.first_row + i));
                 Ok((sketcher(block.values), block.values.select_rows(drawn)))
             },
@@ -163,7 +174,7 @@ impl Plan {
 pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
     let Survey { preparation, spectrum, settings } = survey;
     let (layout, factor) = (Layout { rank: settings.embedding.rank() }, settings.embedding.factor(spectrum));
-    let stage = runtime.stage("embed", table.rows(), "rows");
+    let (stage, preparer) = (runtime.stage("embed", table.rows(), "rows"), preparation.preparer());
     let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
     table.scan(
         &stage,
@@ -172,7 +183,7 @@ pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtim
         4 * table.block_rows() * (layout.words() + 2),
         Matrix::default,
         |embedded, block| {
-            preparation.prepare(block.values, block.complete, settings.method == Method::Auto);
+            preparer.prepare(block.values, block.complete, settings.method == Method::Auto);
             factor.multiply(block.values, embedded);
             Ok(layout.encode(embedded, block.first_row))
         },

@@ -9,7 +9,7 @@ use crate::math::{Matrix, Random, hash};
 use crate::neighbors::Points;
 use crate::runtime::{Reservation, Stage};
 use crate::store::Scratch;
-use crate::subspace::{self, Sample, Scatter};
+use crate::subspace::{self, Component, Sample, Scatter};
 
 /// Rows sampled from a piece: as many as `SAMPLE_CELLS` allows, within these bounds.
 const PIECE_ROWS: std::ops::RangeInclusive<usize> = 48..=1000;
@@ -98,7 +98,7 @@ impl Cutter<'_> {
         let members = subspace::members(drawn.rows.iter().map(|&row| labels[row as usize]), groups);
         let (rank, largest) = (self.points.layout.rank, members.iter().map(Vec::len).max().unwrap_or(0));
         let ridge = RIDGE / rank as f64 + groups as f64 / self.points.distinct as f64;
-        self.stage.runtime().collect(groups, 8 * rank * (largest + 5 * rank.min(largest)), |group| {
+        self.stage.runtime().collect(groups, Component::fit_bytes(largest, rank), |group| {
             Scatter::of_rows(&drawn.points, &drawn.sample, &members[group], ridge, self.directions(groups))
         })
     }

@@ -113,7 +113,13 @@ pub fn choose(
 }
 
 /// The cut of these points. Edges weigh the same, since weighted cuts always favour more whitening.
-fn trial(points: &Matrix, clusters: usize, seed: u64, scratch: &Scratch, runtime: &Runtime) -> Result<f64> {
+pub fn trial(
+    points: &Matrix,
+    clusters: usize,
+    seed: u64,
+    scratch: &Scratch,
+    runtime: &Runtime,
+) -> Result<f64> {
     let (scratch, stage) = (Scratch::temporary(Some(scratch.folder()))?, runtime.stage("trial", 0, ""));
     let points = Points::of_matrix(points, &scratch, &stage)?;
     let affinity = Affinity { neighbors: NEIGHBORS, weight: Weight::Equal };

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::complete::Completion;
 use crate::Result;
+use crate::decompose::{Cleaner, DecomposeModel};
 use crate::math::vector::{dot, energy, median, quantile, scale, vectorized};
 use crate::math::{Matrix, Random};
 use crate::sketch::Spectrum;
@@ -35,7 +36,17 @@ const FEWEST_CELLS: std::ops::RangeInclusive<usize> = 2..=32;
 pub struct Preparation {
     centre: Option<Vec<f64>>,
     factor: Option<Vec<f64>>,
+    /// Under `--robust`, the model whose corrupted cells are replaced.
+    repair: Option<DecomposeModel>,
     pub completion: Completion,
+}
+
+/// A preparation made ready for blocks.
+pub struct Preparer<'a> {
+    completion: &'a Completion,
+    cleaner: Option<Cleaner<'a>>,
+    /// What a row of zeros looks like once it is recentred.
+    origin: Option<Vec<f32>>,
 }
 
 /// One feature in the sample.
@@ -47,17 +58,21 @@ struct Spread {
 
 impl Preparation {
     /// Chooses from `sample`, and returns that prepared too.
-    pub fn choose(sample: &Matrix<f64>, random: &mut Random) -> Result<(Self, Matrix)> {
+    pub fn choose(
+        sample: &Matrix<f64>,
+        repair: Option<DecomposeModel>,
+        random: &mut Random,
+    ) -> Result<(Self, Matrix)> {
         let spreads: Vec<Spread> = (0..sample.cols()).map(|j| Spread::of(sample.column(j))).collect();
         let factor = choose_factors(sample, &spreads);
         let centre = choose_centre(sample, &spreads, factor.as_deref());
-        let mut preparation = Self { centre, factor, completion: Completion::default() };
+        let mut preparation = Self { centre, factor, repair, completion: Completion::default() };
         let viewed = preparation.viewed(sample);
         let complete = !viewed.values().iter().any(|value| value.is_nan());
         let mut rows = Matrix::default();
         for round in 0..if complete { 1 } else { FILL_ROUNDS } {
             rows.clone_from(&viewed);
-            preparation.prepare(&mut rows, complete, true);
+            preparation.preparer().prepare(&mut rows, complete, true);
             let spectrum = Spectrum::of_matrix(&rows, FILL_RANK, random)?;
             // Directions are let in by degrees: at first the weaker ones are only the holes.
             let most = if complete { FILL_RANK } else { FILL_RANK >> (FILL_ROUNDS - 1 - round) };
@@ -84,46 +99,59 @@ impl Preparation {
 
     /// Whether it suits rows of that many features.
     pub fn fits(&self, features: usize) -> bool {
-        self.completion.fits(features)
+        self.repair.as_ref().is_none_or(|model| model.features().len() == features && model.is_whole())
+            && self.completion.fits(features)
             && [&self.centre, &self.factor].into_iter().flatten().all(|each| each.len() == features)
     }
 
     /// What was changed, in words.
     pub fn changes(&self) -> Vec<&'static str> {
         let evened = self.factor.as_ref().is_some_and(|factor| factor.iter().any(|each| *each != factor[0]));
-        [evened.then_some("rescaled"), self.centre.as_ref().map(|_| "recentred")]
-            .into_iter()
-            .flatten()
-            .collect()
+        let changes =
+            [("repaired", self.repair.is_some()), ("rescaled", evened), ("recentred", self.centre.is_some())];
+        changes.into_iter().filter_map(|(name, made)| made.then_some(name)).collect()
     }
 
+    pub fn preparer(&self) -> Preparer<'_> {
+        Preparer {
+            completion: &self.completion,
+            cleaner: self.repair.as_ref().map(|model| Cleaner::new(model, self.view())),
+            origin: self.centre.as_ref().map(|centre| (0..centre.len()).map(|j| self.cell(0.0, j)).collect()),
+        }
+    }
+}
+
+impl Preparer<'_> {
     /// Fills each row and, if `unit`, sets its length to one. A row with too little observed, or with
     /// only zeros, becomes zeros. Returns each row's count of missing cells.
     pub fn prepare(&self, rows: &mut Matrix, complete: bool, unit: bool) -> Vec<u32> {
         let features = rows.cols();
         let fewest = (features / 10).clamp(*FEWEST_CELLS.start(), *FEWEST_CELLS.end()).min(features);
-        let origin: Option<Vec<f32>> =
-            self.centre.as_ref().map(|_| (0..features).map(|j| self.cell(0.0, j)).collect());
-        let (mut counts, mut missing) = (vec![0; rows.rows()], Vec::new());
+        let count =
+            |row: &[f32]| if complete { 0 } else { row.iter().filter(|cell| cell.is_nan()).count() as u32 };
+        let counts: Vec<u32> = rows.iter_rows().map(count).collect();
+        let is_blank = |(row, &count): (&[f32], &u32)| {
+            let zero = |j: usize| self.origin.as_ref().map_or(0.0, |origin| origin[j]);
+            features - (count as usize) < fewest
+                || (0..features).all(|j| row[j] == zero(j) || row[j].is_nan())
+        };
+        let blanks: Vec<bool> = rows.iter_rows().zip(&counts).map(is_blank).collect();
+        if let Some(cleaner) = &self.cleaner {
+            cleaner.repair(&mut cleaner.state(), rows);
+        }
+        let mut missing = Vec::new();
         vectorized(
             #[inline(always)]
             || {
-                for (row, count) in rows.iter_rows_mut().zip(&mut counts) {
-                    let is_origin = |origin: &Vec<f32>| {
-                        row.iter().zip(origin).all(|(cell, zero)| cell == zero || cell.is_nan())
-                    };
-                    let blank = origin.as_ref().is_some_and(is_origin);
-                    missing.clear();
-                    if !complete {
-                        missing.extend((0..features).filter(|&j| row[j].is_nan()));
-                        missing.iter().for_each(|&j| row[j] = 0.0);
-                        *count = missing.len() as u32;
-                    }
-                    if blank || features - missing.len() < fewest {
+                for ((row, &count), blank) in rows.iter_rows_mut().zip(&counts).zip(blanks) {
+                    if blank {
                         row.fill(0.0);
                         continue;
                     }
-                    if !missing.is_empty() {
+                    if count > 0 {
+                        missing.clear();
+                        missing.extend((0..features).filter(|&j| row[j].is_nan()));
+                        missing.iter().for_each(|&j| row[j] = 0.0);
                         let length = to_unit_length(row);
                         self.completion.fill(row, &missing);
                         scale(row, if unit { 1.0 } else { length });
@@ -257,7 +285,7 @@ mod tests {
         let mut random = Random::new(0, "test");
         let table = dense::product::<f64>(&random.gaussian(500, 3), &random.gaussian(3, 12));
         let table = Matrix::from_fn(500, 12, |i, j| change(table[(i, j)], j));
-        let (preparation, rows) = Preparation::choose(&table, &mut random).unwrap();
+        let (preparation, rows) = Preparation::choose(&table, None, &mut random).unwrap();
         assert!(rows.iter_rows().all(|row| (energy(row) - 1.0).abs() < 1e-4));
         preparation.changes()
     }

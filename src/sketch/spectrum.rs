@@ -72,7 +72,8 @@ impl Spectrum {
         let (values, last) = (&self.values, self.values.len().saturating_sub(FLOOR_VALUES));
         let drop = |rank: usize| values[rank - 1] / values[rank];
         let flat = |rank: usize| values[rank] <= FLAT * values[(rank + values.len()) / 2];
-        if let Some(rank) = (1..=last).rev().find(|&rank| drop(rank) >= GAP && flat(rank)) {
+        // One value above the rest is an offset, and says nothing of the clusters.
+        if let Some(rank) = (2..=last).rev().find(|&rank| drop(rank) >= GAP && flat(rank)) {
             return Some(Floor { rank, clear: true });
         }
         // White noise keeps to the edges of Marchenko and Pastur, with a little to spare.
@@ -82,7 +83,7 @@ impl Spectrum {
         };
         let rank =
             (0..=last.min(values.len() * 3 / 4)).find(|&rank| self.exact && last > 0 && white(rank))?;
-        (rank > 0).then(|| Floor { rank, clear: drop(rank) >= GAP_OVER_NOISE })
+        (rank > 1).then(|| Floor { rank, clear: drop(rank) >= GAP_OVER_NOISE })
     }
 
     /// The mean square of a row along one direction outside the first `rank`.

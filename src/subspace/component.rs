@@ -3,10 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::math::vector::energy;
 use crate::math::{Matrix, dense};
 
 /// The least variance, as a share of the whole. Smaller ones are lost to rounding in `f32`.
 pub(super) const LEAST_VARIANCE: f64 = 1e-7;
+
+/// A row of more leverage than this holds up a dimension by itself: it is a stray, fitted to itself.
+const LEVERAGE: f32 = 0.75;
 
 /// A subspace, with the spread of rows within it and around it. The variances sum to one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,6 +41,11 @@ pub(super) fn principal_axes(rows: &Matrix<f64>) -> Result<(Vec<f64>, impl Fn(us
 }
 
 impl Component {
+    /// The bytes that fitting `rows` rows of `rank` coordinates takes.
+    pub fn fit_bytes(rows: usize, rank: usize) -> usize {
+        8 * rank * (2 * rows + 5 * rank.min(rows))
+    }
+
     /// Fits the `members` of `rows`, each counted `weight` times. The dimension is the one of least
     /// BIC, up to `most`.
     pub fn fit(
@@ -46,26 +55,62 @@ impl Component {
         size: f32,
         most: usize,
     ) -> Result<Self> {
-        let (count, rank) = (members.len(), rows.cols());
-        let roots: Vec<f64> = members.iter().map(|&row| f64::from(weight(row)).sqrt()).collect();
-        let scaled = Matrix::from_fn(count, rank, |i, j| f64::from(rows[(members[i], j)]) * roots[i]);
-        let (mut values, axes) = principal_axes(&scaled)?;
+        Self::of_rows(&weighted(rows, members, weight), size, 1..=most.min(rows.cols() - 1))
+    }
+
+    /// The same, and again without any strays that the first fit bent to.
+    pub fn fit_without_strays(
+        rows: &Matrix,
+        members: &[usize],
+        weight: impl Fn(usize) -> f32,
+        size: f32,
+        most: usize,
+    ) -> Result<Self> {
+        let rows = weighted(rows, members, weight);
+        let first = Self::of_rows(&rows, size, 1..=most.min(rows.cols() - 1))?;
+        let (inside, total) = (dense::row_products(&rows, &first.basis), energy(rows.values()));
+        let leverage = |row: usize| {
+            inside
+                .row(row)
+                .iter()
+                .zip(&first.variances)
+                .map(|(along, variance)| along * along / variance)
+                .sum::<f32>()
+                / total
+        };
+        let kept: Vec<usize> = (0..rows.rows()).filter(|&row| leverage(row) <= LEVERAGE).collect();
+        if kept.len() == rows.rows() || 4 * kept.len() < 3 * rows.rows() {
+            return Ok(first);
+        }
+        Self::of_rows(&rows.select_rows(kept), size, 1..=first.dimension())
+    }
+
+    /// The whole space, for rows that are one subspace and have been projected onto it.
+    pub fn filling(rows: &Matrix, size: f32) -> Result<Self> {
+        Self::of_rows(rows, size, rows.cols()..=rows.cols())
+    }
+
+    fn of_rows(rows: &Matrix, size: f32, dimensions: std::ops::RangeInclusive<usize>) -> Result<Self> {
+        let (count, rank, rows) = (rows.rows(), rows.cols(), rows.cast());
+        let (mut values, axes) = principal_axes(&rows)?;
         let total: f64 = values.iter().sum();
         values.resize(rank + 1, 0.0);
         values.iter_mut().for_each(|value| *value = (*value / total).max(LEAST_VARIANCE));
 
         let n = count as f64;
         let noise = |dimension: usize| {
-            values[dimension..rank.max(2)].iter().sum::<f64>() / (rank - dimension).max(1) as f64
+            (values[dimension..rank].iter().sum::<f64>() / (rank - dimension).max(1) as f64)
+                .max(LEAST_VARIANCE)
         };
         let criterion = |dimension: usize| {
             let inside: f64 = values[..dimension].iter().map(|value| value.ln()).sum();
             n * (inside + (rank - dimension) as f64 * noise(dimension).ln())
                 + parameters(dimension, rank) * n.ln()
         };
-        let dimensions =
-            (1..=most.min(rank - 1).min(count / 2).max(1)).map(|dimension| (criterion(dimension), dimension));
-        let dimension = dimensions.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1, |best| best.1);
+        let least = (*dimensions.start()).min(count);
+        let scored =
+            (least..=(*dimensions.end()).min(count / 2)).map(|dimension| (criterion(dimension), dimension));
+        let dimension = scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(least, |best| best.1);
         Ok(Self {
             basis: axes(dimension).cast(),
             variances: values[..dimension].iter().map(|&value| value as f32).collect(),
@@ -86,6 +131,16 @@ impl Component {
         let rank = self.basis.cols();
         (inside + (rank - self.dimension()) as f64 * f64::from(self.noise).ln()) / rank as f64
     }
+}
+
+/// The `members` of `rows`, each times the root of its weight.
+fn weighted(rows: &Matrix, members: &[usize], weight: impl Fn(usize) -> f32) -> Matrix {
+    let mut chosen = rows.select_rows(members.iter().copied());
+    chosen
+        .iter_rows_mut()
+        .zip(members)
+        .for_each(|(row, &member)| crate::math::vector::scale(row, weight(member).sqrt()));
+    chosen
 }
 
 /// The free parameters of a subspace and its variances.

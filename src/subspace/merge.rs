@@ -1,4 +1,4 @@
-//! Greedy merging of groups by subspace, all the way down to one.
+//! Greedy merging of groups by subspace.
 
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
@@ -12,17 +12,29 @@ const EVERY_PAIR: usize = 16;
 /// Otherwise each is costed against this many by overlap, and as many by link.
 const SHORTLIST: usize = 5;
 
-/// The power of the link in a pair's cost, and the least link that counts.
-const LINK_POWER: f64 = 0.2;
+/// The least link that counts.
 const LEAST_LINK: f64 = 1e-5;
+
+/// By parsimony, merging ends at a loss of this many times the saving: no later merge can pay for it.
+const HOPELESS: f64 = 2.5;
+
+/// Multiplications below which costing pairs is not worth another thread.
+const SMALL_WORK: usize = 1 << 20;
 
 /// Which pair goes next.
 #[derive(Debug, Clone, Copy)]
 pub enum Order<'a> {
     /// The one whose loss is least beside its saving. Parts of one subspace go first, however large.
     Parsimony,
-    /// The one of least loss, favouring groups that the graph links. Holds each group's edges.
-    Linked(&'a [Vec<Edge>]),
+    /// The one of least loss.
+    Loss,
+    /// The one of least loss over a power of its link in the graph.
+    Linked {
+        /// Each group's edges.
+        links: &'a [Vec<Edge>],
+        /// The power.
+        power: f64,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -40,13 +52,13 @@ pub struct Path {
     merges: Vec<Merge>,
 }
 
-struct Merger {
+struct Merger<'a> {
     /// `None` once absorbed.
     scatters: Vec<Option<Scatter>>,
     /// How often each has grown, to tell stale entries of the heap.
     ages: Vec<usize>,
     links: Vec<BTreeMap<usize, f64>>,
-    by_parsimony: bool,
+    order: Order<'a>,
 }
 
 /// A costed pair. It orders by falling cost, so that the heap gives the cheapest.
@@ -69,18 +81,13 @@ impl Path {
     ) -> Result<Self> {
         let groups = scatters.len();
         let mut links = vec![BTreeMap::new(); groups];
-        if let Order::Linked(lists) = order {
+        if let Order::Linked { links: lists, .. } = order {
             for (links, edges) in links.iter_mut().zip(lists) {
                 links.extend(edges.iter().map(|edge| (edge.target as usize, f64::from(edge.weight))));
             }
         }
         let scatters = scatters.into_iter().map(Some).collect();
-        let mut merger = Merger {
-            scatters,
-            ages: vec![0; groups],
-            links,
-            by_parsimony: matches!(order, Order::Parsimony),
-        };
+        let mut merger = Merger { scatters, ages: vec![0; groups], links, order };
         let (mut heap, mut merges) = (BinaryHeap::new(), Vec::new());
         while groups - merges.len() > until.max(1) {
             let Some(Entry { pair: [kept, absorbed], ages, loss, .. }) = heap.pop() else {
@@ -92,6 +99,9 @@ impl Path {
                 continue;
             }
             merges.push(Merge { kept, absorbed, loss: f64::from_bits(loss), saving: a.saving(b) });
+            if matches!(order, Order::Parsimony) && f64::from_bits(loss) > HOPELESS * a.saving(b) {
+                break;
+            }
             merger.scatters[kept] = Some(a.joined(b, most)?);
             merger.absorb(kept, absorbed);
             if groups - merges.len() == EVERY_PAIR {
@@ -114,7 +124,7 @@ impl Path {
     }
 
     /// The count of clusters that describes the rows in the fewest nats, and how clearly, from 0 to 1:
-    /// how much dearer the first merge refused is than any that was made.
+    /// by how much the loss of the cheapest merge refused outweighs its saving.
     pub fn natural_count(&self) -> (usize, f64) {
         let (mut net, mut least, mut made) = (0.0, 0.0, 0);
         for (step, merge) in self.merges.iter().enumerate() {
@@ -123,15 +133,12 @@ impl Path {
                 (least, made) = (net, step + 1);
             }
         }
-        let ratios =
-            |merges: &'_ [Merge]| merges.iter().map(|merge| merge.loss / merge.saving).collect::<Vec<_>>();
-        let dearest = ratios(&self.merges[..made]).into_iter().rev().take(3).fold(0.0, f64::max);
-        let refused = ratios(&self.merges[made..]).into_iter().reduce(f64::min).unwrap_or(1.0);
-        (self.groups - made, (1.0 - dearest / refused).clamp(0.0, 1.0))
+        let refused = self.merges[made..].iter().map(|merge| merge.saving / merge.loss).fold(0.0, f64::max);
+        (self.groups - made, (1.0 - refused).max(0.0))
     }
 }
 
-impl Merger {
+impl Merger<'_> {
     fn live(&self) -> Vec<usize> {
         (0..self.scatters.len()).filter(|&group| self.scatters[group].is_some()).collect()
     }
@@ -185,16 +192,23 @@ impl Merger {
             .zip(shortlists)
             .flat_map(|(&a, others)| others.into_iter().map(move |b| [a.min(b), a.max(b)]));
         let pairs: Vec<[usize; 2]> = pairs.collect::<BTreeSet<_>>().into_iter().collect();
-        runtime.collect(pairs.len(), 0, |i| {
+        let cost = |i: usize| {
             let [a, b] = pairs[i];
             let loss = self.scatter(a).loss(self.scatter(b));
-            let scale = match self.by_parsimony {
-                true => self.scatter(a).saving(self.scatter(b)),
-                false => (self.link(a, b) + LEAST_LINK).powf(LINK_POWER),
+            let scale = match self.order {
+                Order::Parsimony => self.scatter(a).saving(self.scatter(b)),
+                Order::Loss => 1.0,
+                Order::Linked { power, .. } => (self.link(a, b) + LEAST_LINK).powf(power),
             };
             // Positive floats are ordered like their bits.
             let cost = std::cmp::Reverse((loss / scale).to_bits());
             Ok(Entry { cost, pair: [a, b], ages: [self.ages[a], self.ages[b]], loss: loss.to_bits() })
-        })
+        };
+        let work: usize = pairs.iter().flatten().map(|&group| self.scatter(group).work()).sum();
+        if work < SMALL_WORK {
+            (0..pairs.len()).map(cost).collect()
+        } else {
+            runtime.collect(pairs.len(), 0, cost)
+        }
     }
 }

@@ -9,6 +9,7 @@ mod merge;
 mod mixture;
 mod scatter;
 mod scorer;
+mod split;
 
 pub use component::Component;
 pub use merge::{Order, Path};

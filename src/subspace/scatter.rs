@@ -117,10 +117,21 @@ impl Scatter {
         membership + description(self).min(description(other))
     }
 
+    /// The multiplications that this group adds to a [`loss`](Self::loss), roughly.
+    pub(super) fn work(&self) -> usize {
+        self.factor.rows() * self.factor.values().len()
+    }
+
     /// A cheap guide to which pairs are worth a [`loss`](Self::loss): this group's variance along the
     /// other's first axis, over that along its own.
     pub(super) fn overlap(&self, other: &Self) -> f64 {
-        let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+        let dot = |a: &[f64], b: &[f64]| {
+            let mut totals = [0.0; 8];
+            for (a, b) in a.chunks(8).zip(b.chunks(8)) {
+                totals.iter_mut().zip(a.iter().zip(b)).for_each(|(total, (a, b))| *total += a * b);
+            }
+            totals.iter().sum::<f64>()
+        };
         let (own, axis) = (self.factor.row(0), other.factor.row(0));
         let along: f64 = self.factor.iter_rows().map(|row| dot(row, axis).powi(2)).sum();
         along / (dot(own, own) * dot(axis, axis)).max(f64::MIN_POSITIVE)

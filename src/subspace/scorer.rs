@@ -10,6 +10,10 @@ use crate::math::{Matrix, Packed};
 /// Cells of products at a time, so that they stay in cache.
 const STRIP: usize = 1 << 14;
 
+/// A row whose squared Mahalanobis length is this many times the usual fits nothing. Its likeliest
+/// component would just be the noisiest, so it takes the nearest.
+const FAR: f32 = 16.0;
+
 /// Components laid out for scoring.
 pub struct Scorer {
     rank: usize,
@@ -95,6 +99,7 @@ impl Scorer {
     #[inline(always)]
     fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> Fit {
         let mut best = Fit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
+        let mut nearest = best;
         for (component, term) in self.terms.iter().enumerate().filter(|&(component, _)| allowed(component)) {
             let (mut inside, mut distance) = (0.0, 0.0);
             for (product, precision) in
@@ -105,10 +110,14 @@ impl Scorer {
             }
             distance += (energy - inside).max(LEAST_VARIANCE as f32 * energy) * term.noise_precision;
             let cost = distance * term.handicap;
-            if cost < best.cost {
-                best = Fit { component: component as u32, inside, distance, cost };
-            }
+            let fit = Fit { component: component as u32, inside, distance, cost };
+            best = if cost < best.cost { fit } else { best };
+            nearest = if inside >= nearest.inside { fit } else { nearest };
         }
-        best
+        if best.distance > FAR * self.rank as f32 * energy {
+            Fit { cost: best.cost, ..nearest }
+        } else {
+            best
+        }
     }
 }

@@ -78,7 +78,32 @@ fn pieces_of_one_subspace_merge_first() {
     let groups = members(sample.pieces.iter().copied(), 24);
     let scatters =
         groups.iter().map(|members| Scatter::of_rows(&sample.rows, &sample, members, 0.02, 16).unwrap());
-    let path = Path::new(scatters.collect(), Order::Linked(&[]), 1, 16, &Runtime::default()).unwrap();
+    let path = Path::new(scatters.collect(), Order::Loss, 1, 16, &Runtime::default()).unwrap();
     assert_eq!(path.clusters(6), (0..24).map(|piece| piece / 4).collect::<Vec<_>>());
     assert_eq!(path.natural_count().0, 6);
+}
+
+#[test]
+fn subspaces_that_share_most_directions_are_split() {
+    let mut random = Random::new(4, "test");
+    // The first lies along features 0 to 5, and the second along 3 to 6.
+    let mut rows = Matrix::from_fn(1000, 20, |i, j| {
+        let inside = if i < 600 { j < 6 } else { (3..7).contains(&j) };
+        random.normal() as f32 * if inside { 1.0 } else { 0.02 }
+    });
+    rows.iter_rows_mut().for_each(|row| _ = normalize(row));
+    let (sample, runtime) =
+        (Sample { rows, weights: vec![1.0; 1000], pieces: vec![0; 1000] }, Runtime::default());
+    let whole = Mixture::search(&sample, 1, &runtime).unwrap().unwrap();
+    assert_eq!(whole.components[0].dimension(), 7);
+    let mut dimensions: Vec<_> = whole
+        .split(&sample, 0, &runtime)
+        .unwrap()
+        .unwrap()
+        .components
+        .iter()
+        .map(Component::dimension)
+        .collect();
+    dimensions.sort_unstable();
+    assert_eq!(dimensions, [4, 6]);
 }

@@ -62,7 +62,8 @@ fn labels_do_not_depend_on_threads_budget_or_files() {
 fn untidy_tables_give_the_clean_result() {
     let (sandbox, mut random) = (Sandbox::new(), Random::new(1, "test"));
     let (rows, truth) = draw(&[500, 400, 300], 0);
-    let changes: [(&str, &mut dyn FnMut(usize, usize) -> f32); 6] = [
+    type Change<'a> = &'a mut dyn FnMut(usize, usize) -> f32;
+    let changes: [(&str, Change); 6] = [
         ("missing cells", &mut |i, j| if random.uniform() < 0.15 { f32::NAN } else { rows[(i, j)] }),
         ("units", &mut |i, j| rows[(i, j)] * 10f32.powi(j as i32 % 7 - 3)),
         ("an offset", &mut |i, j| rows[(i, j)] + 300.0 + j as f32),
@@ -94,6 +95,32 @@ fn rare_subspaces_are_clusters_and_junk_rows_are_outliers() {
     assert!(accuracy(&truth, &clusters) > 0.999);
     let outlier = sandbox.read("r/labels.parquet")["outlier"].as_boolean().clone();
     assert!(outlier.slice(26_040, 600).true_count() == 600 && outlier.slice(0, 26_040).true_count() < 260);
+}
+
+#[test]
+fn junk_that_outnumbers_a_small_cluster_is_still_flagged() {
+    let sandbox = Sandbox::new();
+    let (mut rows, _) = draw(&[6000, 150], 0);
+    rows.append(&Random::new(2, "junk").gaussian(800, 30));
+    sandbox.save("t.parquet", &rows);
+    assert_eq!(sandbox.run("segment t.parquet -o r")["clusters"], 2);
+    let outlier = sandbox.read("r/labels.parquet")["outlier"].as_boolean().clone();
+    assert!(outlier.slice(6150, 800).true_count() == 800 && outlier.slice(6000, 150).true_count() < 5);
+}
+
+#[test]
+fn robust_sees_through_corrupted_cells() {
+    let (sandbox, mut random) = (Sandbox::new(), Random::new(3, "test"));
+    let (rows, truth) = draw(&[900, 600], 0);
+    sandbox.save(
+        "t.parquet",
+        &rows.map(|cell| if random.below(20) == 0 { 20.0 * random.normal() as f32 } else { cell }),
+    );
+    assert_eq!(sandbox.run("segment t.parquet -o r --robust")["preparation"][0], "repaired");
+    sandbox.run("apply r t.parquet -o again");
+    assert!(
+        accuracy(&truth, &sandbox.clusters("r")) > 0.99 && sandbox.clusters("again") == sandbox.clusters("r")
+    );
 }
 
 #[test]
@@ -170,4 +197,17 @@ fn bad_input_gets_one_message_and_leaves_nothing() {
     sandbox.refuses("segment t.parquet -o r --previous t.parquet", 3, &["not a model"]);
     sandbox.refuses("generate subspaces -o t.parquet --overwrite", 2, &["did not write"]);
     assert_eq!(sandbox.names(), ["t.parquet", "zeros.parquet"]);
+}
+
+#[test]
+fn the_stored_result_of_version_1_opens_whole() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/formats"), sandbox.path("formats"))
+        .unwrap();
+    assert_eq!(sandbox.run("inspect formats/segment-v1")["clusters"], 3);
+    assert_eq!(sandbox.run("score formats/segment-v1 --truth label")["accuracy"], 1.0);
+    assert!(warnings(&sandbox.run("apply formats/segment-v1 formats/segment-v1.csv -o again")).is_empty());
+    assert_eq!(sandbox.clusters("again"), sandbox.clusters("formats/segment-v1"));
+    let summary = sandbox.run("segment formats/segment-v1.csv -o next --previous formats/segment-v1");
+    assert_eq!(summary["numbers"]["kept"], serde_json::json!([0, 1, 2]));
 }

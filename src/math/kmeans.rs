@@ -1,12 +1,12 @@
 //! Weighted k-means on a few thousand points, with greedy k-means++ starts.
 
-use crate::math::vector::{argmax, energy, sum_pairs};
-use crate::math::{Matrix, Packed, Random};
+use super::vector::{argmax, energy, sum_pairs};
+use super::{Matrix, Packed, Random};
 
 /// Lloyd's iterations at most.
 const ITERATIONS: usize = 30;
 
-/// Each point's group.
+/// The group of each of `points`, which lie on the unit sphere.
 pub fn kmeans(points: &Matrix, weights: &[f32], groups: usize, random: &mut Random) -> Vec<u32> {
     let mut centres = points.select_rows(seeds(points, weights, groups, random));
     let mut labels = Vec::new();
