@@ -30,6 +30,7 @@ mod scan;
 mod schema;
 mod slices;
 mod source;
+mod spill;
 mod staging;
 #[cfg(test)]
 mod tests;
@@ -140,7 +141,8 @@ impl Table {
             .parts
             .iter()
             .flat_map(|part| (0..part.source.fields().len()).map(|place| part.source.footprint(place).bytes));
-        Reservation::budget_for(kept + working.max(pages.max().unwrap_or(0) + part::BESIDE_PAGES))
+        let index = spill::index_bytes(self.feature_columns.len(), self.parts.len());
+        Reservation::budget_for(kept + index + working.max(pages.max().unwrap_or(0) + spill::BESIDE_PAGES))
     }
 
     /// About the most scratch space that the table takes under the budget of `runtime`.

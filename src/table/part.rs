@@ -2,28 +2,19 @@
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef};
 
 use super::cells::Cells;
-use super::file::{Access, DataFile, damaged};
-use super::ipc::IpcFile;
-use super::source::{Cursor, Footprint, Pass, Request, Source};
+use super::file::{DataFile, damaged};
+use super::source::{Cursor, Footprint, Request, Source};
+use super::spill::Spilled;
 use super::{Features, Table};
-use crate::runtime::MIB;
-use crate::{Error, Result, Runtime};
 
-/// Bytes of a piece on its way into the scratch file.
-const STAGED_PIECE: usize = MIB;
-
-/// Bytes that a worker holds while it copies a column, beside the pages.
-const COPYING: usize = 4 * STAGED_PIECE;
-
-/// Bytes that must be free beside a column's pages: the above, a thread, and the growing index.
-pub(super) const BESIDE_PAGES: usize = COPYING + 4 * MIB;
+use crate::{Error, Result};
 
 pub(super) struct Part {
     pub source: Box<dyn Source>,
@@ -34,7 +25,7 @@ pub(super) struct Part {
     /// Where each column of the table is in the source.
     pub places: Arc<[Option<u32>]>,
     /// Copies in the scratch file, by place.
-    pub staged: OnceLock<Box<[OnceLock<Box<IpcFile>>]>>,
+    pub staged: OnceLock<Box<[OnceLock<Spilled>]>>,
 }
 
 impl Part {
@@ -51,8 +42,8 @@ impl Part {
         place.map(|place| self.source.footprint(place)).unwrap_or_default()
     }
 
-    fn copy(&self, place: usize) -> Option<&IpcFile> {
-        Some(self.staged.get()?[place].get()?)
+    fn copy(&self, place: usize) -> Option<&Spilled> {
+        self.staged.get()?[place].get()
     }
 
     /// See [`guarded`].
@@ -83,11 +74,6 @@ pub(super) fn guarded<T>(
     })
 }
 
-/// Fails, naming the budget that would do, unless a column with pages of `bytes` can be staged.
-pub(super) fn require_room(bytes: usize, runtime: &Runtime) -> Result<()> {
-    runtime.reserve(bytes + BESIDE_PAGES, "the pages of one Parquet column").map(drop)
-}
-
 impl Table {
     pub(super) fn part_of(&self, row: usize) -> usize {
         self.parts.partition_point(|part| part.rows.end <= row)
@@ -102,62 +88,6 @@ impl Table {
     pub(super) fn footprint(&self, columns: &[usize]) -> usize {
         let bytes = |part: &Part| columns.iter().map(|&column| part.footprint(column).bytes).sum();
         self.parts.iter().map(bytes).max().unwrap_or(0)
-    }
-
-    /// Makes cursors over `columns` fit in `limit` bytes together, by copying the columns of each
-    /// file where they would not into the scratch file. That takes only one column's pages at a time.
-    /// A column whose pages take under `floor` bytes gains nothing, and stays.
-    pub(super) fn stage_beyond(
-        &self,
-        columns: &[usize],
-        limit: usize,
-        floor: usize,
-        runtime: &Runtime,
-    ) -> Result<u64> {
-        let mut tasks = vec![];
-        for part in &self.parts {
-            if columns.iter().map(|&column| part.footprint(column).bytes).sum::<usize>() > limit {
-                tasks.extend(
-                    columns
-                        .iter()
-                        .filter(|&&column| part.footprint(column).bytes > floor)
-                        .map(|&column| (part, column)),
-                );
-            }
-        }
-        let largest = tasks.iter().map(|(part, column)| part.footprint(*column).bytes).max();
-        let (Some(largest), Some(staging)) = (largest, &self.staging) else { return Ok(0) };
-        let pass = Pass::new(runtime, Access::Whole);
-        let copy = |task: usize| {
-            let (part, column) = tasks[task];
-            let Some(place) = part.place(column) else { return Ok(0) };
-            let request = Request {
-                length: self.vector_length(column),
-                ..Request::arrays(&pass, STAGED_PIECE / 8, STAGED_PIECE)
-            };
-            let mut copy = staging.copy([part.source.fields()[place].clone()].into())?;
-            let (mut row, mut index_bytes) = (0, 2 * size_of::<IpcFile>());
-            part.guarded(Some(&self.columns[column].name), || {
-                let mut cursor = part.source.cursor(place, request.clone())?;
-                while row < part.rows.len() {
-                    runtime.check()?;
-                    let piece = cursor.array(row..part.rows.len().min(row + request.rows))?;
-                    row += piece.len();
-                    index_bytes += copy.push(vec![piece])?;
-                }
-                Ok(())
-            })?;
-            let copies =
-                part.staged.get_or_init(|| part.source.fields().iter().map(|_| OnceLock::new()).collect());
-            copies[place].get_or_init(|| Box::new(copy.finish()));
-            Ok(index_bytes)
-        };
-        require_room(largest, runtime)?;
-        let index_bytes = runtime.collect(tasks.len(), largest + COPYING, copy)?.iter().sum();
-        let memory = runtime.reserve(index_bytes, "the index of the input files")?;
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner).push(memory);
-        self.verify_unchanged()?;
-        Ok(pass.traffic.take_fetched())
     }
 
     /// The length of the vectors of a column, if they are the features.
@@ -209,7 +139,7 @@ impl<'a> TableCursor<'a> {
             return Ok(Box::new(Constant(partition.map(|(_, values)| values.slice(index, 1)))));
         };
         match part.copy(place) {
-            Some(copy) => copy.cursor(0, self.request.clone()),
+            Some(copy) => copy.cursor(self.request.clone()),
             None => part.source.cursor(place, self.request.clone()),
         }
     }

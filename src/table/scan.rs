@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::file::Access;
 use super::lane::{Lane, Lanes};
 use super::source::Pass;
+use super::spill::BESIDE_PAGES;
 use super::{Block, Table, View};
 use crate::math::Matrix;
 use crate::runtime::{MIB, Stage};
@@ -88,7 +89,7 @@ impl Table {
         let pass = Pass::new(runtime, Access::Whole);
         let lanes = Lanes::new(self, View::default(), &pass, true);
         let one_column = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
-        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { 4 * MIB } else { 0 }
+        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { BESIDE_PAGES } else { 0 }
     }
 
     fn buffer_bytes(&self, lanes: &Lanes) -> usize {

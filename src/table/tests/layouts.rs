@@ -310,6 +310,22 @@ fn pages_that_do_not_fit_the_budget_go_through_scratch() {
 }
 
 #[test]
+fn many_small_wide_files_share_their_staged_copies() {
+    let (random, bench) = (&mut Random::new(0, "staged"), Bench::with(Runtime::new(Some(96 * MIB), Some(2))));
+    let matrix: Matrix = random.gaussian(600, 2500);
+    let groups = WriterProperties::builder().set_max_row_group_row_count(Some(20)).build();
+    for file in 0..10 {
+        let item = if file == 4 { DataType::Float64 } else { DataType::Float32 };
+        let rows = columns(&matrix.select_rows(60 * file..60 * file + 60));
+        let rows = batch(rows.into_iter().map(|(name, column)| (name, cast(&column, &item).unwrap())));
+        bench.parquet(&format!("t/{file}.parquet"), &rows, Some(groups.clone()));
+    }
+    let table = bench.open(&bench.path("t")).unwrap();
+    check(&bench, random, &table, &matrix, "wide");
+    assert!(table.staged_bytes() > 0);
+}
+
+#[test]
 fn slices_fetch_a_small_share_of_the_file() {
     let (bench, matrix) = (Bench::new(), Random::new(0, "slices").gaussian::<f32>(40_000, 50));
     let small_pages =
