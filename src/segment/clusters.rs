@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::patches::patches;
+use super::patches::{CLUSTER_ROWS, patches};
 use super::pieces::{Cutter, Drawn};
 use super::structure::{count_by_gap, is_cloud};
 use super::{Method, SegmentOptions};
@@ -77,7 +77,11 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposals> {
     let (asked, lrss) = (options.clusters, options.method == Method::Lrss);
     if let Some(count) = asked.filter(|_| lrss) {
         let cloud = !cutter.settings.low_rank && is_cloud(cutter, asked)?;
-        return Ok(Proposals { subspaces: None, graph: Some(as_in_the_paper(cutter, count)?), cloud });
+        return Ok(Proposals {
+            subspaces: None,
+            graph: Some(finish(cutter, direct_cut(cutter, count)?)?),
+            cloud,
+        });
     }
     let (cut, drawn, mut subspaces) = search(cutter, asked)?;
     let mut cloud = subspaces.is_none() && is_cloud(cutter, asked)?;
@@ -98,17 +102,18 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposals> {
         (None, None) if cloud => (1, Some(0.0)),
         (None, None) => count_by_gap(cutter).map(|(count, clarity)| (count, Some(clarity)))?,
     };
-    let graph = if lrss {
+    let cut = if lrss {
         drop((cut, drawn));
-        as_in_the_paper(cutter, count)?
+        direct_cut(cutter, count)?
     } else if asked.is_some() || cut.pieces >= 2 * count {
-        merge_pieces(cutter, cut, &drawn, count)?
+        merge_pieces(cutter, cut, drawn, count)?
     } else {
         drop((cut, drawn));
         let cut = cutter.cut(Pieces::AtLeast(finer(count)), count)?;
         let drawn = cutter.draw(&cut)?;
-        merge_pieces(cutter, cut, &drawn, count)?
+        merge_pieces(cutter, cut, drawn, count)?
     };
+    let graph = finish(cutter, cut)?;
     // Subspaces that are too few are kept, since rare ones may make up the count.
     let subspaces = subspaces.filter(|found| !lrss && found.components.len() < count);
     Ok(Proposals { subspaces, graph: Some(Clustering { clarity, ..graph }), cloud })
@@ -147,30 +152,27 @@ fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Cut, Drawn, Option<C
     }
 }
 
-/// The paper's clusters: the cut itself.
-fn as_in_the_paper(cutter: &Cutter, count: usize) -> Result<Clustering> {
+/// The paper's clusters: a cut straight into `count`. Only components beyond that count are merged.
+fn direct_cut(cutter: &Cutter, count: usize) -> Result<Cut> {
     let mut cut = cutter.cut(Pieces::Exactly(count), count)?;
-    let drawn = cutter.draw(&cut)?;
-    merge(cutter, &mut cut, &drawn, count)?;
-    finish(cutter, cut.labels, count, &drawn)
+    if cut.pieces > count {
+        let drawn = cutter.draw(&cut)?;
+        merge(cutter, &mut cut, &drawn, count)?;
+    }
+    Ok(cut)
 }
 
 /// Merges the pieces down to `count`. A direct cut into that many is kept instead if it describes the
 /// rows in fewer nats, as it does when pieces are too small to judge.
-fn merge_pieces(cutter: &Cutter, mut fine: Cut, drawn: &Drawn, count: usize) -> Result<Clustering> {
+fn merge_pieces(cutter: &Cutter, mut fine: Cut, drawn: Drawn, count: usize) -> Result<Cut> {
     let judge = |cut: &mut Cut| -> Result<f64> {
         cut::improve(cutter.graph, &mut cut.labels, count, cutter.stage)?;
-        Ok(cutter.scatters(drawn, &cut.labels, count)?.iter().map(Scatter::code_length).sum())
+        Ok(cutter.scatters(&drawn, &cut.labels, count)?.iter().map(Scatter::code_length).sum())
     };
-    merge(cutter, &mut fine, drawn, count)?;
+    merge(cutter, &mut fine, &drawn, count)?;
     let _memory = cutter.stage.runtime().reserve(4 * cutter.points.rows, "a second cut")?;
-    let mut direct = cutter.cut(Pieces::Exactly(count), count)?;
-    if direct.pieces > count {
-        let drawn = cutter.draw(&direct)?;
-        merge(cutter, &mut direct, &drawn, count)?;
-    }
-    let labels = if judge(&mut direct)? < judge(&mut fine)? { direct.labels } else { fine.labels };
-    finish(cutter, labels, count, drawn)
+    let mut direct = direct_cut(cutter, count)?;
+    Ok(if judge(&mut direct)? < judge(&mut fine)? { direct } else { fine })
 }
 
 /// Joins the pieces of `cut` by subspace until `count` are left.
@@ -193,10 +195,11 @@ fn merge(cutter: &Cutter, cut: &mut Cut, drawn: &Drawn, count: usize) -> Result<
 }
 
 /// Stores the labels, and fits the patches that will label rows to come.
-fn finish(cutter: &Cutter, mut labels: Vec<u32>, count: usize, drawn: &Drawn) -> Result<Clustering> {
-    let members = subspace::members(drawn.rows.iter().map(|&row| labels[row as usize]), count);
+fn finish(cutter: &Cutter, cut: Cut) -> Result<Clustering> {
+    let (drawn, Cut { mut labels, pieces, .. }) = (cutter.draw_at_most(&cut, CLUSTER_ROWS)?, cut);
+    let members = subspace::members(drawn.sample.pieces.iter().copied(), pieces);
     let (clusters, components) =
-        patches(drawn, &members, cutter.seed, cutter.stage.runtime())?.into_iter().unzip();
+        patches(&drawn, &members, cutter.seed, cutter.stage.runtime())?.into_iter().unzip();
     cutter.points.label_twins(&mut labels, cutter.scratch)?;
     let mut file = cutter.scratch.create("clusters")?;
     file.put(&labels)?;

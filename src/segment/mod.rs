@@ -68,9 +68,15 @@ pub struct SegmentOptions {
     /// Whether sparse corruptions are removed first.
     pub robust: bool,
     /// An earlier result whose cluster numbers are kept.
+    #[serde(serialize_with = "as_text")]
     pub previous: Option<PathBuf>,
     /// The seed of every random choice.
     pub seed: u64,
+}
+
+/// A path need not be UTF-8, but JSON must.
+fn as_text<S: serde::Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref().map(|path| path.to_string_lossy()).serialize(serializer)
 }
 
 /// Segments the table of `job`, and writes its result folder.

@@ -5,6 +5,9 @@ use crate::math::{Random, kmeans};
 use crate::subspace::{self, Component, Scorer};
 use crate::{Result, Runtime};
 
+/// Rows sampled from each cluster.
+pub const CLUSTER_ROWS: usize = 2500;
+
 /// The most patches of a cluster, and the sampled rows that each needs.
 const PATCHES: usize = 8;
 const PATCH_ROWS: usize = 128;

@@ -11,8 +11,9 @@ use crate::runtime::{Reservation, Stage};
 use crate::store::Scratch;
 use crate::subspace::{self, Component, Sample, Scatter};
 
-/// Rows sampled from a piece: as many as `SAMPLE_CELLS` allows, within these bounds.
-const PIECE_ROWS: std::ops::RangeInclusive<usize> = 48..=1000;
+/// Rows sampled from a piece, unless `SAMPLE_CELLS` allows fewer, and the fewest.
+const PIECE_ROWS: usize = 1000;
+const FEWEST_ROWS: usize = 48;
 const SAMPLE_CELLS: usize = 3 << 20;
 
 /// The ridge at which groups of points are compared, times the rank. Groups with few rows to a
@@ -62,8 +63,13 @@ impl Cutter<'_> {
 
     /// Draws about the same count of rows from each piece, or all of a small one.
     pub fn draw(&self, cut: &Cut) -> Result<Drawn> {
+        self.draw_at_most(cut, PIECE_ROWS)
+    }
+
+    /// The same, with about `most` rows of each.
+    pub fn draw_at_most(&self, cut: &Cut, most: usize) -> Result<Drawn> {
         let rank = self.points.layout.rank;
-        let wanted = (SAMPLE_CELLS / rank / cut.pieces.max(1)).clamp(*PIECE_ROWS.start(), *PIECE_ROWS.end());
+        let wanted = (SAMPLE_CELLS / rank / cut.pieces.max(1)).clamp(FEWEST_ROWS, most);
         let mut sizes = vec![0; cut.pieces];
         cut.labels.iter().filter(|&&piece| piece != NONE).for_each(|&piece| sizes[piece as usize] += 1);
         let expected: usize = sizes.iter().map(|&size| wanted.min(size)).sum();
