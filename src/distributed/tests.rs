@@ -70,9 +70,11 @@ fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
     let (sizes, runtime) = ([9000, 7000, 4000, 40], Runtime::default());
     let rows = subspaces(&sizes);
     let truth: Vec<_> = (0..).zip(sizes).flat_map(|(cluster, size)| vec![Some(cluster); size]).collect();
-    for (count, clusters) in [(1, None), (9, None), (4, Some(4))] {
-        let (options, scratch) =
-            (SegmentOptions { clusters, ..Default::default() }, Scratch::temporary(None).unwrap());
+    for (count, clusters) in [(1, None), (9, None), (4, Some(4)), (2, None), (3, None)] {
+        let (options, scratch) = (
+            SegmentOptions { clusters, seed: count as u64, ..Default::default() },
+            Scratch::temporary(None).unwrap(),
+        );
         let model =
             segment(&features(), &options, Some(1000), &mut executors(&rows, count), &scratch, &runtime);
         let labels = model.unwrap().label(&Table::from_matrix(rows.clone()), &runtime).unwrap();

@@ -52,7 +52,6 @@ pub fn label_rows(
     proposals: Proposals,
     mut pass: impl FnMut(&SegmentModel, &Clustering) -> Result<Pass>,
     options: &SegmentOptions,
-    scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<(SegmentModel, Labelled)> {
     let mut pass = |model: &mut SegmentModel, clustering: &Clustering| {
@@ -64,7 +63,7 @@ pub fn label_rows(
         let (mut labelled, mut unexplained) = pass(&mut model, subspaces)?;
         for _ in 0..SEARCHES {
             let usual = labelled.census.residuals(|_| true).median();
-            if rare::widen(&mut model, unexplained, usual, options.seed, scratch, runtime)? == 0 {
+            if rare::widen(&mut model, unexplained, usual, runtime)? == 0 {
                 break;
             }
             (labelled, unexplained) = pass(&mut model, subspaces)?;

@@ -74,8 +74,7 @@ pub fn segment(
         // No row's mark leaves its executor.
         Ok(Pass { marks: scratch.create("marks")?.seal(), census, worst, sample: Default::default() })
     };
-    let (mut model, labelled) =
-        assign::label_rows(features, &survey, proposals, pass, options, scratch, runtime)?;
+    let (mut model, labelled) = assign::label_rows(features, &survey, proposals, pass, options, runtime)?;
     labelled.warn(options, runtime);
     numbering::number(&mut model, &labelled, None, &sample, scratch, runtime)?;
     let parts = model.parts.iter().zip(&labelled.census.parts);

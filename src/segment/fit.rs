@@ -105,7 +105,7 @@ pub fn fit(
         |(_, labelled): &(_, Labelled)| vec![&labelled.marks],
         || {
             let pass = |model: &_, clustering: &_| assign::pass(table, model, clustering, scratch, runtime);
-            assign::label_rows(table.features(), &survey, proposals, pass, options, scratch, runtime)
+            assign::label_rows(table.features(), &survey, proposals, pass, options, runtime)
         },
     )?;
     labelled.warn(options, runtime);

@@ -1,8 +1,8 @@
 //! Subspaces too rare for the sketch or the cut to see.
 //!
 //! This is the pursuit paper's cure: look closely at what the basis does not explain. While rows are
-//! labelled, the worst fitted are kept. They are segmented as a table of their own, in which a rare
-//! subspace is common, and each that is found widens the model. The rest are the outliers.
+//! labelled, the worst fitted are kept. Among them a rare subspace is common, and each that is
+//! found widens the model. The rest are the outliers.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -11,26 +11,14 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::label::Mark;
 use super::model::{Part, SegmentModel};
-use super::passes::survey;
-use super::pieces::Cutter;
-use super::{SegmentOptions, passes};
-use crate::cut::Pieces;
 use crate::graph::NONE;
-use crate::math::vector::{energy, median};
 use crate::math::{Matrix, dense};
-use crate::neighbors::connect;
-use crate::store::Scratch;
-use crate::subspace::{Component, MOST_DIMENSIONS, Mixture};
-use crate::table::Table;
+use crate::subspace::{Component, FEWEST_ROWS, Scorer, ScorerBuffers, grow};
 use crate::{Result, Runtime};
 
 /// The most rows kept, and the most cells.
 const ROWS: usize = 4096;
 const CELLS: usize = 1 << 21;
-
-/// The fewest rows that make a subspace, in all and for each of its dimensions.
-const FEWEST_ROWS: usize = 20;
-const ROWS_A_DIMENSION: usize = 4;
 
 /// A rare subspace's rows lie within this many times the usual residual, or within `TIGHT`.
 const LOOSER: f32 = 3.0;
@@ -127,69 +115,33 @@ pub fn widen(
     model: &mut SegmentModel,
     unexplained: Matrix,
     usual_residual: f32,
-    seed: u64,
-    scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<usize> {
     if unexplained.rows() < FEWEST_ROWS {
         return Ok(0);
     }
     let _stage = runtime.stage("rare subspaces", 0, "");
-    let _memory = runtime.reserve(12 * unexplained.values().len(), "the unexplained rows")?;
-    let groups = groups(&unexplained, seed, scratch, &runtime.muted())?;
-    let mut found = 0;
-    for members in groups.iter().filter(|members| members.len() >= FEWEST_ROWS) {
-        let rows = unexplained.select_rows(members.iter().copied());
-        let subspace = Component::fit(
-            &rows,
-            &(0..rows.rows()).collect::<Vec<_>>(),
-            |_| 1.0,
-            rows.rows() as f32,
-            MOST_DIMENSIONS,
-        )?;
-        let inside = dense::row_products(&rows, &subspace.basis);
-        let residual = median(
-            &mut inside.iter_rows().map(|row| (1.0 - energy(row)).max(0.0).sqrt()).collect::<Vec<_>>(),
-        );
-        let tight = residual <= (LOOSER * usual_residual).max(TIGHT);
-        if subspace.is_subspace() && tight && rows.rows() >= ROWS_A_DIMENSION * subspace.dimension() {
-            add(model, subspace)?;
-            found += 1;
-        }
-    }
-    Ok(found)
+    let _memory = runtime.reserve(20 * unexplained.values().len(), "the unexplained rows")?;
+    let limit = (LOOSER * usual_residual).max(TIGHT);
+    let found = grow(&unexplained, residuals(model, &unexplained), limit, runtime)?;
+    let count = found.len();
+    found.into_iter().try_for_each(|subspace| add(model, subspace))?;
+    Ok(count)
 }
 
-/// The members of each subspace that the whole method finds in `rows`.
-fn groups(rows: &Matrix, seed: u64, scratch: &Scratch, runtime: &Runtime) -> Result<Vec<Vec<usize>>> {
-    let (scratch, table) = (Scratch::temporary(Some(scratch.folder()))?, Table::from_matrix(rows.clone()));
-    let survey = survey(
-        &table,
-        &SegmentOptions { seed, clusters: Some(1), ..SegmentOptions::default() },
-        &scratch,
-        runtime,
-    )?;
-    let points = passes::embed(&table, &survey, &scratch, runtime)?;
-    let graph = connect(&points, survey.settings.affinity, seed, &scratch, runtime)?.graph.open(&scratch)?;
-    let stage = runtime.stage("cut", 0, "");
-    let cutter = Cutter {
-        graph: &graph,
-        points: &points,
-        settings: &survey.settings,
-        seed,
-        scratch: &scratch,
-        stage: &stage,
-    };
-    let cut = cutter.cut(Pieces::AtLeast((points.distinct / (3 * FEWEST_ROWS)).clamp(1, 24)), 1)?;
-    let drawn = cutter.draw(&cut)?;
-    let Some(mixture) = Mixture::among_outliers(&drawn.sample, cut.pieces, runtime)? else {
-        return Ok(Vec::new());
-    };
-    Ok(mixture
-        .members()
-        .iter()
-        .map(|members| members.iter().map(|&member| drawn.rows[member] as usize).collect())
-        .collect())
+/// What is left of each of `rows` beside its likeliest part.
+fn residuals(model: &SegmentModel, rows: &Matrix) -> Matrix {
+    let (mut coordinates, mut fits) = (dense::row_products(rows, &model.basis), Vec::new());
+    let scorer = Scorer::new(model.parts.iter().map(|part| &part.component));
+    scorer.score(coordinates.values(), |_, _| true, &mut ScorerBuffers::default(), &mut fits);
+    for (row, fit) in coordinates.iter_rows_mut().zip(fits) {
+        let axes = &model.parts[fit.component as usize].component.basis;
+        let along = dense::row_products(&Matrix::from_vec(1, row.len(), row.to_vec()), axes);
+        row.copy_from_slice(dense::product(&along, axes).values());
+    }
+    let mut left = dense::product(&coordinates, &model.basis);
+    left.values_mut().iter_mut().zip(rows.values()).for_each(|(fitted, cell)| *fitted = cell - *fitted);
+    left
 }
 
 /// Adds a subspace of the features' space as a cluster of its own, widening the basis to hold it.

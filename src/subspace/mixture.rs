@@ -94,16 +94,7 @@ impl Mixture {
     /// The subspaces among the sample's `pieces`, or `None` once it is plain that there are none.
     pub fn search(sample: &Sample, pieces: usize, runtime: &Runtime) -> Result<Option<Self>> {
         Self::of_groups(sample, members(sample.pieces.iter().copied(), pieces), runtime)?
-            .converge(sample, HOPEFUL, runtime)
-    }
-
-    /// The same for a sample that may be mostly junk: any subspace at all is worth going on for.
-    pub fn among_outliers(sample: &Sample, pieces: usize, runtime: &Runtime) -> Result<Option<Self>> {
-        Self::of_groups(sample, members(sample.pieces.iter().copied(), pieces), runtime)?.converge(
-            sample,
-            f32::MIN_POSITIVE,
-            runtime,
-        )
+            .converge(sample, runtime)
     }
 
     /// The mixture after each component that holds several subspaces is split.
@@ -121,7 +112,7 @@ impl Mixture {
             .flat_map(|(parts, whole)| parts.unwrap_or_else(|| vec![whole]));
         let mut mixture = Self { members: members.collect(), ..self };
         mixture.fit(sample, runtime)?;
-        mixture.converge(sample, HOPEFUL, runtime)
+        mixture.converge(sample, runtime)
     }
 
     /// The count of components that are subspaces.
@@ -130,13 +121,13 @@ impl Mixture {
     }
 
     /// Refits and merges in turn, until nothing merges.
-    fn converge(self, sample: &Sample, hopeful: f32, runtime: &Runtime) -> Result<Option<Self>> {
+    fn converge(self, sample: &Sample, runtime: &Runtime) -> Result<Option<Self>> {
         let mut mixture = self;
         // Pieces that are plainly subspaces already are merged first, which makes each refit cheaper.
         let mut settled = false;
         loop {
             if settled || mixture.subspace_share() < PLAIN_SHARE {
-                if !mixture.settle(sample, hopeful, runtime)? {
+                if !mixture.settle(sample, runtime)? {
                     return Ok(None);
                 }
                 settled = true;
@@ -174,11 +165,11 @@ impl Mixture {
     }
 
     /// Moves rows and refits until the likelihood stops rising. Returns whether there is still hope.
-    fn settle(&mut self, sample: &Sample, hopeful: f32, runtime: &Runtime) -> Result<bool> {
+    fn settle(&mut self, sample: &Sample, runtime: &Runtime) -> Result<bool> {
         let mut before = f64::INFINITY;
         for round in 1..=ROUNDS {
             if self.components.is_empty()
-                || (round > PATIENCE && sample.rows.cols() > ROOMY && self.subspace_share() < hopeful)
+                || (round > PATIENCE && sample.rows.cols() > ROOMY && self.subspace_share() < HOPEFUL)
             {
                 return Ok(false);
             }

@@ -5,6 +5,7 @@
 //! and one small one for the rest, as in probabilistic PCA. Nothing here reads the table.
 
 mod component;
+mod growth;
 mod merge;
 mod mixture;
 mod scatter;
@@ -12,6 +13,7 @@ mod scorer;
 mod split;
 
 pub use component::Component;
+pub use growth::{FEWEST_ROWS, grow};
 pub use merge::{Order, Path};
 pub use mixture::{MOST_DIMENSIONS, Mixture};
 pub use scatter::Scatter;
