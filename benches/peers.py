@@ -85,7 +85,9 @@ def segment(folder: Path, rows: int) -> None:
     from sklearn.metrics import adjusted_rand_score
 
     path = folder / "table.parquet"
-    subseg("generate", "subspaces", "-o", path, "--rows", rows, "--clusters", CLUSTERS, "--dimension", DIMENSION)
+    subseg(
+        "generate", "subspaces", "-o", path, "--rows", rows, "--clusters", CLUSTERS, "--dimension", DIMENSION
+    )
     result, seconds = median_run(folder, "segment", path, "--clusters", CLUSTERS)
     table, labels = pq.read_table(path), np.asarray(pq.read_table(result / "labels.parquet")["cluster"])
     matrix, truth = as_matrix(table["x"]), np.asarray(table["label"])
@@ -98,7 +100,9 @@ def decompose(folder: Path, rows: int) -> None:
     import rpca
 
     path = folder / "table.parquet"
-    subseg("generate", "low-rank", "-o", path, "--rows", rows, "--features", 300, "--rank", RANK, "--noise", 0)
+    subseg(
+        "generate", "low-rank", "-o", path, "--rows", rows, "--features", 300, "--rank", RANK, "--noise", 0
+    )
     result, seconds = median_run(folder, "decompose", path, "--keep", "")
     table = pq.read_table(path).flatten()
     matrix, truth = as_matrix(table["x"]).astype(float), as_matrix(table["truth.clean"])

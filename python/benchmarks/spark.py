@@ -11,13 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 import subseg
 from subseg.spark import RobustPCA, SubspaceClustering
 
-PARTITIONS = (1, 4, 16)
+PARTITIONS = (1, 3, 10)
 
 
 def session(master: str) -> SparkSession:
@@ -33,7 +34,7 @@ def tables() -> Iterator[tuple[str, NDArray[np.float32], NDArray[np.int64]]]:
     from sklearn.datasets import load_digits
 
     random = np.random.default_rng(0)
-    for name, sizes, noise in ("rare", [50_000] * 6 + [60, 40], 0.02), ("noisy", [25_000] * 8, 0.7):
+    for name, sizes, noise in ("rare", [30_000] * 4 + [60, 40], 0.02), ("noisy", [20_000] * 6, 0.7):
         rows = np.vstack([random.normal(size=(size, 4)) @ random.normal(size=(4, 64)) for size in sizes])
         rows += random.normal(scale=noise, size=rows.shape)
         yield name, rows.astype(np.float32), np.repeat(range(len(sizes)), sizes)
@@ -41,28 +42,39 @@ def tables() -> Iterator[tuple[str, NDArray[np.float32], NDArray[np.int64]]]:
     yield "digits", rows.astype(np.float32), truth
 
 
+def partitioned(spark: SparkSession, rows: NDArray[np.float32], count: int, folder: Path) -> DataFrame:
+    """`rows` in a new order, as that many files and partitions."""
+    folder.mkdir()
+    for index, part in enumerate(np.array_split(np.random.default_rng(count).permutation(rows), count)):
+        vectors = pa.FixedSizeListArray.from_arrays(part.ravel(), part.shape[1])
+        pq.write_table(pa.table({"features": vectors}), folder / f"{index}.parquet", use_dictionary=False)
+    return spark.read.parquet(str(folder))
+
+
 def agreement() -> None:
     from sklearn.metrics import adjusted_rand_score as ari
 
     spark = session("local[2]")
-    for name, rows, truth in tables():
-        k = len(set(truth))
-        vectors = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1]).cast(pa.list_(pa.float32()))
-        frame = spark.createDataFrame(pa.table({"features": vectors}))
-        alone, local_pca = subseg.SubspaceClustering(k).fit_predict(rows), subseg.RobustPCA().fit(rows)
-        print(f"{name}, one machine: ARI {ari(truth, alone):.4f}; rank {local_pca.n_components_}")
-        first = first_pca = None
-        for count in PARTITIONS:
-            labels = SubspaceClustering(k=k).fit(frame.repartition(count)).toLocal().predict(rows)
-            pca = RobustPCA().fit(frame.repartition(count)).toLocal()
-            if first is None:
-                first, first_pca = labels, pca.model_
-            print(
-                f"  {count} partitions: ARI {ari(truth, labels):.4f}, against one machine "
-                f"{ari(alone, labels):.4f}, {np.sum(labels != first)} labels differ from one partition's; "
-                f"rank {pca.n_components_}, the same bytes: {pca.model_ == first_pca}",
-                flush=True,
-            )
+    # No file is split, and no two share a partition.
+    spark.conf.set("spark.sql.files.openCostInBytes", 1 << 27)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, rows, truth in tables():
+            k = len(set(truth))
+            frames = [partitioned(spark, rows, count, Path(folder, f"{name}{count}")) for count in PARTITIONS]
+            alone = subseg.SubspaceClustering(k).fit_predict(rows)
+            print(f"{name}, one machine: ARI {ari(truth, alone):.4f}")
+            found = []
+            for frame in frames:
+                found.append(SubspaceClustering(k=k).fit(frame).toLocal().predict(rows))
+                print(
+                    f"  {frame.rdd.getNumPartitions()} partitions: ARI {ari(truth, found[-1]):.4f}, "
+                    f"against one machine {ari(alone, found[-1]):.4f}; "
+                    f"{np.sum(found[-1] != found[0])} labels differ from one partition's"
+                )
+            if name == "rare":
+                models = [RobustPCA().fit(frame).toLocal() for frame in frames]
+                ranks = [model.n_components_ for model in (subseg.RobustPCA().fit(rows), *models)]
+                print(f"  ranks {ranks}; distinct models: {len({model.model_ for model in models})}")
 
 
 def peak(process: int) -> str:

@@ -107,7 +107,7 @@ impl Pool<'_> {
                     continue 'seeds;
                 }
                 // A slab cut out of scattered rows is thin too, but they are as dense just outside it.
-                let apart = || 2 * within(2.0 * self.limit, 1.5 * BETTER).len() <= 3 * members.len();
+                let apart = || 3 * within(2.0 * self.limit, 1.8 * BETTER).len() <= 4 * members.len();
                 let subspace = Component { size: members.len() as f32, ..subspace };
                 if round == ROUNDS && members.len() >= FEWEST_ROWS && subspace.is_subspace() && apart() {
                     members.iter().for_each(|&row| self.free[row] = false);
