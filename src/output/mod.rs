@@ -1,17 +1,20 @@
 //! What a run leaves behind: a result folder that appears whole or not at all.
 
 mod destination;
+mod file;
 mod folder;
 mod model;
 pub(crate) mod report;
 mod rows;
 mod summary;
+mod vectors;
 
 pub(crate) use destination::Destination;
+pub use file::ParquetFile;
 pub use folder::ResultFolder;
 pub use model::{read_model, unreadable_model};
+pub use rows::RowWriter;
 pub(crate) use rows::joined_schema;
-pub use rows::{ParquetFile, RowWriter};
 pub(crate) use summary::FORMAT;
 pub use summary::{OutputFile, Summary};
 

@@ -43,6 +43,13 @@ impl Sink {
         self.write_all(bytes).map_err(Error::storage(&self.path))
     }
 
+    /// Sets the disk to work on what is written so far, so that [`sync`](Self::sync) has little to wait for.
+    pub fn start_sync(&self) {
+        // Linux starts writing the dirty pages that it is told to drop. It is only advice.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
     /// Waits until the file is on the disk.
     pub fn sync(&self) -> Result<()> {
         fault(&self.path).and_then(|()| self.file.sync_all()).map_err(Error::storage(&self.path))

@@ -1,0 +1,134 @@
+//! The pages of a Parquet column of float vectors, made straight from the cells.
+//!
+//! The general writer spells out two levels for every cell and then run-length encodes them, which
+//! takes longer than decomposing the rows. For vectors of one length the runs are known in advance.
+//! The cells are not compressed: fitted floats do not shrink.
+
+use arrow::array::{Array, FixedSizeListArray};
+use arrow::datatypes::{DataType, Field};
+use bytes::Bytes;
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::{CompressedPage, Page, PageWriter};
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
+use parquet::schema::types::ColumnDescPtr;
+
+/// Bytes of cells in a page, unless one row has more. A page is built within the second-level cache.
+const PAGE: usize = 256 << 10;
+
+/// One row group's part of such a column.
+pub struct VectorChunk {
+    column: ColumnDescPtr,
+    pages: Vec<u8>,
+    rows: usize,
+    cells: usize,
+}
+
+impl VectorChunk {
+    /// Whether `field` is a fixed-size list of floats that is never null itself. Its cells may be.
+    pub fn suits(field: &Field) -> bool {
+        let DataType::FixedSizeList(item, 1..) = field.data_type() else { return false };
+        let floats = matches!(item.data_type(), DataType::Float32 | DataType::Float64);
+        floats && !field.is_nullable() && cfg!(target_endian = "little")
+    }
+
+    pub fn new(column: ColumnDescPtr) -> Self {
+        Self { column, pages: Vec::new(), rows: 0, cells: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.pages.len()
+    }
+
+    /// Appends rows.
+    pub fn write(&mut self, vectors: &FixedSizeListArray) -> Result<()> {
+        let (length, cells) = (vectors.value_length() as usize, vectors.values().to_data());
+        let width = if *cells.data_type() == DataType::Float32 { 4 } else { 8 };
+        let values = &cells.buffers()[0][cells.offset() * width..];
+        let (present, page_rows) = (self.column.max_def_level() as u8, (PAGE / (length * width)).max(1));
+        let mut sink = TrackedWrite::new(&mut self.pages);
+        let mut writer = SerializedPageWriter::new(&mut sink);
+        for first in (0..vectors.len()).step_by(page_rows) {
+            let rows = page_rows.min(vectors.len() - first);
+            let (start, count) = (first * length, rows * length);
+            let runs: Vec<(usize, usize)> = match cells.nulls() {
+                Some(nulls) => nulls.inner().slice(start, count).set_slices().collect(),
+                None => vec![(0, count)],
+            };
+
+            let mut page = Vec::with_capacity(count * width + 8 * rows + 16);
+            put_levels(&mut page, (0..rows).flat_map(|_| [(0, 1), (1, length - 1)]));
+            let ends = [0].into_iter().chain(runs.iter().map(|run| run.1));
+            let all = ends.zip(runs.iter().copied().chain([(count, count)]));
+            put_levels(
+                &mut page,
+                all.flat_map(|(last, (from, to))| [(present - 1, from - last), (present, to - from)]),
+            );
+            for (from, to) in runs {
+                page.extend_from_slice(&values[(start + from) * width..(start + to) * width]);
+            }
+
+            let size = page.len();
+            let page = Page::DataPage {
+                buf: page.into(),
+                num_values: count as u32,
+                encoding: Encoding::PLAIN,
+                def_level_encoding: Encoding::RLE,
+                rep_level_encoding: Encoding::RLE,
+                statistics: None,
+            };
+            writer.write_page(CompressedPage::new(page, size))?;
+        }
+        self.rows += vectors.len();
+        self.cells += vectors.len() * length;
+        writer.close()
+    }
+
+    /// Hands the pages and their description to `append`, and starts the next row group's.
+    pub fn drain(&mut self, append: impl FnOnce(&Bytes, ColumnCloseResult) -> Result<()>) -> Result<()> {
+        let pages = Bytes::from(std::mem::take(&mut self.pages));
+        let metadata = ColumnChunkMetaData::builder(self.column.clone())
+            .set_compression(Compression::UNCOMPRESSED)
+            .set_encodings(vec![Encoding::PLAIN, Encoding::RLE])
+            .set_total_compressed_size(pages.len() as i64)
+            .set_total_uncompressed_size(pages.len() as i64)
+            .set_num_values(std::mem::take(&mut self.cells) as i64)
+            .set_data_page_offset(0)
+            .build()?;
+        let (bytes_written, rows_written) = (pages.len() as u64, std::mem::take(&mut self.rows) as u64);
+        let (bloom_filter, column_index, offset_index) = (None, None, None);
+        append(
+            &pages,
+            ColumnCloseResult {
+                bytes_written,
+                rows_written,
+                metadata,
+                bloom_filter,
+                column_index,
+                offset_index,
+            },
+        )?;
+        // The allocation is used again, which spares a page fault for every 4 KiB of the file.
+        self.pages = pages.into();
+        self.pages.clear();
+        Ok(())
+    }
+}
+
+/// Appends a page's levels, given as runs of a level and a count, with their length before them.
+fn put_levels(page: &mut Vec<u8>, runs: impl Iterator<Item = (u8, usize)>) {
+    let start = page.len();
+    page.extend([0; 4]);
+    for (level, count) in runs.filter(|&(_, count)| count > 0) {
+        let mut header = count << 1;
+        while header >= 0x80 {
+            page.push(header as u8 | 0x80);
+            header >>= 7;
+        }
+        page.extend([header as u8, level]);
+    }
+    let length = (page.len() - start - 4) as u32;
+    page[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
