@@ -1,5 +1,6 @@
 //! Each stage alone, and whole commands. Run with `cargo bench`, or `cargo bench -- NAME` for some.
 
+mod decompose;
 mod segment;
 mod table;
 

@@ -134,6 +134,17 @@ impl<'a> Cleaner<'a> {
             coefficients: Matrix::zeros(block.rows(), self.model.rank()),
             ..Split::default()
         };
+        // Room for a quarter more cells than are usual saves growing five lists by doubling.
+        let usual = (1.25
+            * self.model.baseline().corrupted_cells.clamp(0.0, 0.8)
+            * block.values().len() as f64) as usize;
+        split.sparse = Cells {
+            row: Vec::with_capacity(usual),
+            feature: Vec::with_capacity(usual),
+            observed: Vec::with_capacity(usual),
+            expected: Vec::with_capacity(usual),
+            z: Vec::with_capacity(usual),
+        };
         vector::vectorized(
             #[inline(always)]
             || {

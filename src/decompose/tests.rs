@@ -249,3 +249,31 @@ fn any_damage_to_a_stored_model_is_noticed() {
         assert_eq!(DecomposeModel::from_bytes(&bytes[..place]).unwrap_err(), Unreadable::Damaged);
     }
 }
+
+#[test]
+fn directions_of_very_different_strength_are_all_found() {
+    for seed in 0..4 {
+        let mut random = Random::new(seed, "test");
+        let strength = |k: usize| 0.1f64.powi(k as i32);
+        let coefficients = Matrix::from_fn(2000, 4, |_, k| (strength(k) * random.normal()) as f32);
+        let truth = crate::math::dense::product(&coefficients, &random.gaussian(4, 100));
+        let (model, split) = decomposed(&corrupt(&truth, 0.05, &mut random));
+        assert!(
+            model.rank() == 4 && error(&split.low_rank, &truth) < 1e-4,
+            "seed {seed}: rank {}",
+            model.rank()
+        );
+    }
+}
+
+#[test]
+fn a_given_rank_is_spanned_when_both_rows_and_features_are_clustered() {
+    let mut random = Random::new(13, "test");
+    let [left, right] = [(); 2].map(|()| clusters(&[500, 500, 500, 10, 10, 10], 12, 2, &mut random));
+    let table = crate::math::dense::row_products(&left, &right);
+    let (model, found) = fit_with(&table, DecomposeOptions { rank: Some(12), ..DecomposeOptions::default() });
+    assert!(model.rank() == 12 && found.sampled_rows.len() < 600 && found.sampled_features.len() < 200);
+    for (factor, chosen) in [(left, found.sampled_rows), (right, found.sampled_features)] {
+        assert!(crate::math::dense::svd(&factor.select_rows(chosen).cast()).unwrap().values[11] > 1e-3);
+    }
+}

@@ -7,7 +7,7 @@
 use super::robust::{SIGMAS_PER_MEDIAN, column_spreads, median, row_sizes, row_weights};
 use super::row_fit::{ROUNDING, RowFit};
 use super::spectrum::{Spectrum, leverage, project_out, subtract, without_lone_directions};
-use crate::math::{Matrix, dense, vector};
+use crate::math::{Matrix, Random, dense, vector};
 use crate::{Result, Runtime};
 
 /// A residual within this many of its feature's noise levels has full weight in a row's fit.
@@ -16,18 +16,34 @@ pub const TOLERATED: f32 = 3.0;
 /// Sweeps at most. On exact data each gains several digits.
 const SWEEPS: usize = 5;
 
-/// A sweep is kept if it lowers the rows' mean log level by this much. Sweeps that gain less only
+/// A sweep is kept if it lowers the mean log residual of the rows, or of the features, by this much. Sweeps that gain less only
 /// let the basis creep toward corruption that is dense in places.
 const GAIN: f32 = 0.15;
+
+/// Or if it lowers the noise of some feature by this factor, or the rank, and harms neither mean.
+const MENDED: f32 = 10.0;
 
 /// A direction is noise unless its singular value is this many times the largest that noise gives.
 const ABOVE_NOISE: f32 = 1.25;
 
-/// A row with more leverage than this stands alone, and others must hold this share of a direction.
-const LONE_ROWS: (f32, f32) = (0.7, 0.2);
+/// Or unless it is this share of the largest, which is ten times what rounding gives. No feature's
+/// noise is taken to be less, in standard units.
+pub const WEAKEST: f32 = 10.0 * ROUNDING;
+
+/// A residual under this share of a typical cell is exact for any purpose.
+pub const NEGLIGIBLE: f32 = 1e-3;
+
+/// A row with more leverage than this stands alone: no other can confirm or correct it.
+const LONE_ROW: f32 = 0.7;
 
 /// The same for features, which may be few.
-const LONE_FEATURES: (f32, f32) = (0.9, 0.05);
+const LONE_FEATURE: f32 = 0.9;
+
+/// The share of a direction that the other features must hold. With less, it is one feature's spikes.
+const SUPPORT: f32 = 0.05;
+
+/// Times that lone rows are looked for, since leaving some out can leave others alone.
+const EXCLUSIONS: usize = 4;
 
 /// No feature's noise is under this share of the typical one: a constant has no scale of its own.
 const QUIETEST: f32 = 0.25;
@@ -60,7 +76,7 @@ pub struct Factors {
     pub coefficients: Matrix,
     /// The median residual of each row; NaN where too little is observed.
     pub levels: Vec<f32>,
-    /// The standard deviation of each feature's residuals; infinite where too little is observed.
+    /// The standard deviation with which a row's other cells predict each feature; infinite where too little is observed.
     pub noise: Vec<f32>,
 }
 
@@ -80,30 +96,102 @@ impl Factors {
         rank: Rank,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let badness = |factors: &Self| {
-            let known = factors.levels.iter().zip(&sample.sizes).filter(|(level, _)| !level.is_nan());
+        let mean_log = |sizes: &[f32]| {
             let logs: Vec<f32> =
-                known.map(|(level, size)| (level + ROUNDING * size + f32::MIN_POSITIVE).ln()).collect();
+                sizes.iter().filter(|size| size.is_finite()).map(|size| (size + ROUNDING).ln()).collect();
             logs.iter().sum::<f32>() / logs.len().max(1) as f32
         };
         let mut best = Self::sweep(sample, coefficients, level, None, rank, runtime)?;
         for _ in 1..SWEEPS {
-            if best
-                .levels
-                .iter()
-                .zip(&sample.sizes)
-                .all(|(&level, size)| level.is_nan() || level <= ROUNDING * size.max(0.5))
+            let rounded = |(&level, size): (&f32, &f32)| level.is_nan() || level <= ROUNDING * size.max(0.5);
+            if best.levels.iter().zip(&sample.sizes).all(rounded)
+                && best.noise.iter().all(|&noise| noise <= WEAKEST)
             {
                 break;
             }
             let next =
                 Self::sweep(sample, &best.coefficients, best.level(), Some(&best.noise), rank, runtime)?;
-            if badness(&next) > badness(&best) - GAIN {
+            let gains = [
+                mean_log(&best.levels) - mean_log(&next.levels),
+                mean_log(&best.noise) - mean_log(&next.noise),
+            ];
+            // One feature among hundreds hardly moves a mean.
+            let mends = next.rank() < best.rank()
+                || best.noise.iter().zip(&next.noise).any(|(old, new)| *old > MENDED * new);
+            if gains[0].max(gains[1]) < GAIN && !(mends && gains[0].min(gains[1]) > -GAIN) {
                 break;
             }
             best = next;
         }
+        // The first fit knows no noise, and passes too closely through the features of most leverage.
+        if best.level() > WEAKEST {
+            (best.coefficients, best.levels) =
+                fit_rows(&sample.values, &best.offset, &best.basis, Some(&best.noise), runtime)?;
+            let measured = best.measure_noise(sample, runtime)?;
+            best.noise
+                .iter_mut()
+                .zip(measured)
+                .filter(|(noise, _)| noise.is_finite())
+                .for_each(|(noise, new)| *noise = new);
+        }
         Ok(best)
+    }
+
+    /// The least-squares factors of `sample`, if at most `rank` directions leave nothing of it.
+    pub fn exact(
+        sample: &Sample,
+        rank: usize,
+        random: &mut Random,
+        runtime: &Runtime,
+    ) -> Result<Option<Self>> {
+        let (rows, features) = (sample.values.rows(), sample.values.cols());
+        if 2 * rank > rows.min(features) || sample.values.values().iter().any(|cell| cell.is_nan()) {
+            return Ok(None);
+        }
+        let mut offset = Matrix::zeros(1, features);
+        for row in sample.values.iter_rows() {
+            offset.values_mut().iter_mut().zip(row).for_each(|(mean, cell)| *mean += cell / rows as f32);
+        }
+        let mut rest = Matrix::from_fn(rows, features, |i, j| sample.values[(i, j)] - offset[(0, j)]);
+        let spectrum = Spectrum::leading(&rest, &offset.select_rows(0..0), rank + 1, random)?;
+        let basis = spectrum.above(ROUNDING * spectrum.values.first().unwrap_or(&0.0)).right;
+        if !(1..=rank).contains(&basis.rows()) {
+            return Ok(None);
+        }
+        runtime.check()?;
+        let coefficients = dense::row_products(&rest, &basis);
+        subtract(&mut rest, &dense::product(&coefficients, &basis));
+        let is_left = |i: usize| {
+            let largest = sample.values.row(i).iter().fold(0.0, |largest, cell| cell.abs().max(largest));
+            rest.row(i).iter().any(|cell| cell.abs() > NEGLIGIBLE + WEAKEST * largest)
+        };
+        if (0..rows).any(is_left) {
+            return Ok(None);
+        }
+        let levels = rest.iter_rows().map(|row| median(row.iter().map(|cell| cell.abs()))).collect();
+        let mut factors =
+            Self { offset: offset.into_values(), basis, coefficients, levels, noise: Vec::new() };
+        factors.noise = factors.measure_noise(sample, runtime)?;
+        Ok(Some(factors))
+    }
+
+    /// For each feature, the factor by which its unit should grow so that its noise is no louder than
+    /// the others'; `None` if all are near enough. A feature that is mostly noise otherwise has as
+    /// much say in a row's fit as a precise one.
+    pub fn loudness(&self) -> Option<Vec<f32>> {
+        /// Noise within this factor of the typical costs a fit little.
+        const LOUD: f32 = 2.0;
+        let typical = median(self.noise.iter().copied().filter(|noise| noise.is_finite())).max(NEGLIGIBLE);
+        let factor =
+            |&noise: &f32| if noise.is_finite() && noise > LOUD * typical { noise / typical } else { 1.0 };
+        Some(self.noise.iter().map(factor).collect::<Vec<_>>())
+            .filter(|factors| factors.iter().any(|&factor| factor > 1.0))
+    }
+
+    /// Whether some direction rests on one row or one feature alone.
+    pub fn has_lone_cell(&self) -> Result<bool> {
+        let design = design_of(&self.coefficients, &vec![1.0; self.levels.len()])?;
+        Ok(leverage(&design).into_iter().chain(leverage(&self.basis)).any(|share| share > 0.999))
     }
 
     /// The count of directions.
@@ -143,39 +231,41 @@ impl Factors {
         runtime: &Runtime,
     ) -> Result<Self> {
         let (rows, features) = (sample.values.rows(), sample.values.cols());
-        let weights = row_weights(&sample.sizes, level);
-        let mut design = Matrix::from_vec(1, rows, weights.clone());
-        let length = vector::normalize(design.values_mut());
-        let mut row_factor =
-            Matrix::from_fn(coefficients.cols(), rows, |k, i| coefficients[(i, k)] * weights[i]);
-        project_out(&mut row_factor, &design);
-        let mut row_factor = Spectrum::of(&row_factor)?.right;
-        // Whitening magnifies what rounding left of the offset in a weak direction.
-        project_out(&mut row_factor, &design);
-        row_factor = Spectrum::of(&row_factor)?.right;
-        if rank == Rank::AtMost {
-            row_factor = without_lone_directions(row_factor, LONE_ROWS.0, LONE_ROWS.1)?;
+        let mut weights = row_weights(&sample.sizes, level);
+        let mut design = design_of(coefficients, &weights)?;
+        // Lone rows are left out rather than their directions, which others may hold weakly but truly.
+        for _ in 0..if rank == Rank::AtMost { EXCLUSIONS } else { 0 } {
+            let shares = leverage(&design);
+            if shares.iter().all(|&share| share <= LONE_ROW)
+                || shares.iter().all(|&share| share > LONE_ROW || share == 0.0)
+            {
+                break;
+            }
+            weights
+                .iter_mut()
+                .zip(shares)
+                .filter(|(_, share)| *share > LONE_ROW)
+                .for_each(|(weight, _)| *weight = 0.0);
+            design = design_of(coefficients, &weights)?;
         }
-        design.append(&row_factor);
 
         let load = |j: usize, column: &mut [f32]| {
             for ((out, cell), weight) in column.iter_mut().zip(sample.values.column(j)).zip(&weights) {
-                *out = cell * weight;
+                *out = if *weight > 0.0 { cell * weight } else { f32::NAN };
             }
         };
         let (loadings, feature_levels) = RowFit::new(&design).fit_each(features, &load, runtime)?;
+        let length = vector::energy(&weights).sqrt();
         let offset: Vec<f32> = loadings.column(0).map(|value| value / length).collect();
-        let spectrum =
-            Spectrum::of(&Matrix::from_fn(row_factor.rows(), features, |k, j| loadings[(j, k + 1)]))?;
+        let loadings = Matrix::from_fn(design.rows() - 1, features, |k, j| loadings[(j, k + 1)]);
+        let spectrum = Spectrum::of(&loadings)?;
         let basis = if rank == Rank::AtMost {
             let energy: f32 =
                 feature_levels.iter().filter(|level| !level.is_nan()).map(|level| level * level).sum();
             let sigma = SIGMAS_PER_MEDIAN * (energy / features as f32).sqrt();
             let edge = ABOVE_NOISE * sigma * ((rows as f32).sqrt() + (features as f32).sqrt());
-            let least = edge.max(10.0 * ROUNDING * spectrum.values.first().unwrap_or(&0.0));
-            let strong =
-                spectrum.truncated(spectrum.values.iter().take_while(|&&value| value > least).count());
-            without_lone_directions(strong.right, LONE_FEATURES.0, LONE_FEATURES.1)?
+            let least = edge.max(WEAKEST * spectrum.values.first().unwrap_or(&0.0));
+            without_lone_directions(spectrum.above(least).right, LONE_FEATURE, SUPPORT)?
         } else {
             spectrum.right
         };
@@ -199,15 +289,29 @@ impl Factors {
             |task: usize| Ok(column_spreads(&self.residuals(sample, &rows, bands[task]), rows.len().max(1)));
         let mut noise =
             runtime.collect(bands.len(), 4 * rows.len() * (2 * BAND + self.rank()), band)?.concat();
-        // A fit absorbs its leverage's share of a cell's noise.
+        // A cell that is set aside no longer draws the fit toward itself, so its residual is this much larger.
         noise
             .iter_mut()
             .zip(leverage(&self.basis))
-            .for_each(|(noise, share)| *noise /= (1.0 - share).max(0.05).sqrt());
-        let least =
-            (QUIETEST * median(noise.iter().copied().filter(|&noise| noise > 0.0))).max(ROUNDING / 2.0);
+            .for_each(|(noise, share)| *noise /= (1.0 - share).max(0.1));
+        let least = (QUIETEST * median(noise.iter().copied().filter(|&noise| noise > 0.0))).max(WEAKEST);
         Ok(noise.iter().map(|noise| noise.max(least)).collect())
     }
+}
+
+/// An orthonormal basis of the weighted columns of `coefficients`, after a first row for the offset.
+fn design_of(coefficients: &Matrix, weights: &[f32]) -> Result<Matrix> {
+    let mut design = Matrix::from_vec(1, weights.len(), weights.to_vec());
+    vector::normalize(design.values_mut());
+    let mut others =
+        Matrix::from_fn(coefficients.cols(), weights.len(), |k, i| coefficients[(i, k)] * weights[i]);
+    // Twice, because whitening magnifies what rounding left of the offset in a weak direction.
+    for _ in 0..2 {
+        project_out(&mut others, &design);
+        others = Spectrum::of(&others)?.right;
+    }
+    design.append(&others.select_rows(0..others.rows().min(weights.len() - 1)));
+    Ok(design)
 }
 
 fn fit_rows(

@@ -5,9 +5,9 @@
 //! corruption beside the common ones; among the residuals of the unexplained rows it is not rare.
 
 use super::convex::pursue;
-use super::factors::{Factors, Rank, Sample};
-use super::rank::{Choice, Question, Repaired};
-use super::robust::{median, row_sizes, row_weights};
+use super::factors::{Factors, NEGLIGIBLE, Rank, Sample, WEAKEST};
+use super::rank::{Choice, PRECISION, Question, Repaired};
+use super::robust::{row_sizes, row_weights};
 use super::spectrum::{Spectrum, scale_rows};
 use crate::math::{Matrix, Random, dense};
 use crate::{Result, Runtime};
@@ -17,16 +17,13 @@ pub const MOST_DIRECTIONS: usize = 160;
 
 /// The share by which a direction must lower the held-out error. Neighbouring pixels predict one
 /// another a little at any rank, and each such direction lets more of the foreground in.
-const PRICE: f32 = 0.03;
+const PRICE: f32 = 0.025;
 
 /// The same when a rank is given: any direction that helps comes before rare ones are looked for.
 const GIVEN_PRICE: f32 = 0.003;
 
 /// A row is unexplained when its level is this many times a typical row's.
 pub const UNEXPLAINED: f32 = 3.0;
-
-/// Unless the level is under this share of its own size, which is exact for any purpose.
-pub const NEGLIGIBLE: f32 = 1e-3;
 
 /// A cell stands out of the noise from this many standard deviations on: one Gaussian in 1.7 million.
 pub const STANDS_OUT: f32 = 5.0;
@@ -42,12 +39,21 @@ pub struct Growth<'a> {
 }
 
 impl Growth<'_> {
+    /// The factors of a sample that has nothing to remove, because it is within the given rank as it is.
+    ///
+    /// A direction that lies in few rows and few features at once looks like corruption, such as an
+    /// outage of some sensors. Only a given rank that has room for it shows that it is structure.
+    pub fn uncorrupted(&mut self, sample: &Sample) -> Result<Option<Factors>> {
+        let Some(rank) = self.rank else { return Ok(None) };
+        Factors::exact(sample, rank, &mut self.random, self.runtime)
+    }
+
     /// The directions common in `sample`, and the held-out error with them over that without.
     pub fn common(&mut self, sample: &Sample) -> Result<(Factors, f32)> {
         let weights = row_weights(&sample.sizes, f32::INFINITY);
         let none = Matrix::zeros(0, self.core.len());
         let choice = self.directions(sample.values.select_cols(&self.core), &weights, true, &none, 0)?;
-        let factors = self.polish(sample, &coefficients(&choice.spectrum, &weights), 0.0)?;
+        let mut factors = self.polish(sample, &coefficients(&choice.spectrum, &weights), 0.0)?;
 
         // The polished fit tells corrupted cells better, so the rank is judged again.
         let (mut cells, guess) =
@@ -67,34 +73,49 @@ impl Growth<'_> {
         };
         let Choice { spectrum, error, .. } =
             Repaired::new(&cells, low).choose(&question, &mut self.random)?;
-        if spectrum.values.len() == factors.rank() {
-            return Ok((factors, error));
+        if spectrum.values.len() < factors.rank() {
+            factors = self.polish(sample, &coefficients(&spectrum, &weights), factors.level())?;
         }
-        Ok((self.polish(sample, &coefficients(&spectrum, &weights), factors.level())?, error))
+
+        // Directions too weak for the first pursuit's precision show in what the polish leaves.
+        if error <= PRECISION
+            && factors.level() > WEAKEST
+            && let Some(wider) = self.widen(sample, &factors, &Vec::from_iter(0..weights.len()))?
+        {
+            let polished = self.polish(sample, &wider, factors.level())?;
+            if polished.level() < factors.level() {
+                factors = polished;
+            }
+        }
+        Ok((factors, error))
     }
 
     /// The coefficients of `factors`, with further columns if its unexplained rows share directions.
     pub fn rare(&mut self, sample: &Sample, factors: &Factors) -> Result<Option<Matrix>> {
-        if self.rank.is_some_and(|rank| factors.rank() >= rank) {
+        self.widen(sample, factors, &unexplained(sample, factors))
+    }
+
+    /// The coefficients of `factors`, with further columns if the residuals of `rows` share directions.
+    fn widen(&mut self, sample: &Sample, factors: &Factors, rows: &[usize]) -> Result<Option<Matrix>> {
+        if rows.len() < 3 || self.rank.is_some_and(|rank| factors.rank() >= rank) {
             return Ok(None);
         }
+        let residuals = factors.residuals(sample, rows, &self.core);
+        let weights = row_weights(&row_sizes(&residuals), 0.0);
         let known = Spectrum::of(&factors.basis.select_cols(&self.core))?.right;
-        let found = self.widen(sample, factors, &unexplained(sample, factors), &self.core.clone(), &known)?;
-        // A few rows that stray together in a few features are corruption, such as an outage of some
-        // sensors, unless the rank that was given says that there is more structure.
-        if found.is_some() || self.rank.is_none() {
-            return Ok(found);
-        }
-        let (rows, mut features) = self.stray_block(sample, factors)?;
-        features.truncate(self.core.len());
-        self.widen(sample, factors, &rows, &features, &Matrix::zeros(0, features.len()))
+        let Choice { spectrum, row_errors, .. } =
+            self.directions(residuals, &weights, false, &known, factors.rank())?;
+        // Any two rows span a plane: structure halves the error of more than two rows a direction.
+        let (rank, helped) = (spectrum.values.len(), row_errors.iter().filter(|&&error| error < 0.5).count());
+        Ok((rank > 0 && helped > 2 * rank)
+            .then(|| beside(&factors.coefficients, rows, &coefficients(&spectrum, &weights))))
     }
 
     /// `factors` with the next principal directions added up to the given rank, as far as the sample
     /// has any.
     pub fn fill(&mut self, sample: &Sample, factors: Factors) -> Result<Factors> {
         let wanted = self.rank.unwrap_or(0).saturating_sub(factors.rank());
-        if wanted == 0 || factors.level() <= NEGLIGIBLE.powi(2) * median(sample.sizes.iter().copied()) {
+        if wanted == 0 || factors.level() <= WEAKEST {
             return Ok(factors);
         }
         let (all, weights) =
@@ -140,66 +161,12 @@ impl Growth<'_> {
         };
         Repaired::new(&cells, low.values).choose(&question, &mut self.random)
     }
-
-    /// Looks for directions in the residuals of a block of the sample.
-    fn widen(
-        &mut self,
-        sample: &Sample,
-        factors: &Factors,
-        rows: &[usize],
-        features: &[usize],
-        known: &Matrix,
-    ) -> Result<Option<Matrix>> {
-        if rows.len().min(features.len()) < 3 {
-            return Ok(None);
-        }
-        let residuals = factors.residuals(sample, rows, features);
-        let weights = row_weights(&row_sizes(&residuals), 0.0);
-        let Choice { spectrum, row_errors, .. } =
-            self.directions(residuals, &weights, false, known, factors.rank())?;
-        // Any two rows span a plane: structure halves the error of more than two rows a direction.
-        let (rank, helped) = (spectrum.values.len(), row_errors.iter().filter(|&&error| error < 0.5).count());
-        Ok((rank > 0 && helped > 2 * rank)
-            .then(|| beside(&factors.coefficients, rows, &coefficients(&spectrum, &weights))))
-    }
-
-    /// The rows with far more outlying cells than a typical one, and the features where those gather.
-    fn stray_block(&self, sample: &Sample, factors: &Factors) -> Result<(Vec<usize>, Vec<usize>)> {
-        /// The share of those rows in which a feature must be outlying.
-        const GATHERED: f32 = 0.3;
-        let row = |i: usize| self.runtime.check().map(|()| outlying_cells(sample, factors, i));
-        let outlying = (0..sample.sizes.len()).map(row).collect::<Result<Vec<_>>>()?;
-        let limit = excess(median(outlying.iter().map(|cells| cells.len() as f32)));
-        let rows: Vec<usize> = (0..outlying.len()).filter(|&i| outlying[i].len() > limit).collect();
-        let mut counts = vec![0; factors.offset.len()];
-        rows.iter().flat_map(|&i| &outlying[i]).for_each(|&j| counts[j as usize] += 1);
-        let gathered =
-            (0..counts.len()).filter(|&j| counts[j] as f32 > GATHERED * rows.len() as f32).collect();
-        Ok((rows, gathered))
-    }
 }
 
 /// The rows of the sample that the basis does not explain.
 pub fn unexplained(sample: &Sample, factors: &Factors) -> Vec<usize> {
     let limit = UNEXPLAINED * factors.level();
     (0..sample.sizes.len()).filter(|&i| factors.levels[i] > limit.max(NEGLIGIBLE * sample.sizes[i])).collect()
-}
-
-/// The count of outlying cells that chance does not give a row when a `typical` one has so many.
-pub fn excess(typical: f32) -> usize {
-    (typical + 5.0 * typical.sqrt() + 3.0) as usize
-}
-
-/// The features in which row `i` of the sample stands out.
-fn outlying_cells(sample: &Sample, factors: &Factors, i: usize) -> Vec<u32> {
-    let mut residuals: Vec<f32> =
-        sample.values.row(i).iter().zip(&factors.offset).map(|(a, b)| a - b).collect();
-    for (direction, coefficient) in factors.basis.iter_rows().zip(factors.coefficients.row(i)) {
-        residuals.iter_mut().zip(direction).for_each(|(cell, value)| *cell -= coefficient * value);
-    }
-    let stands_out =
-        |&j: &usize| residuals[j].abs() > STANDS_OUT * factors.noise[j].max(NEGLIGIBLE * sample.sizes[i]);
-    (0..residuals.len()).filter(stands_out).map(|j| j as u32).collect()
 }
 
 /// The coefficients, before weighting, of the rows that `spectrum` was found in.

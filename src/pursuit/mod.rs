@@ -23,10 +23,10 @@ mod units;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use factors::TOLERATED;
 use factors::{Factors, Sample};
+pub(crate) use factors::{NEGLIGIBLE, TOLERATED};
 use growth::{Growth, MOST_DIRECTIONS};
-pub(crate) use growth::{NEGLIGIBLE, STANDS_OUT, UNEXPLAINED};
+pub(crate) use growth::{STANDS_OUT, UNEXPLAINED};
 pub use informative::informative;
 pub(crate) use row_fit::ROUNDING;
 pub use row_fit::{FitState, Quality, RowFit};
@@ -153,6 +153,8 @@ struct Search<'a> {
     features: Vec<usize>,
     sample: Sample,
     factors: Factors,
+    /// Whether the factors fit every cell of the sample, with nothing removed.
+    exact: bool,
     held_out_error: f32,
     ranks: Vec<usize>,
     memory: Vec<Reservation>,
@@ -171,7 +173,7 @@ impl<'a> Search<'a> {
         let memory = vec![runtime.reserve(first_bytes(rows.len(), width, options.rank), PURPOSE)?];
         let stage = runtime.stage("draw rows", rows.len(), "rows");
         let cells = table.read::<f64>(&stage, &rows, View::default())?;
-        let units = Units::estimate(&cells, runtime)?;
+        let (units, equalised) = Units::estimate(&cells, runtime)?;
         let sample = Sample::new(units.standardize(&cells));
         stage.advance(rows.len());
         drop((cells, stage));
@@ -183,10 +185,13 @@ impl<'a> Search<'a> {
             Sampling::Uniform => rows.len(),
         };
         let mut growth = Growth { core: random.choose(width, core), rank: options.rank, random, runtime };
-        let (factors, held_out_error) = growth.common(&sample)?;
+        let uncorrupted = growth.uncorrupted(&sample)?;
+        let exact = uncorrupted.is_some();
+        let (factors, held_out_error) =
+            uncorrupted.map_or_else(|| growth.common(&sample), |factors| Ok((factors, 0.0)))?;
         stage.advance(1);
         let (ranks, features, sampling) = (vec![factors.rank()], Vec::new(), options.sampling);
-        Ok(Self {
+        let mut search = Self {
             table,
             runtime,
             sampling,
@@ -196,10 +201,31 @@ impl<'a> Search<'a> {
             features,
             sample,
             factors,
+            exact,
             held_out_error,
             ranks,
             memory,
-        })
+        };
+        if equalised {
+            search.quieten()?;
+        }
+        Ok(search)
+    }
+
+    /// Equalising the features' spreads magnifies those that are mostly noise. This enlarges their
+    /// units, and fits the sample again.
+    fn quieten(&mut self) -> Result<()> {
+        let Some(loudness) = self.factors.loudness().filter(|_| self.factors.rank() > 0) else {
+            return Ok(());
+        };
+        self.units.scale.iter_mut().zip(&loudness).for_each(|(scale, &factor)| *scale *= f64::from(factor));
+        let mut values = std::mem::take(&mut self.sample.values);
+        for row in values.iter_rows_mut() {
+            row.iter_mut().zip(&loudness).for_each(|(cell, factor)| *cell /= factor);
+        }
+        self.sample = Sample::new(values);
+        self.factors = self.growth.polish(&self.sample, &self.factors.coefficients, self.factors.level())?;
+        Ok(())
     }
 
     /// Alternates between features and rows, until no row is unexplained or the rank has not grown
@@ -215,19 +241,11 @@ impl<'a> Search<'a> {
             let batch = BATCH.max(PER_DIRECTION * rank).min(self.rows.len()).min(wanted.unexplained.len());
             let informative = std::mem::take(&mut wanted.informative);
             let stage = self.runtime.stage(&format!("pursue {round}"), 1, "samples");
-            let first_new = self.rows.len();
-            self.read(
+            let new = self.read(
                 wanted.unexplained.drain(..batch).chain(informative.iter().copied()).collect(),
                 &stage,
             )?;
-            let confirmed =
-                growth::unexplained(&self.sample, &self.factors).iter().filter(|&&i| i >= first_new).count();
-
-            let wider = self.growth.rare(&self.sample, &self.factors)?;
-            if wider.is_some() || !informative.is_empty() {
-                let coefficients = wider.as_ref().unwrap_or(&self.factors.coefficients);
-                self.factors = self.growth.polish(&self.sample, coefficients, self.factors.level())?;
-            }
+            let confirmed = self.absorb(&new, !informative.is_empty())?;
             stage.advance(1);
             self.ranks.push(self.factors.rank());
             if self.factors.rank() > rank {
@@ -255,9 +273,9 @@ impl<'a> Search<'a> {
         self.features.sort_unstable();
 
         let stage = self.runtime.stage(&format!("survey {round}"), self.table.rows(), "rows");
-        let strays = self.growth.rank.is_some_and(|given| rank < given);
+
         let survey =
-            Survey::new(&self.features, &self.units, &self.sample, &self.factors, strays, self.runtime)?;
+            Survey::new(&self.features, &self.units, &self.sample, &self.factors, self.exact, self.runtime)?;
         let mut sampled = self.rows.clone();
         sampled.sort_unstable();
         survey.run(self.table, &sampled, self.growth.random.bits(), &stage)
@@ -272,22 +290,56 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Adds whole rows to the sample.
-    fn read(&mut self, mut rows: Vec<usize>, stage: &Stage) -> Result<()> {
+    /// Adds whole rows to the sample, and returns them.
+    fn read(&mut self, mut rows: Vec<usize>, stage: &Stage) -> Result<Matrix> {
+        let width = self.factors.offset.len();
         if rows.is_empty() {
-            return Ok(());
+            return Ok(Matrix::zeros(0, width));
         }
         rows.sort_unstable();
-        self.memory.push(self.runtime.reserve(rows.len() * row_bytes(self.factors.offset.len()), PURPOSE)?);
+        self.memory.push(self.runtime.reserve(rows.len() * row_bytes(width), PURPOSE)?);
         let new = Sample::new(self.units.standardize(&self.table.read(stage, &rows, View::default())?));
-        self.factors.extend(&new.values, self.runtime)?;
         self.sample.append(&new);
         self.rows.extend(rows);
-        Ok(())
+        Ok(new.values)
+    }
+
+    /// Brings the factors up to the sample, whose last rows are `new`. Returns how many of those the
+    /// old factors did not explain.
+    fn absorb(&mut self, new: &Matrix, informative: bool) -> Result<usize> {
+        if self.exact && new.rows() == 0 {
+            return Ok(0);
+        }
+        if self.exact
+            && let Some(factors) = self.growth.uncorrupted(&self.sample)?
+        {
+            self.factors = factors;
+            return Ok(0);
+        }
+        let was_exact = std::mem::take(&mut self.exact);
+        self.factors.extend(new, self.runtime)?;
+        let first_new = self.rows.len() - new.rows();
+        let confirmed =
+            growth::unexplained(&self.sample, &self.factors).iter().filter(|&&i| i >= first_new).count();
+        let wider = self.growth.rare(&self.sample, &self.factors)?;
+        if wider.is_some() || informative || was_exact {
+            let coefficients = wider.as_ref().unwrap_or(&self.factors.coefficients);
+            let polished = self.growth.polish(&self.sample, coefficients, self.factors.level())?;
+            // Directions that did not survive the polish may have left it worse off.
+            let no_worse = polished.level() <= 2.0 * self.factors.level() + ROUNDING;
+            if was_exact || no_worse || polished.rank() > self.factors.rank() {
+                self.factors = polished;
+            }
+        }
+        Ok(confirmed)
     }
 
     /// The result, of which the first `blind` rows were drawn blindly.
     fn finish(mut self, blind: usize) -> Result<Pursuit> {
+        if self.exact && self.factors.has_lone_cell()? {
+            // Those are a few corrupted cells, for which the given rank had room.
+            self.factors = self.growth.common(&self.sample)?.0;
+        }
         self.factors = self.growth.fill(&self.sample, self.factors)?;
         match self.sampling {
             Sampling::Adaptive => {

@@ -12,7 +12,11 @@ use crate::math::{Matrix, Random, vector};
 /// A cell this many noise levels from the low-rank part is corrupted, and is not predicted.
 const CORRUPTED: f32 = 4.0;
 
-/// Errors under this share of the first are all the same: rounding.
+/// Errors under this share of the first are all the same. The low-rank part is no more precise, and
+/// a direction that fits its errors points at the corrupted cells.
+pub const PRECISION: f32 = 3e-3;
+
+/// The least noise level, where a typical cell is 1: rounding.
 const EXACT: f32 = 1e-5;
 
 /// A ratio of neighbouring singular values that marks the end of the structure, however little each
@@ -102,7 +106,7 @@ impl Repaired {
 
         let total = |rank| errors.column(rank).sum::<f32>();
         let first = total(0).max(f32::MIN_POSITIVE);
-        let curve: Vec<f32> = (0..errors.cols()).map(|rank| total(rank) / first + EXACT).collect();
+        let curve: Vec<f32> = (0..errors.cols()).map(|rank| (total(rank) / first).max(PRECISION)).collect();
         let cheapest = vector::argmax(
             curve.iter().zip(0..).map(|(error, rank)| -error.ln() - question.price * rank as f32),
         );

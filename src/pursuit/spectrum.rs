@@ -53,6 +53,11 @@ impl Spectrum {
         Ok(spectrum.truncated(count))
     }
 
+    /// The directions whose values exceed `least`.
+    pub fn above(&self, least: f32) -> Self {
+        self.truncated(self.values.iter().take_while(|&&value| value > least).count())
+    }
+
     /// At most the first `count` directions.
     pub fn truncated(&self, count: usize) -> Self {
         let count = count.min(self.values.len());
@@ -101,16 +106,15 @@ pub fn leverage(basis: &Matrix) -> Vec<f32> {
 }
 
 /// `basis` without the directions that rest on lone cells: those of more leverage than `lone`, which
-/// no other cell can confirm or correct. A direction stays if the others hold `support` of its energy.
+/// nothing predicts but themselves. A direction stays if the others hold `support` of its energy.
 pub fn without_lone_directions(basis: Matrix, lone: f32, support: f32) -> Result<Matrix> {
     let shares = leverage(&basis);
     let others: Vec<usize> = (0..basis.cols()).filter(|&cell| shares[cell] <= lone).collect();
     if others.len() == basis.cols() {
         return Ok(basis);
     }
-    let held = Spectrum::of(&basis.select_cols(&others))?;
-    let count = held.values.iter().take_while(|&&value| value * value > support).count();
-    Ok(if count == basis.rows() { basis } else { dense::product(&held.truncated(count).left, &basis) })
+    let held = Spectrum::of(&basis.select_cols(&others))?.above(support.sqrt());
+    Ok(if held.values.len() == basis.rows() { basis } else { dense::product(&held.left, &basis) })
 }
 
 #[cfg(test)]
@@ -144,7 +148,7 @@ mod tests {
     #[test]
     fn a_direction_on_one_cell_is_dropped() {
         let mut rows = Random::new(1, "test").gaussian::<f32>(3, 60);
-        rows[(2, 17)] = 1e3;
+        (0..60).for_each(|j| rows[(2, j)] = if j == 17 { 1e3 } else { 0.0 });
         let kept = without_lone_directions(Spectrum::of(&rows).unwrap().right, 0.7, 0.2).unwrap();
         assert_eq!(kept.rows(), 2);
         assert!(leverage(&kept)[17] < 0.01);

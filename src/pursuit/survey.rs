@@ -5,13 +5,13 @@
 //! whole basis. Memory is two bounded lists of candidates, whatever the count of rows.
 
 use super::factors::{Factors, Sample, TOLERATED};
-use super::growth::{STANDS_OUT, UNEXPLAINED, excess};
+use super::growth::UNEXPLAINED;
 use super::informative::informative;
 use super::robust::{median, row_weights};
 use super::row_fit::{FitState, RowFit};
 use super::spectrum::{Spectrum, scale_rows};
 use super::units::Units;
-use crate::math::{Matrix, Packed, dense, hash, vector};
+use crate::math::{Matrix, Packed, hash, vector};
 use crate::runtime::Stage;
 use crate::table::{Block, Table, View};
 use crate::{Result, Runtime};
@@ -21,6 +21,10 @@ const CANDIDATES: usize = 2048;
 
 /// A row whose residuals are under this share of its cells is explained, and its fit ends there.
 const EXPLAINED: f32 = 0.01;
+
+/// Beside an exact sample, a row is unexplained too if this many cells are off by this share of its size.
+const STRAY_CELLS: usize = 3;
+const STRAY: f32 = 10.0 * EXPLAINED;
 
 /// A row is informative when its leverage against the sample is this much above twice the mean:
 /// fewer than five sampled rows then hold one of its directions.
@@ -40,7 +44,6 @@ pub struct Survey<'a> {
     features: &'a [usize],
     centre: Vec<f64>,
     factor: Vec<f64>,
-    noise: Vec<f32>,
     fit: RowFit,
     /// From coefficients on the slice to coordinates in which the sample's rows are isotropic.
     whitening: Matrix,
@@ -48,7 +51,7 @@ pub struct Survey<'a> {
     heaviest: f32,
     level_limit: f32,
     leverage_limit: f32,
-    outlier_limit: Option<usize>,
+    exact: bool,
 }
 
 struct Candidate {
@@ -65,13 +68,13 @@ struct Candidates {
 }
 
 impl<'a> Survey<'a> {
-    /// For rising `features`. With `strays`, a row with unusually many outlying cells is unexplained too.
+    /// For rising `features`. If the sample is `exact`, a row is unexplained when even a few cells are.
     pub fn new(
         features: &'a [usize],
         units: &Units,
         sample: &Sample,
         factors: &Factors,
-        strays: bool,
+        exact: bool,
         runtime: &Runtime,
     ) -> Result<Self> {
         let noise: Vec<f32> = features.iter().map(|&j| factors.noise[j]).collect();
@@ -85,9 +88,6 @@ impl<'a> Survey<'a> {
         let (mut coefficients, levels) =
             fit.fit_each(slice.rows(), &|i, row| row.copy_from_slice(slice.row(i)), runtime)?;
         let sizes: Vec<f32> = coefficients.iter_rows().map(|row| size(row, features.len())).collect();
-        let fitted = dense::product(&coefficients, &basis);
-        let outliers = |i: usize| outliers(slice.row(i), fitted.row(i), &noise, sizes[i]) as f32;
-        let outlier_limit = strays.then(|| excess(median((0..slice.rows()).map(outliers)) + 0.5));
         let weights = row_weights(&sizes, factors.level());
         scale_rows(&mut coefficients, weights.iter().copied());
         let Spectrum { left: mut whitening, values, .. } = Spectrum::of(&coefficients.transposed())?;
@@ -103,10 +103,9 @@ impl<'a> Survey<'a> {
             level_limit: UNEXPLAINED * median(levels),
             leverage_limit: INFORMATIVE + 2.0 * basis.rows() as f32 / slice.rows() as f32,
             features,
-            noise,
             fit,
             whitening,
-            outlier_limit,
+            exact,
         })
     }
 
@@ -151,9 +150,8 @@ impl<'a> Survey<'a> {
         for (cells, row) in block.values.iter_rows().zip(block.first_row..) {
             let level = self.fit.fit(state, cells).level;
             let size = size(state.coefficients(), cells.len());
-            let stray = self
-                .outlier_limit
-                .is_some_and(|limit| outliers(cells, state.fitted(), &self.noise, size) > limit);
+            let strays = |(cell, fit): &(&f32, &f32)| (*cell - *fit).abs() > STRAY * size;
+            let stray = self.exact && cells.iter().zip(state.fitted()).filter(strays).count() >= STRAY_CELLS;
             let candidate = |vector| {
                 sampled.binary_search(&row).is_err().then(|| Candidate {
                     key: hash(key, row as u64),
@@ -186,14 +184,6 @@ impl<'a> Survey<'a> {
 /// The root mean square of the `cells` that these coefficients give.
 fn size(coefficients: &[f32], cells: usize) -> f32 {
     (coefficients.iter().map(|value| value * value).sum::<f32>() / cells as f32).sqrt()
-}
-
-/// How many cells of a row of that `size` stand out of a fit that ended early.
-fn outliers(cells: &[f32], fitted: &[f32], noise: &[f32], size: f32) -> usize {
-    let stands_out = |((cell, fit), noise): &((&f32, &f32), &f32)| {
-        (*cell - *fit).abs() > STANDS_OUT * noise.max(2.0 * EXPLAINED * size)
-    };
-    cells.iter().zip(fitted).zip(noise).filter(stands_out).count()
 }
 
 fn keep_least(candidates: &mut Vec<Candidate>) {

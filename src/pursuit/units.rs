@@ -29,8 +29,8 @@ pub struct Units {
 }
 
 impl Units {
-    /// From rows drawn at random.
-    pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<Self> {
+    /// From rows drawn at random. Also says whether every feature has a scale of its own.
+    pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<(Self, bool)> {
         let (mut centre, mut spreads, mut cells) = (Vec::new(), Vec::new(), Vec::new());
         let median = |cells: &mut [f64]| match cells.len() {
             0 => 0.0,
@@ -64,7 +64,7 @@ impl Units {
         let others = varying.iter().filter(|&&spread| unusual(spread)).count();
         let mixed = varying.len() < FEW_FEATURES || others as f64 > MIXED * varying.len() as f64;
         let scale = |&spread: &f64| if spread > 0.0 && (mixed || unusual(spread)) { spread } else { typical };
-        Ok(Self { centre, scale: spreads.iter().map(scale).collect() })
+        Ok((Self { centre, scale: spreads.iter().map(scale).collect() }, mixed))
     }
 
     /// `rows` in standard units, clamped so that sums of their squares stay finite.
@@ -88,7 +88,7 @@ mod tests {
     fn units(spread: impl Fn(usize) -> f64) -> Units {
         let mut random = Random::new(0, "test");
         let sample = Matrix::from_fn(500, 40, |_, j| 1e9 + spread(j) * random.normal());
-        Units::estimate(&sample, &Runtime::default()).unwrap()
+        Units::estimate(&sample, &Runtime::default()).unwrap().0
     }
 
     #[test]

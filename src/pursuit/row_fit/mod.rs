@@ -243,6 +243,8 @@ impl Fit<'_> {
         let middle = ((observed + rank) / 2 + 1).min(observed);
         let (mut threshold, mut level, mut last_move) = ((THRESHOLD * typical).max(floor), typical, f32::MAX);
         let mut exact = gradual || basis.gradual;
+        // Noise alone moves the fit by √(rank / cells) of its size; a third of that is not worth a step.
+        let precision = (0.3 * (rank as f32 / observed as f32).sqrt()).max(0.03);
         for step in 0..STEPS {
             let kept = self.reweight(simd, threshold, step);
             exact |= kept < 0.7 * rank as f32;
@@ -276,14 +278,16 @@ impl Fit<'_> {
 
             let target = (THRESHOLD * level).max(floor);
             let settled = target > 0.8 * threshold;
-            let still = moved < (0.03 * level).max(rounding);
-            if step > 0 && still && (settled || (!gradual && moved < rounding)) {
+            // Steps shrink geometrically, so the last two tell how far there is still to go.
+            let remaining = moved * (2.0 * moved / last_move).min(1.0);
+            let exact_fit = !gradual && remaining < rounding;
+            if step > 0 && (exact_fit || (settled && remaining < (precision * level).max(rounding))) {
                 // No direction can have lost more than all directions together have.
                 let trusted = kept > rank as f32 - 0.6 || {
                     let pivot = if let Some(pivot) = pivot { pivot } else { self.factor(simd).1 };
                     pivot > 0.3 * kept / rank as f32
                 };
-                return (level, trusted && (basis.enough == 0.0 || target == floor));
+                return (level, trusted && (basis.enough == 0.0 || target == floor || exact_fit));
             }
             if !settled {
                 let crosses =
