@@ -17,7 +17,11 @@ pub const MOST_DIRECTIONS: usize = 160;
 
 /// The share by which a direction must lower the held-out error. Neighbouring pixels predict one
 /// another a little at any rank, and each such direction lets more of the foreground in.
-const PRICE: f32 = 0.025;
+const PRICE: f32 = 0.03;
+
+/// What the price falls to as the share of missing cells rises to a fifth: a filled cell gains from
+/// any direction that predicts it.
+const FILLING_PRICE: f32 = 0.01;
 
 /// The same when a rank is given: any direction that helps comes before rare ones are looked for.
 const GIVEN_PRICE: f32 = 0.003;
@@ -69,7 +73,7 @@ impl Growth<'_> {
             known: &none,
             guess: &guess,
             most: factors.rank(),
-            price: self.price(),
+            price: self.price(&cells),
         };
         let Choice { spectrum, error, .. } =
             Repaired::new(&cells, low).choose(&question, &mut self.random)?;
@@ -134,8 +138,14 @@ impl Growth<'_> {
         Factors::polish(sample, coefficients, level, Rank::AtMost, self.runtime)
     }
 
-    fn price(&self) -> f32 {
-        if self.rank.is_some() { GIVEN_PRICE } else { PRICE }
+    fn price(&self, cells: &Matrix) -> f32 {
+        let missing =
+            cells.values().iter().filter(|cell| cell.is_nan()).count() as f32 / cells.values().len() as f32;
+        if self.rank.is_some() {
+            GIVEN_PRICE
+        } else {
+            PRICE + (FILLING_PRICE - PRICE) * (5.0 * missing).min(1.0)
+        }
     }
 
     /// Pursues `cells`, each row times its weight, and chooses the rank. The model has `held` directions.
@@ -157,7 +167,7 @@ impl Growth<'_> {
             known,
             guess: &low.basis,
             most,
-            price: self.price(),
+            price: self.price(&cells),
         };
         Repaired::new(&cells, low.values).choose(&question, &mut self.random)
     }

@@ -1,5 +1,6 @@
 //! The binary, driven as a user would drive it.
 
+mod decompose;
 mod harness;
 mod inputs;
 mod nightly;
