@@ -256,7 +256,9 @@ fn directions_of_very_different_strength_are_all_found() {
         let mut random = Random::new(seed, "test");
         let strength = |k: usize| 0.1f64.powi(k as i32);
         let coefficients = Matrix::from_fn(2000, 4, |_, k| (strength(k) * random.normal()) as f32);
-        let truth = crate::math::dense::product(&coefficients, &random.gaussian(4, 100));
+        let loadings =
+            Matrix::from_fn(4, 100, |k, _| if k == 0 { 1.0 + random.uniform() } else { random.normal() });
+        let truth = crate::math::dense::product(&coefficients, &loadings.cast());
         let (model, split) = decomposed(&corrupt(&truth, 0.05, &mut random));
         assert!(
             model.rank() == 4 && error(&split.low_rank, &truth) < 1e-4,

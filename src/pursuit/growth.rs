@@ -9,7 +9,7 @@ use super::factors::{Factors, NEGLIGIBLE, Rank, Sample, WEAKEST};
 use super::rank::{Choice, PRECISION, Question, Repaired};
 use super::robust::{row_sizes, row_weights};
 use super::spectrum::{Spectrum, scale_rows};
-use crate::math::{Matrix, Random, dense};
+use crate::math::{Matrix, Random, dense, vector};
 use crate::{Result, Runtime};
 
 /// The most directions that one pursuit looks for when no rank is given.
@@ -82,7 +82,7 @@ impl Growth<'_> {
         }
 
         // Directions too weak for the first pursuit's precision show in what the polish leaves.
-        if error <= PRECISION
+        if error <= 3.0 * PRECISION
             && factors.level() > WEAKEST
             && let Some(wider) = self.widen(sample, &factors, &Vec::from_iter(0..weights.len()))?
         {
@@ -96,7 +96,34 @@ impl Growth<'_> {
 
     /// The coefficients of `factors`, with further columns if its unexplained rows share directions.
     pub fn rare(&mut self, sample: &Sample, factors: &Factors) -> Result<Option<Matrix>> {
-        self.widen(sample, factors, &unexplained(sample, factors))
+        let rows = unexplained(sample, factors);
+        if let Some(wider) = self.widen(sample, factors, &rows)? {
+            return Ok(Some(wider));
+        }
+        // Among many lone rows, a small cluster hardly lowers the mean error.
+        let partnered = self.partnered(sample, factors, &rows);
+        if 2 * partnered.len() > rows.len() { Ok(None) } else { self.widen(sample, factors, &partnered) }
+    }
+
+    /// Those of `rows` whose residuals are nearly parallel to another's.
+    fn partnered(&self, sample: &Sample, factors: &Factors, rows: &[usize]) -> Vec<usize> {
+        /// The rows compared: the last that were read.
+        const COMPARED: usize = 512;
+        /// A cosine that chance does not give in more than about twenty features.
+        const PARALLEL: f32 = 0.8;
+        let rows = &rows[rows.len().saturating_sub(COMPARED)..];
+        let mut residuals = factors.residuals(sample, rows, &self.core);
+        for (row, &i) in residuals.iter_rows_mut().zip(rows) {
+            let limit = 4.0 * factors.levels[i];
+            row.iter_mut()
+                .for_each(|cell| *cell = if cell.is_nan() { 0.0 } else { cell.clamp(-limit, limit) });
+            vector::normalize(row);
+        }
+        let cosines = dense::row_products(&residuals, &residuals);
+        // Each is parallel to itself.
+        let has_partner =
+            |&i: &usize| cosines.row(i).iter().filter(|cosine| cosine.abs() > PARALLEL).count() > 1;
+        (0..rows.len()).filter(has_partner).map(|i| rows[i]).collect()
     }
 
     /// The coefficients of `factors`, with further columns if the residuals of `rows` share directions.

@@ -23,6 +23,10 @@ const EXACT: f32 = 1e-5;
 /// of its many directions helps.
 const GAP: f32 = 1.5;
 
+/// A ratio after which further directions must together take off much of the error. The pursuit
+/// leaves a trace of each feature's spikes, and a direction that fits one lowers the error a little.
+const CLIFF: f32 = 6.0;
+
 /// A row with more leverage than this predicts itself, so it gains from no further direction.
 const LONE_ROW: f32 = 0.6;
 
@@ -116,7 +120,11 @@ impl Repaired {
                 && curve[rank] < 0.995 * curve[rank - 1]
                 && curve[rank] < 0.9 * curve[cheapest]
         };
-        let rank = (cheapest + 1..curve.len()).rfind(at_gap).unwrap_or(cheapest);
+        let at_cliff = |&rank: &usize| {
+            spectrum.values[rank - 1] > CLIFF * spectrum.values[rank] && curve[cheapest] > 0.7 * curve[rank]
+        };
+        let rank =
+            (cheapest + 1..curve.len()).rfind(at_gap).or((1..cheapest).find(at_cliff)).unwrap_or(cheapest);
         Ok(Choice {
             spectrum: spectrum.truncated(rank),
             error: if rank == 0 { 1.0 } else { curve[rank] },

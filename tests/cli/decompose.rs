@@ -124,7 +124,7 @@ fn sample_writes_whole_rows_and_a_model_that_gives_the_same_decomposition() {
     let rows = sample["row"].as_primitive::<Int64Type>();
     assert!(summary["sampled_rows"] == serde_json::json!(rows.values().to_vec()) && rows.len() < 5000);
     let expected = arrow::compute::take_record_batch(&table, rows).unwrap();
-    assert!(names(&table).iter().all(|&name| sample[name] == expected[name]));
+    assert!(names(&table).iter().all(|&name| sample[name].to_data() == expected[name].to_data()));
 
     sandbox.run("decompose in.parquet -o direct");
     assert!(warnings(&sandbox.run("apply sampled in.parquet -o applied")).is_empty());

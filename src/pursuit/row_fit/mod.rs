@@ -279,7 +279,7 @@ impl Fit<'_> {
             let target = (THRESHOLD * level).max(floor);
             let settled = target > 0.8 * threshold;
             // Steps shrink geometrically, so the last two tell how far there is still to go.
-            let remaining = moved * (2.0 * moved / last_move).min(1.0);
+            let remaining = moved * (2.0 * moved / last_move).clamp(0.2, 1.0);
             let exact_fit = !gradual && remaining < rounding;
             if step > 0 && (exact_fit || (settled && remaining < (precision * level).max(rounding))) {
                 // No direction can have lost more than all directions together have.
