@@ -14,6 +14,9 @@ const WAVES: usize = 8;
 const WAVE_CHUNKS: usize = 16;
 const MOST_WAVES: usize = 128;
 
+/// A graph of fewer edges is swept sooner than threads can start for each wave.
+const SMALL: usize = 1 << 17;
+
 /// One worker's buffers.
 #[derive(Default)]
 pub struct Buffers {
@@ -32,6 +35,8 @@ pub fn sweep<S: Sync, P: Send>(
     let (runtime, chunks) = (stage.runtime(), graph.chunks());
     let wave = chunks.div_ceil(WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MOST_WAVES));
     let _proposals = runtime.reserve(2 * wave * graph.chunk_bytes(), "a wave of moves in the cut")?;
+    let alone = (graph.edges < SMALL).then(|| runtime.single_threaded());
+    let runtime = alone.as_ref().unwrap_or(runtime);
     for first in (0..chunks).step_by(wave.max(1)) {
         let frozen = &*state;
         let work = |buffers: &mut Buffers, chunk| Ok(propose(frozen, &graph.window(first + chunk)?, buffers));

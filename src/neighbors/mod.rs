@@ -27,10 +27,10 @@ pub use points::{Layout, Points, PointsWriter};
 use recall::Recall;
 
 /// Rows in a bucket of a large table. The search costs this many products a row.
-const BUCKET: usize = 256;
+const BUCKET: usize = 128;
 
 /// A smaller table can afford larger buckets: rows times bucket size may reach this.
-const EFFORT: usize = 1 << 28;
+const EFFORT: usize = 1 << 26;
 
 /// The largest bucket of a table that is hashed at all.
 const LARGE_BUCKET: usize = 1024;
@@ -87,6 +87,15 @@ struct Plan {
     ranges: Ranges,
 }
 
+impl Plan {
+    /// The plan of table number `index`. Rows that need more than the fewest tables are hard to hash,
+    /// and larger buckets then gain more than further small ones.
+    fn of_table(self, index: usize) -> Self {
+        let doubled = self.bucket << (index + 1).saturating_sub(*TABLES.start());
+        Self { key: mix(self.key, index as u64), bucket: doubled.min(LARGE_BUCKET).max(self.bucket), ..self }
+    }
+}
+
 /// Joins each of `points` to its nearest. Each table, and the graph, is a checkpoint.
 pub fn connect(
     points: &Points,
@@ -128,7 +137,7 @@ pub fn connect(
                         let stage = runtime.stage(&name, count, "rows");
                         let mut recall =
                             recall.take().map_or_else(|| Recall::new(&source, plan, &stage), Ok)?;
-                        let plan = Plan { key: mix(plan.key, tables.len() as u64), ..plan };
+                        let plan = plan.of_table(tables.len());
                         let file = format!("candidates-{}", tables.len() + 1);
                         Ok((
                             buckets::search_table(&source, plan, &mut recall, &file, scratch, &stage)?,

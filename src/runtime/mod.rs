@@ -64,7 +64,7 @@ impl Runtime {
         Self { budget: self.budget.clone(), threads: self.threads, observer, journal: Mutex::default() }
     }
 
-    /// For work inside one task of a parallel map, whose memory that task has reserved.
+    /// For small work, or work inside one task of a parallel map, whose memory the caller has reserved.
     pub fn single_threaded(&self) -> Self {
         Self { threads: 1, budget: Budget::new(Some(usize::MAX)), ..self.muted() }
     }

@@ -28,6 +28,11 @@ const TRIAL_CLUSTERS: usize = 100;
 /// Edges a row.
 const NEIGHBORS: usize = 10;
 
+/// Fewer do where the spectrum has a clear gap and there are this many rows a dimension: neighbours
+/// are then close, and the subspaces have the last word.
+const DENSE_NEIGHBORS: usize = 6;
+const DENSE_ROWS: usize = 500;
+
 /// How one table is embedded and joined.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Settings {
@@ -51,7 +56,7 @@ pub fn usual_rank(options: &SegmentOptions) -> usize {
     options.rank.unwrap_or((RANK_A_CLUSTER * clusters).clamp(*RANKS.start(), *RANKS.end()))
 }
 
-/// The edges kept for each row.
+/// The most edges that may be kept for each row.
 pub fn neighbors(options: &SegmentOptions) -> usize {
     options.neighbors.unwrap_or(NEIGHBORS)
 }
@@ -77,7 +82,9 @@ pub fn choose(
     let clear = floor == Some(Floor { rank, clear: true });
     let low_rank =
         clear || 4 * spectrum.values.len() <= 3 * spectrum.vectors.cols().min(coordinates.rows() / 2);
-    let (method, neighbors) = (options.method, neighbors(options));
+    let dense = clear && spectrum.rows() >= DENSE_ROWS * rank;
+    let (method, neighbors) =
+        (options.method, options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { NEIGHBORS }));
     if method == Method::Lrss {
         let affinity = Affinity { neighbors, weight: Weight::InnerProduct };
         return Ok(Settings {

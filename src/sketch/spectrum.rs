@@ -67,6 +67,11 @@ impl Spectrum {
         probe.spectrum(sketch, width)
     }
 
+    /// The rows of the table.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
     /// The floor of noise, if the spectrum ends in one.
     pub fn floor(&self) -> Option<Floor> {
         let (values, last) = (&self.values, self.values.len().saturating_sub(FLOOR_VALUES));
