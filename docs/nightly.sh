@@ -6,6 +6,9 @@ day=$1
 rows="data/day=$day"
 log() { subseg "$@" --log json --json 2>>"logs/$day.jsonl"; }
 mkdir -p logs joined
+# Warnings and errors are in the log; pass them on to the scheduler.
+trap 'jq -r "select(.event == \"warning\" or .event == \"error\") | \"ALERT $day: \(.message)\"" "logs/$day.jsonl" >&2' EXIT
+: >"logs/$day.jsonl"
 
 # The newest model from before today, so that a retry starts from the same one.
 model=$(find models -mindepth 1 -maxdepth 1 -name 'day=*' 2>/dev/null | sort | awk -v today="models/day=$day" '$0 < today' | tail -n 1 || true)
@@ -17,7 +20,6 @@ else
   result="labels/day=$day"
   drift=$(log apply "$model" "$rows" -o "$result" | jq -r '.warnings[] | select(.code == "drift") | .message')
   if [[ -n $drift ]]; then
-    echo "ALERT $day: $drift" >&2
     result="models/day=$day"
     log segment "$rows" -o "$result" --previous "$model" | jq -r '"refitted; numbers: \(.numbers)"' >&2
   fi

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::decompose::{self, DecomposeModel};
@@ -17,11 +18,14 @@ pub fn apply(result: &Path, job: &Job, low_rank: bool, runtime: &Runtime) -> Res
     let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
     let identity = (xxh3_64(&bytes), low_rank);
     let unreadable = |cause| unreadable_model(result, cause);
+    let origin = |kind| json!({ "model": kind, "model_from": result.to_string_lossy(), "model_xxh3": format!("{:016x}", identity.0) });
     if DecomposeModel::FORMAT.matches(&bytes) {
         let model = DecomposeModel::from_bytes(&bytes).map_err(unreadable)?;
-        let work = |work: &Workspace| decompose::apply(&model, low_rank, work);
+        let work = |work: &Workspace| Ok(decompose::apply(&model, low_rank, work)?.and(&origin("decompose")));
         return job.run("apply", &identity, Some(model.features()), runtime, work);
     }
     let model = SegmentModel::from_bytes(&bytes).map_err(unreadable)?;
-    job.run("apply", &identity, Some(model.features()), runtime, |work| segment::apply(&model, work))
+    job.run("apply", &identity, Some(model.features()), runtime, |work| {
+        Ok(segment::apply(&model, work)?.and(&origin("segment")))
+    })
 }

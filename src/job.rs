@@ -46,6 +46,12 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
+    /// The same, with further findings.
+    pub fn and(mut self, findings: &impl Serialize) -> Self {
+        self.findings.extend(fields(findings));
+        self
+    }
+
     /// From two structs: what was found, and the options as resolved.
     pub fn new(findings: &impl Serialize, options: &impl Serialize) -> Self {
         Self { findings: fields(findings), options: fields(options), figures: None }
@@ -80,6 +86,14 @@ impl Job {
 
         let destination = Destination::claim(&self.output)?;
         let scratch_folder = destination.scratch_folder(self.scratch.as_deref());
+        let within = |output: &Path| {
+            std::path::absolute(output).is_ok_and(|output| {
+                std::path::absolute(&scratch_folder).is_ok_and(|scratch| scratch.starts_with(output))
+            })
+        };
+        if within(&self.output) || within(destination.path()) {
+            return Err(Error::Options("--scratch is inside the output, which must hold nothing but the result; choose a folder beside it".into()));
+        }
         if let Some(earlier) = destination.earlier()? {
             if earlier.key == key && self.is_whole(&earlier, destination.path(), runtime)? {
                 runtime.note("the result is already there, from the same input and options");

@@ -75,6 +75,14 @@ pub fn run(kind: Kind, console: &Arc<Console>) -> Result<Answer> {
             (Recipe::LowRank(LowRank { rank, corrupted, missing, noise: file.noise as f32 }), file)
         }
     };
+    if output.extension().is_some_and(|suffix| {
+        ["csv", "tsv", "npy", "arrow", "feather"].iter().any(|other| suffix.eq_ignore_ascii_case(other))
+    }) {
+        return Err(Error::Options(format!(
+            "{}: generate writes only Parquet; end the name in .parquet",
+            output.display()
+        )));
+    }
     if output.symlink_metadata().is_ok() {
         let (cause, remedy) = match crate::generate::wrote(&output) {
             true => ("it is already there", "add --overwrite to replace it, or choose another name with -o"),

@@ -29,8 +29,14 @@ struct Answer {
 
 /// Runs the command in `arguments`, the program's name first, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    let json_log = arguments.windows(2).any(|pair| pair == ["--log", "json"] || pair[1] == "--log=json");
     let cli = match Cli::try_parse_from(arguments) {
         Ok(cli) => cli,
+        Err(usage) if json_log && usage.use_stderr() => {
+            let message = usage.to_string().trim_start_matches("error: ").trim_end().to_owned();
+            return Console::new(args::Log::Json, true).fail(&Error::Options(message));
+        }
         Err(usage) => {
             let _ = usage.print();
             return usage.exit_code() as u8;

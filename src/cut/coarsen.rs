@@ -14,7 +14,7 @@ const GROWTH: f64 = 64.0;
 
 /// A node that sends less than this share of its weight elsewhere is left alone: it may be all of a
 /// rare cluster.
-pub const ISLAND: f32 = 0.02;
+const ISLAND: f32 = 0.02;
 
 /// A level that keeps more than this share of its nodes has stalled.
 const STALLED: f64 = 0.9;

@@ -5,7 +5,6 @@
 //! it often finds a lower cut, but by setting small tight knots apart, which are not the clusters.
 
 use super::agglomerate::{agglomerate, groups};
-use super::coarsen::ISLAND;
 use super::refine::{Objective, refine};
 use super::spectral;
 use crate::graph::{CsrGraph, Edge, NONE};
@@ -32,6 +31,13 @@ const MINOR_PIECES: usize = 256;
 /// The most pieces that are added for groups that barely touch.
 const ISLAND_PIECES: usize = 2048;
 
+/// Groups barely touch when their link is below this.
+const BARELY: f32 = 0.005;
+
+/// What the lists, trees and heap of the first partition hold for each node and edge.
+const NODE_BYTES: usize = 200;
+const EDGE_BYTES: usize = 48;
+
 /// How many pieces to cut.
 #[derive(Debug, Clone, Copy)]
 pub enum Pieces {
@@ -54,13 +60,14 @@ impl Pieces {
 
 pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Result<(Vec<u32>, Objective)> {
     let runtime = stage.runtime();
-    let _memory = runtime.reserve(200 * graph.nodes + 48 * graph.edges, "the coarsest graph")?;
+    let _memory =
+        runtime.reserve(NODE_BYTES * graph.nodes + EDGE_BYTES * graph.edges, "the coarsest graph")?;
     let Components { major, lists, minor, minor_count } = Components::split(&graph.load()?, pieces.count());
     let volumes: Vec<f32> = lists.iter().map(|edges| edges.iter().map(|edge| edge.weight).sum()).collect();
 
     let joins = agglomerate(&lists);
     let remaining = |made: usize| lists.len() - made;
-    let islands = remaining(joins.iter().position(|join| join.link < ISLAND / 4.0).unwrap_or(joins.len()));
+    let islands = remaining(joins.iter().position(|join| join.link < BARELY).unwrap_or(joins.len()));
     let count = match pieces {
         Pieces::Exactly(count) => count,
         Pieces::AtLeast(count) => count.max((islands + islands / 2).min(ISLAND_PIECES)),

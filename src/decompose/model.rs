@@ -12,6 +12,9 @@ use crate::{Result, Runtime};
 /// Above this held-out error, over that of the offset alone, a table has no low rank to speak of.
 const NO_STRUCTURE: f32 = 0.8;
 
+/// A feature whose modelled variance is under this share of its noise follows no other.
+const EXPLAINED: f32 = 0.1;
+
 /// An affine subspace and the noise around it. A clean row is
 /// `centre + scale ⊙ (coefficients · basis)`. Its size does not depend on the count of rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -103,6 +106,16 @@ impl DecomposeModel {
             );
             runtime.warn("no_structure", message);
         }
+        let independent = self.independent(&provenance.strengths);
+        if let Some(&first) = independent.first().filter(|_| provenance.held_out_error <= NO_STRUCTURE) {
+            let message = format!(
+                "{} of the features, such as {:?}, follow no others, so the low-rank part has little more than \
+                 their mean; leave times, states and the like out of --features, and they are carried unchanged",
+                independent.len(),
+                self.features.name(first)
+            );
+            runtime.warn("independent_features", message);
+        }
         let unplaced = self.unplaced();
         if let Some(&first) = unplaced.first() {
             let message = format!(
@@ -113,6 +126,21 @@ impl DecomposeModel {
             );
             runtime.warn("unmodelled_features", message);
         }
+    }
+
+    /// The named features that vary as much as others do, but are nearly all noise to the model.
+    fn independent(&self, strengths: &[f32]) -> Vec<usize> {
+        let count = if matches!(self.features, Features::Named(_)) { self.noise.len() } else { 0 };
+        let signal = |j| {
+            self.basis.column(j).zip(strengths).map(|(cell, strength)| (cell * strength).powi(2)).sum::<f32>()
+        };
+        let usual = (0..count).map(signal).sum::<f32>() / count as f32;
+        let noise = |j: usize| self.noise[j].powi(2);
+        (0..count)
+            .filter(|&j| {
+                noise(j).is_finite() && signal(j) < EXPLAINED * noise(j) && noise(j) > EXPLAINED * usual
+            })
+            .collect()
     }
 
     /// The stored form.

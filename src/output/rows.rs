@@ -63,8 +63,18 @@ impl<'a> RowWriter<'a> {
 /// name that differs from another only in case takes the prefix `input_` too.
 pub(crate) fn joined_schema(carried: &Schema, own: Vec<Field>) -> Schema {
     let mut fields = vec![Field::new("row", DataType::Int64, false)];
+    // The command's own columns may be features, under the input's names.
     let mut taken: HashSet<String> =
         fields.iter().chain(&own).map(|field| field.name().to_lowercase()).collect();
+    let own = Vec::from_iter(own.into_iter().map(|field| {
+        let mut name = field.name().clone();
+        while name.eq_ignore_ascii_case("row")
+            || (name != *field.name() && !taken.insert(name.to_lowercase()))
+        {
+            name = format!("input_{name}");
+        }
+        field.with_name(name)
+    }));
     for field in carried.fields() {
         let mut name = field.name().clone();
         while !taken.insert(name.to_lowercase()) {

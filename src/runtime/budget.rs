@@ -16,6 +16,9 @@ const PROGRAM: usize = 24 * MIB;
 /// One part in this many is kept for what the allocator holds on to after it is freed.
 const SLACK: usize = 10;
 
+/// No smaller budget is advised: one that only got past this refusal would meet the next.
+const LEAST_ADVICE: usize = 96 * MIB;
+
 /// Bytes assumed where the system will not say how many it has.
 const UNKNOWN_MACHINE: usize = 2048 * MIB;
 
@@ -57,7 +60,7 @@ impl Budget {
             Err(held) => Err(Error::Memory {
                 purpose: purpose.to_owned(),
                 budget: self.total,
-                needed: Reservation::budget_for(held.saturating_add(bytes)),
+                needed: Reservation::budget_for(held.saturating_add(bytes)).max(LEAST_ADVICE),
             }),
         }
     }

@@ -62,7 +62,6 @@ pub(crate) fn apply(model: &SegmentModel, work: &Workspace) -> Result<Outcome> {
         );
     }
     let findings = json!({
-        "model": "segment",
         "rank": model.basis.rows(),
         "clusters": today.clusters.len(),
         "outliers": outliers,

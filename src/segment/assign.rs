@@ -10,7 +10,7 @@ use super::label::{Labeller, Mark};
 use super::model::{Part, SegmentModel, Shares};
 use super::passes::Survey;
 use super::rare::{self, Worst};
-use crate::math::Matrix;
+use crate::math::{Matrix, dense};
 use crate::store::{Extent, Scratch, Sealed};
 use crate::subspace::{Component, MOST_DIMENSIONS, Order, Path, Scatter};
 use crate::table::{Block, Features, Table};
@@ -18,6 +18,14 @@ use crate::{Error, Result, Runtime};
 
 /// Searches for rare subspaces at most. Each that finds some costs another pass.
 const SEARCHES: usize = 3;
+
+/// The share of rows without a cluster, and the clarity of an estimated count, that get a warning.
+const UNASSIGNED: f64 = 0.25;
+const UNCLEAR: f64 = 0.3;
+
+/// So does a line with `ONE_FEATURE` of its squared length in one feature, and under `SMALL` of the rows.
+const ONE_FEATURE: f32 = 0.99;
+const SMALL: f64 = 0.02;
 
 /// The outcome of the last pass.
 #[derive(Debug, Serialize, Deserialize)]
@@ -174,7 +182,27 @@ fn join_parts(model: &mut SegmentModel, count: usize, runtime: &Runtime) -> Resu
 
 impl Labelled {
     /// Warns if the clusters are not what they may seem.
-    pub fn warn(&self, options: &SegmentOptions, runtime: &Runtime) {
+    pub fn warn(&self, model: &SegmentModel, options: &SegmentOptions, runtime: &Runtime) {
+        let Census { unassigned, rows, .. } = self.census;
+        if unassigned as f64 > UNASSIGNED * rows as f64 {
+            runtime.warn("unassigned", format!("{unassigned} of {rows} rows have no cluster: they are zeros, or too few of their cells are observed"));
+        }
+        let along_one = |part: &Part| {
+            let axis = dense::product(&part.component.basis, &model.basis);
+            let spike = axis.row(0).iter().position(|cell| cell * cell > ONE_FEATURE);
+            spike.filter(|_| {
+                self.refitted && axis.rows() == 1 && f64::from(part.component.size) < SMALL * rows as f64
+            })
+        };
+        if let Some(feature) = model.parts.iter().find_map(along_one).filter(|_| !options.robust) {
+            let name = model.features.name(feature);
+            runtime.warn("spikes", format!("a small cluster lies along the one feature {name:?}, as rows with a spike or a code such as -9999 do; --robust removes such cells"));
+        }
+        let unclear =
+            self.clarity.filter(|&clarity| clarity < UNCLEAR && options.clusters.is_none() && !self.cloud);
+        if let Some(clarity) = unclear {
+            runtime.warn("unclear_count", format!("the count of clusters is only a rough estimate (clarity {clarity:.2}); give --clusters if you know it"));
+        }
         if self.cloud {
             let message = "the rows do not fall into subspaces: they cut no better than a Gaussian cloud, so the clusters mean little";
             runtime.warn("no_structure", message);

@@ -35,6 +35,9 @@ const LINK_ROWS: f64 = 48.0;
 /// The share of rows that must lie in true subspaces for the mixture to label them.
 const SUBSPACE_SHARE: f32 = 0.8;
 
+/// A lone line is a subspace only if it holds this share of the rows' squared length.
+const ONE_LINE: f32 = 0.999;
+
 /// Subspaces that are more than were asked for still label the rows if their count is this clear.
 pub const CLEAR: f64 = 0.7;
 
@@ -84,6 +87,9 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposals> {
         });
     }
     let (cut, drawn, mut subspaces) = search(cutter, asked)?;
+    // Rows around a mean all lie near one line, whether they are noise or hold clusters.
+    let is_mean = |only: &Component| only.dimension() == 1 && only.variances[0] < ONE_LINE;
+    subspaces.take_if(|found| matches!(&found.components[..], [only] if is_mean(only)));
     let mut cloud = subspaces.is_none() && is_cloud(cutter, asked)?;
     // A cloud that leaves most of the space empty is one subspace.
     if cloud && cutter.settings.low_rank {

@@ -75,7 +75,7 @@ pub fn segment(
         Ok(Pass { marks: scratch.create("marks")?.seal(), census, worst, sample: Default::default() })
     };
     let (mut model, labelled) = assign::label_rows(features, &survey, proposals, pass, options, runtime)?;
-    labelled.warn(options, runtime);
+    labelled.warn(&model, options, runtime);
     numbering::number(&mut model, &labelled, None, &sample, scratch, runtime)?;
     let parts = model.parts.iter().zip(&labelled.census.parts);
     let outliers: u64 = parts.map(|(part, counted)| counted.residuals.above(part.threshold)).sum();

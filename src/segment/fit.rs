@@ -14,7 +14,7 @@ use crate::neighbors::{self, Layout, Points, PointsWriter};
 use crate::runtime::MIB;
 use crate::store::{Scratch, Sealed, disk};
 use crate::table::Table;
-use crate::{InputError, Result, Runtime, cut};
+use crate::{Error, InputError, Result, Runtime, cut};
 
 /// The limits of the options.
 pub const MOST_CLUSTERS: usize = 10_000;
@@ -108,7 +108,7 @@ pub fn fit(
             assign::label_rows(table.features(), &survey, proposals, pass, options, runtime)
         },
     )?;
-    labelled.warn(options, runtime);
+    labelled.warn(&model, options, runtime);
 
     let mut outliers = 0;
     labelled.marks(scratch, |marks| {
@@ -131,7 +131,7 @@ fn check_rows(rows: usize, options: &SegmentOptions) -> Result<()> {
     }
 }
 
-fn too_few_rows(rows: usize, clusters: usize) -> crate::Error {
+fn too_few_rows(rows: usize, clusters: usize) -> Error {
     let cause = format!(
         "the table has no more than {rows} distinct rows (multiples of a row count as one), too few for {clusters} clusters"
     );
@@ -164,7 +164,12 @@ pub fn cut_graph(
             },
         )?;
         if let Some(clusters) = options.clusters.or(Some(1)).filter(|&clusters| clusters > points.distinct) {
-            return Err(too_few_rows(points.distinct, clusters));
+            return Err(match options.rank {
+                Some(1) => Error::Options(format!(
+                    "at --rank 1 all rows lie on one line, which cannot hold {clusters} clusters"
+                )),
+                _ => too_few_rows(points.distinct, clusters),
+            });
         }
         let neighbors::Neighbors { graph, tables, recall } =
             neighbors::connect(&points, settings.affinity, seed, scratch, runtime)?;

@@ -12,6 +12,11 @@ use crate::subspace::{Fit, Scorer, ScorerBuffers};
 use crate::table::{Block, Table};
 use crate::{Result, Runtime};
 
+/// A row fits nothing if its likeliest part holds under `LITTLE` of it, and its squared Mahalanobis length
+/// is `FAR` times the usual. That part is then just the noisiest, so the row takes the nearest.
+const LITTLE: f32 = 0.5;
+const FAR: f32 = 16.0;
+
 /// What is found for one row, before clusters have their numbers and thresholds.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -72,6 +77,16 @@ impl<'a> Labeller<'a> {
         };
         buffers.fits.clear();
         self.scorer.score(buffers.coordinates.values(), allowed, &mut buffers.scoring, &mut buffers.fits);
+        for (row, fit) in buffers.fits.iter_mut().enumerate() {
+            let free = given.get(row).is_none_or(|&cluster| cluster == NONE);
+            if free
+                && fit.inside < LITTLE
+                && fit.distance > FAR * self.basis.cols() as f32 * energy(buffers.coordinates.row(row))
+            {
+                (fit.component, fit.inside) =
+                    self.scorer.nearest(buffers.coordinates.row(row), &mut buffers.scoring);
+            }
+        }
         let mark = |(row, (fit, missing)): (&[f32], (&Fit, u32))| {
             // As few cells as the subspace has dimensions would fit it whatever they were.
             let decided = missing == 0

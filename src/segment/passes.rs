@@ -155,6 +155,7 @@ impl Plan {
         let Self { mut preparation, probe, .. } = self;
         let solving = runtime
             .reserve(24 * Probe::width(pilot.cols(), options.rank).pow(2), "decomposing the sketch")?;
+        preparation.ignored = sketch.silent_features();
         let mut spectrum = probe.spectrum(sketch, pilot::most_rank(options))?;
         if spectrum.values.is_empty() {
             let cause = "every row is zeros or missing, so there are no distinct rows to cluster";

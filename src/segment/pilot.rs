@@ -77,7 +77,10 @@ pub fn choose(
         _ => usual_rank(options).min(available),
     };
     if let Some(asked) = options.rank.filter(|&asked| asked > rank) {
-        runtime.note(&format!("the table's rank is only {rank}, so that is used in place of {asked}"));
+        runtime.warn(
+            "lower_rank",
+            format!("the table's rank is only {rank}, so that is used in place of --rank {asked}"),
+        );
     }
     let clear = floor == Some(Floor { rank, clear: true });
     let low_rank =

@@ -38,11 +38,14 @@ pub struct Preparation {
     factor: Option<Vec<f64>>,
     /// Under `--robust`, the model whose corrupted cells are replaced.
     repair: Option<DecomposeModel>,
+    /// Features that were constant or empty in the whole table. They say nothing of a later row either.
+    pub ignored: Vec<usize>,
     pub completion: Completion,
 }
 
 /// A preparation made ready for blocks.
 pub struct Preparer<'a> {
+    ignored: &'a [usize],
     completion: &'a Completion,
     cleaner: Option<Cleaner<'a>>,
     /// What a row of zeros looks like once it is recentred.
@@ -66,7 +69,8 @@ impl Preparation {
         let spreads: Vec<Spread> = (0..sample.cols()).map(|j| Spread::of(sample.column(j))).collect();
         let factor = choose_factors(sample, &spreads);
         let centre = choose_centre(sample, &spreads, factor.as_deref());
-        let mut preparation = Self { centre, factor, repair, completion: Completion::default() };
+        let mut preparation =
+            Self { centre, factor, repair, ignored: Vec::new(), completion: Completion::default() };
         let viewed = preparation.viewed(sample);
         let complete = !viewed.values().iter().any(|value| value.is_nan());
         let mut rows = Matrix::default();
@@ -100,6 +104,7 @@ impl Preparation {
     /// Whether it suits rows of that many features.
     pub fn fits(&self, features: usize) -> bool {
         self.repair.as_ref().is_none_or(|model| model.features().len() == features && model.is_whole())
+            && self.ignored.iter().all(|&j| j < features)
             && self.completion.fits(features)
             && [&self.centre, &self.factor].into_iter().flatten().all(|each| each.len() == features)
     }
@@ -114,6 +119,7 @@ impl Preparation {
 
     pub fn preparer(&self) -> Preparer<'_> {
         Preparer {
+            ignored: &self.ignored,
             completion: &self.completion,
             cleaner: self.repair.as_ref().map(|model| Cleaner::new(model, self.view())),
             origin: self.centre.as_ref().map(|centre| (0..centre.len()).map(|j| self.cell(0.0, j)).collect()),
@@ -148,6 +154,7 @@ impl Preparer<'_> {
                         row.fill(0.0);
                         continue;
                     }
+                    self.ignored.iter().for_each(|&j| row[j] = 0.0);
                     if count > 0 {
                         missing.clear();
                         missing.extend((0..features).filter(|&j| row[j].is_nan()));
@@ -225,6 +232,8 @@ fn is_white_noise(sample: &Matrix<f64>, spreads: &[Spread], limit: f64) -> bool 
     /// Features looked at, of the small ones and of all.
     const SMALL: usize = 32;
     const OTHERS: usize = 256;
+    /// Standard deviations of a correlation that chance does not reach among so many.
+    const CHANCE: f32 = 4.5;
     let small: Vec<usize> =
         (0..spreads.len()).filter(|&j| spreads[j].deviation > 0.0 && spreads[j].deviation < limit).collect();
     let mut sizes: Vec<f32> = small.iter().map(|&j| (spreads[j].deviation / limit) as f32).collect();
@@ -241,7 +250,9 @@ fn is_white_noise(sample: &Matrix<f64>, spreads: &[Spread], limit: f64) -> bool 
         (0..spreads.len()).step_by(spreads.len().div_ceil(OTHERS)).map(|j| (j, signs(j))).collect();
     let follows = |&&j: &&usize| {
         let own = signs(j);
-        others.iter().any(|(other, signs)| *other != j && dot(&own, signs).abs() > 4.5 * energy(&own).sqrt())
+        others
+            .iter()
+            .any(|(other, signs)| *other != j && dot(&own, signs).abs() > CHANCE * energy(&own).sqrt())
     };
     let looked_at = small.iter().step_by(small.len().div_ceil(SMALL));
     2 * looked_at.clone().filter(follows).count() < looked_at.count()

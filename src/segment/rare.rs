@@ -24,6 +24,10 @@ const CELLS: usize = 1 << 21;
 const LOOSER: f32 = 3.0;
 const TIGHT: f32 = 0.1;
 
+/// A residual is well past a threshold at this many times it, or this share of the way from it to one.
+const WELL_PAST: f32 = 1.5;
+const TOWARDS_ONE: f32 = 0.25;
+
 /// The rows of largest residual so far, prepared.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Worst {
@@ -101,7 +105,7 @@ impl Worst {
         let mut rows = Matrix::zeros(0, model.features.len());
         for Kept { residual, part, cells, .. } in &self.rows {
             let threshold = model.parts[*part as usize].threshold;
-            if *residual > (1.5 * threshold).min((1.0 + 3.0 * threshold) / 4.0) {
+            if *residual > (WELL_PAST * threshold).min(threshold + TOWARDS_ONE * (1.0 - threshold)) {
                 rows.push_row(cells);
             }
         }

@@ -141,6 +141,15 @@ impl Sketch {
         self.rows += product.rows;
     }
 
+    /// The features that were zero in every row.
+    pub fn silent_features(&self) -> Vec<usize> {
+        let exact = self.sum.rows() == self.sum.cols();
+        let silent = |&j: &usize| {
+            if exact { self.sum[(j, j)] == 0.0 } else { self.sum.row(j).iter().all(|&sum| sum == 0.0) }
+        };
+        (0..self.sum.rows()).filter(silent).collect()
+    }
+
     /// Adds the sketch of other rows, made with the same probe.
     pub fn merge(&mut self, other: &Self) {
         self.sum.values_mut().iter_mut().zip(other.sum.values()).for_each(|(sum, term)| *sum += term);

@@ -12,6 +12,17 @@ pub(super) const LEAST_VARIANCE: f64 = 1e-7;
 /// A row of more leverage than this holds up a dimension by itself: it is a stray, fitted to itself.
 const LEVERAGE: f32 = 0.75;
 
+/// A component whose gap is this or more is a subspace.
+const GAP: f32 = 3.0;
+
+/// Its last variance must also be this share of the mean variance, and it needs this many rows a dimension.
+const WEIGHTY: f32 = 0.25;
+const ROWS_A_DIMENSION: f32 = 4.0;
+
+/// A gap this wide, with this many rows a dimension and room to spare, needs no weight.
+const PLAIN_GAP: f32 = 20.0;
+const PLAIN_ROWS: f32 = 100.0;
+
 /// A subspace, with the spread of rows within it and around it. The variances sum to one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Component {
@@ -123,6 +134,23 @@ impl Component {
     /// The subspace's dimension.
     pub fn dimension(&self) -> usize {
         self.variances.len()
+    }
+
+    /// Whether its spectrum ends in a gap.
+    pub(super) fn has_gap(&self) -> bool {
+        self.gap >= GAP
+    }
+
+    /// Whether the spread of its rows ends sharply, on a direction of real weight. A feature that a
+    /// cluster happens never to use makes a gap too, but after a long decline.
+    pub fn is_subspace(&self) -> bool {
+        let (rank, last) = (self.basis.cols() as f32, self.variances[self.dimension() - 1]);
+        // The first direction is left out of the whole, since it may be an offset.
+        let weighty = last * rank >= WEIGHTY * (1.0 - self.variances[0]);
+        let plain = self.gap >= PLAIN_GAP
+            && 2 * self.dimension() <= self.basis.cols()
+            && self.size >= PLAIN_ROWS * self.dimension() as f32;
+        self.has_gap() && self.size >= ROWS_A_DIMENSION * self.dimension() as f32 && (weighty || plain)
     }
 
     /// The mean logarithm of the variances over the whole space.

@@ -119,8 +119,7 @@ impl Path {
         for merge in self.merges.iter().take(self.groups.saturating_sub(count)).rev() {
             names[merge.absorbed] = names[merge.kept];
         }
-        let kept: Vec<usize> = (0..self.groups).filter(|&group| names[group] == group).collect();
-        names.iter().map(|name| kept.partition_point(|kept| kept < name) as u32).collect()
+        super::numbered(&names).0
     }
 
     /// The count of clusters that describes the rows in the fewest nats, and how clearly, from 0 to 1:

@@ -5,24 +5,13 @@
 //! components that are one subspace merge. Each refit weighs a row by one over its Mahalanobis
 //! length (Tyler's estimator), so that strays and very noisy rows do not tilt the subspace.
 
-use super::{Component, Fit, Order, Path, Sample, Scatter, Scorer, ScorerBuffers, members, split};
+use super::{Component, Fit, Order, Path, Sample, Scatter, Scorer, ScorerBuffers, members, spans, split};
 use crate::math::Random;
 use crate::math::vector::median;
 use crate::{Result, Runtime};
 
 /// The largest dimension of a subspace.
 pub const MOST_DIMENSIONS: usize = 64;
-
-/// A component whose gap is this or more is a subspace.
-const GAP: f32 = 3.0;
-
-/// Its last variance must also be this share of the mean variance, and it needs this many rows a dimension.
-const WEIGHTY: f32 = 0.25;
-const ROWS_A_DIMENSION: f32 = 4.0;
-
-/// A gap this wide, with this many rows a dimension and room to spare, needs no weight.
-const PLAIN_GAP: f32 = 20.0;
-const PLAIN_ROWS: f32 = 100.0;
 
 /// No row weighs more than this many times the median, or a few would be fitted exactly.
 const HEAVIEST: f32 = 2.0;
@@ -62,20 +51,6 @@ pub struct Mixture {
     members: Vec<Vec<usize>>,
     /// Each row's squared Mahalanobis length under its component.
     distances: Vec<f32>,
-}
-
-impl Component {
-    /// Whether the spread of its rows ends sharply, on a direction of real weight. A feature that a
-    /// cluster happens never to use makes a gap too, but after a long decline.
-    pub fn is_subspace(&self) -> bool {
-        let (rank, last) = (self.basis.cols() as f32, self.variances[self.dimension() - 1]);
-        // The first direction is left out of the whole, since it may be an offset.
-        let weighty = last * rank >= WEIGHTY * (1.0 - self.variances[0]);
-        let plain = self.gap >= PLAIN_GAP
-            && 2 * self.dimension() <= self.basis.cols()
-            && self.size >= PLAIN_ROWS * self.dimension() as f32;
-        self.gap >= GAP && self.size >= ROWS_A_DIMENSION * self.dimension() as f32 && (weighty || plain)
-    }
 }
 
 impl Mixture {
@@ -121,29 +96,41 @@ impl Mixture {
     }
 
     /// Refits and merges in turn, until nothing merges.
-    fn converge(self, sample: &Sample, runtime: &Runtime) -> Result<Option<Self>> {
-        let mut mixture = self;
+    fn converge(mut self, sample: &Sample, runtime: &Runtime) -> Result<Option<Self>> {
         // Pieces that are plainly subspaces already are merged first, which makes each refit cheaper.
-        let mut settled = false;
-        loop {
-            if settled || mixture.subspace_share() < PLAIN_SHARE {
-                if !mixture.settle(sample, runtime)? {
-                    return Ok(None);
-                }
-                settled = true;
-            }
-            let path = Path::new(mixture.scatters(), Order::Parsimony, 1, MOST_DIMENSIONS, runtime)?;
-            let (count, clarity) = path.natural_count();
-            if std::mem::replace(&mut settled, true) && count == mixture.components.len() {
-                return Ok(Some(Self { clarity, ..mixture }));
-            }
-            let mut merged = vec![Vec::new(); count];
-            for (cluster, members) in path.clusters(count).into_iter().zip(&mixture.members) {
-                merged[cluster as usize].extend(members);
-            }
-            mixture.members = merged;
-            mixture.fit(sample, runtime)?;
+        if self.subspace_share() >= PLAIN_SHARE {
+            self.merge(sample, runtime)?;
         }
+        while self.settle(sample, runtime)? {
+            if !self.merge(sample, runtime)? {
+                return Ok(Some(self));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Joins components that are one subspace, by span and then by code length. Says whether any were.
+    fn merge(&mut self, sample: &Sample, runtime: &Runtime) -> Result<bool> {
+        let before = self.components.len();
+        self.join(spans::groups(&self.components), sample, runtime)?;
+        let path = Path::new(self.scatters(), Order::Parsimony, 1, MOST_DIMENSIONS, runtime)?;
+        let count;
+        (count, self.clarity) = path.natural_count();
+        self.join((path.clusters(count), count), sample, runtime)?;
+        Ok(count < before)
+    }
+
+    fn join(&mut self, (groups, count): (Vec<u32>, usize), sample: &Sample, runtime: &Runtime) -> Result<()> {
+        if count == self.components.len() {
+            return Ok(());
+        }
+        let mut joined = vec![Vec::new(); count];
+        groups
+            .into_iter()
+            .zip(&self.members)
+            .for_each(|(group, members)| joined[group as usize].extend(members));
+        self.members = joined;
+        self.fit(sample, runtime)
     }
 
     /// The sampled rows of each component.

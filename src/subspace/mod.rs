@@ -10,6 +10,7 @@ mod merge;
 mod mixture;
 mod scatter;
 mod scorer;
+mod spans;
 mod split;
 
 pub use component::Component;
@@ -41,6 +42,12 @@ pub fn members(labels: impl IntoIterator<Item = u32>, count: usize) -> Vec<Vec<u
         }
     }
     members
+}
+
+/// Groups that are each named by one of their members, numbered from 0, and their count.
+fn numbered(names: &[usize]) -> (Vec<u32>, usize) {
+    let kept: Vec<usize> = (0..names.len()).filter(|&member| names[member] == member).collect();
+    (names.iter().map(|name| kept.partition_point(|kept| kept < name) as u32).collect(), kept.len())
 }
 
 #[cfg(test)]

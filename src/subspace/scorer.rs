@@ -4,15 +4,11 @@ use std::ops::Range;
 
 use super::Component;
 use super::component::LEAST_VARIANCE;
-use crate::math::vector::{energy, vectorized};
+use crate::math::vector::{argmax, energy, vectorized};
 use crate::math::{Matrix, Packed};
 
 /// Cells of products at a time, so that they stay in cache.
 const STRIP: usize = 1 << 14;
-
-/// A row whose squared Mahalanobis length is this many times the usual fits nothing. Its likeliest
-/// component would just be the noisiest, so it takes the nearest.
-const FAR: f32 = 16.0;
 
 /// Components laid out for scoring.
 pub struct Scorer {
@@ -99,7 +95,6 @@ impl Scorer {
     #[inline(always)]
     fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> Fit {
         let mut best = Fit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
-        let mut nearest = best;
         for (component, term) in self.terms.iter().enumerate().filter(|&(component, _)| allowed(component)) {
             let (mut inside, mut distance) = (0.0, 0.0);
             for (product, precision) in
@@ -110,14 +105,19 @@ impl Scorer {
             }
             distance += (energy - inside).max(LEAST_VARIANCE as f32 * energy) * term.noise_precision;
             let cost = distance * term.handicap;
-            let fit = Fit { component: component as u32, inside, distance, cost };
-            best = if cost < best.cost { fit } else { best };
-            nearest = if inside >= nearest.inside { fit } else { nearest };
+            if cost < best.cost {
+                best = Fit { component: component as u32, inside, distance, cost };
+            }
         }
-        if best.distance > FAR * self.rank as f32 * energy {
-            Fit { cost: best.cost, ..nearest }
-        } else {
-            best
-        }
+        best
+    }
+
+    /// The component that holds most of `row`, and the squared length that it holds.
+    pub fn nearest(&self, row: &[f32], buffers: &mut ScorerBuffers) -> (u32, f32) {
+        buffers.0.resize(self.precisions.len(), 0.0);
+        self.bases.multiply_slices(row, &mut buffers.0);
+        let inside = |term: &Term| energy(&buffers.0[term.columns.clone()]);
+        let nearest = argmax(self.terms.iter().map(inside));
+        (nearest as u32, inside(&self.terms[nearest]))
     }
 }

@@ -115,6 +115,7 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
         (Some(Mark::PandasIndex), _) => (Role::Key, "a pandas index"),
         (Some(Mark::Unnamed), _) => (Role::Key, "a leading column with no name"),
         _ if is_key_name(field.name()) => (Role::Key, "named like a key"),
+        _ if is_time_name(&lower) => (Role::Time, "named like a timestamp"),
         _ if ["label", "target", "class"].contains(&&*lower) => (Role::Label, "named like a label"),
         (Some(Mark::Code), _) => (Role::Carried, "digits with leading zeros, like a code"),
         (_, Kind::Number | Kind::Vector) => return None,
@@ -124,6 +125,14 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
         (_, Kind::Empty) => (Role::Carried, "empty"),
         (_, Kind::Other) => (Role::Carried, "neither a number nor a list of numbers"),
     })
+}
+
+/// `time` is not among these, since it is as often a duration.
+fn is_time_name(lower: &str) -> bool {
+    let last = lower.rsplit(['_', '-', '.', ' ']).next().unwrap_or_default();
+    ["timestamp", "ts", "datetime", "unixtime"].contains(&last)
+        || lower == "epoch"
+        || lower.ends_with("ed_at")
 }
 
 pub(super) fn is_key_name(name: &str) -> bool {

@@ -124,10 +124,54 @@ fn robust_sees_through_corrupted_cells() {
 }
 
 #[test]
+fn skewed_coefficients_do_not_multiply_the_count() {
+    let (sandbox, mut random, mut rows) = (Sandbox::new(), Random::new(5, "test"), Matrix::zeros(0, 30));
+    for _ in 0..3 {
+        let coefficients = Matrix::from_fn(2000, 4, |_, _| -(1.0 - random.uniform()).ln() as f32);
+        rows.append(&dense::product(&coefficients, &random.gaussian(4, 30)));
+    }
+    sandbox.save("t.parquet", &rows.map(|cell| cell + 0.02 * random.normal() as f32));
+    assert_eq!(sandbox.run("segment t.parquet -o r")["clusters"], 3);
+}
+
+#[test]
+fn a_feature_that_never_varied_says_nothing_of_later_rows() {
+    let (sandbox, rows) = (Sandbox::new(), draw(&[400, 300], 0).0);
+    for (name, first, second) in [("old.parquet", 7.0, f32::NAN), ("new.parquet", 8.0, 50.0)] {
+        sandbox.save(
+            name,
+            &Matrix::from_fn(700, 32, |i, j| {
+                [first, second].get(j).copied().unwrap_or_else(|| rows[(i, j - 2)])
+            }),
+        );
+    }
+    let fitted = sandbox.run("segment old.parquet -o r");
+    assert_eq!(sandbox.run("apply r new.parquet -o again")["outliers"], fitted["outliers"]);
+}
+
+#[test]
+fn a_feature_named_row_keeps_its_place_and_times_are_not_features() {
+    let (sandbox, rows) = (Sandbox::new(), draw(&[200], 0).0);
+    let lines = rows.iter_rows().enumerate().map(|(i, row)| {
+        format!("{}.5,{},{},{},{},{}\n", 1_700_000_000 + i / 2, row[0], row[1], row[2], row[3], row[4])
+    });
+    std::fs::write(sandbox.path("t.csv"), format!("ts,row,a,b,c,d\n{}", lines.collect::<String>())).unwrap();
+    assert_eq!(sandbox.run("decompose t.csv -o r")["features"], 5);
+    let cleaned = sandbox.read("r/low_rank.parquet");
+    let names: Vec<_> = cleaned.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
+    assert_eq!(names, ["row", "ts", "input_row", "a", "b", "c", "d"]);
+}
+
+#[test]
 fn noise_gets_a_warning() {
     let sandbox = Sandbox::new();
-    sandbox.save("t.parquet", &Random::new(0, "test").gaussian(1500, 20));
-    assert_eq!(warnings(&sandbox.run("segment t.parquet -o r --clusters 4")), ["no_structure"]);
+    for mean in [0.0, 5.0] {
+        sandbox.save("t.parquet", &Random::new(0, "test").gaussian(1500, 20).map(|cell: f32| cell + mean));
+        assert_eq!(
+            warnings(&sandbox.run("segment t.parquet -o r --clusters 4 --overwrite")),
+            ["no_structure"]
+        );
+    }
 }
 
 #[test]
@@ -194,6 +238,8 @@ fn bad_input_gets_one_message_and_leaves_nothing() {
     sandbox.refuses("segment t.parquet -o r --clusters 0", 2, &["--clusters"]);
     sandbox.refuses("segment t.parquet -o r --rank 99999", 2, &["--rank"]);
     sandbox.refuses("segment t.parquet -o r --memory 1MiB", 4, &["--memory"]);
+    sandbox.refuses("segment t.parquet -o r --scratch r/spill", 2, &["--scratch"]);
+    sandbox.refuses("segment t.parquet -o r --clusters 0 --log json", 2, &[r#""event":"error""#]);
     sandbox.refuses("segment t.parquet -o r --previous t.parquet", 3, &["not a model"]);
     sandbox.refuses("generate subspaces -o t.parquet --overwrite", 2, &["did not write"]);
     assert_eq!(sandbox.names(), ["t.parquet", "zeros.parquet"]);
