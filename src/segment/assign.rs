@@ -24,7 +24,7 @@ const UNASSIGNED: f64 = 0.25;
 const UNCLEAR: f64 = 0.3;
 
 /// So does a line with `ONE_FEATURE` of its squared length in one feature, and under `SMALL` of the rows.
-const ONE_FEATURE: f32 = 0.99;
+const ONE_FEATURE: f32 = 0.9;
 const SMALL: f64 = 0.02;
 
 /// The outcome of the last pass.

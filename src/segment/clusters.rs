@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::patches::{CLUSTER_ROWS, patches};
 use super::pieces::{Cutter, Drawn};
 use super::structure::{count_by_gap, is_cloud};
-use super::{Method, SegmentOptions};
+use super::{Method, SegmentOptions, rare};
 use crate::Result;
 use crate::cut::{self, Cut, Pieces};
 use crate::graph::NONE;
@@ -34,6 +34,11 @@ const LINK_ROWS: f64 = 48.0;
 
 /// The share of rows that must lie in true subspaces for the mixture to label them.
 const SUBSPACE_SHARE: f32 = 0.8;
+
+/// Fewer sampled rows a dimension than this are a glimpse. Glimpsed subspaces that hold up to
+/// `RARE_SHARE` of the rows together count as rare.
+const GLIMPSE: f32 = 25.0;
+const RARE_SHARE: f32 = 0.05;
 
 /// A lone line is a subspace only if it holds this share of the rows' squared length.
 const ONE_LINE: f32 = 0.999;
@@ -142,12 +147,10 @@ fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Cut, Drawn, Option<C
             }
             found => found,
         };
-        let Some(Mixture { mut components, clarity, .. }) =
-            mixture.filter(|found| found.subspace_share() >= SUBSPACE_SHARE)
-        else {
+        let Some(mixture) = mixture.filter(|found| found.subspace_share() >= SUBSPACE_SHARE) else {
             return Ok((cut, drawn, None));
         };
-        components.retain(Component::is_subspace);
+        let (components, clarity) = (well_sampled(&mixture, cutter.points.distinct), mixture.clarity);
         // With hardly more pieces than subspaces, some piece may hold two.
         let crowded =
             4 * components.len() > 3 * cut.pieces && (pieces..MOST_OPEN_PIECES).contains(&cut.pieces);
@@ -156,6 +159,23 @@ fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Cut, Drawn, Option<C
         }
         pieces = finer(cut.pieces);
     }
+}
+
+/// The subspaces of `mixture`, but for small ones that the sample only glimpsed inside large pieces. Such
+/// a one may be two, so it is left to the search for rare subspaces, which sees all its rows.
+fn well_sampled(mixture: &Mixture, rows: usize) -> Vec<Component> {
+    let mut room = (rare::ROWS as f32 / 2.0).min(RARE_SHARE * rows as f32);
+    let mut kept = Vec::new();
+    for (component, members) in mixture.components.iter().zip(mixture.members()) {
+        let sampled = members.len() as f32;
+        let glimpsed = 2.0 * sampled < component.size && sampled < GLIMPSE * component.dimension() as f32;
+        if glimpsed && component.size <= room {
+            room -= component.size;
+        } else if component.is_subspace() {
+            kept.push(component.clone());
+        }
+    }
+    kept
 }
 
 /// The paper's clusters: a cut straight into `count`. Only components beyond that count are merged.

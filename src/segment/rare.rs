@@ -17,7 +17,7 @@ use crate::subspace::{Component, FEWEST_ROWS, Scorer, ScorerBuffers, grow};
 use crate::{Result, Runtime};
 
 /// The most rows kept, and the most cells.
-const ROWS: usize = 4096;
+pub const ROWS: usize = 4096;
 const CELLS: usize = 1 << 21;
 
 /// A rare subspace's rows lie within this many times the usual residual, or within `TIGHT`.

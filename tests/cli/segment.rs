@@ -98,6 +98,17 @@ fn rare_subspaces_are_clusters_and_junk_rows_are_outliers() {
 }
 
 #[test]
+fn two_rare_subspaces_are_not_taken_for_one() {
+    let sandbox = Sandbox::new();
+    let (rows, truth) = draw(&[50_000, 20_000, 80, 40], 0);
+    sandbox.save("t.parquet", &rows);
+    for seed in 0..3 {
+        assert_eq!(sandbox.run(&format!("segment t.parquet -o r --overwrite --seed {seed}"))["clusters"], 4);
+        assert!(accuracy(&truth[70_000..], &sandbox.clusters("r")[70_000..]) > 0.95);
+    }
+}
+
+#[test]
 fn junk_that_outnumbers_a_small_cluster_is_still_flagged() {
     let sandbox = Sandbox::new();
     let (mut rows, _) = draw(&[6000, 150], 0);
