@@ -130,9 +130,7 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
 /// `time` is not among these, since it is as often a duration.
 fn is_time_name(lower: &str) -> bool {
     let last = lower.rsplit(['_', '-', '.', ' ']).next().unwrap_or_default();
-    ["timestamp", "ts", "datetime", "unixtime"].contains(&last)
-        || lower == "epoch"
-        || lower.ends_with("ed_at")
+    ["timestamp", "ts", "datetime", "unixtime"].contains(&last) || lower.ends_with("ed_at")
 }
 
 pub(super) fn is_key_name(name: &str) -> bool {
