@@ -10,6 +10,7 @@ use subseg::{DecomposeModel, InputError, Result, Runtime, SegmentModel};
 
 use crate::tables;
 
+#[expect(clippy::large_enum_variant, reason = "Python holds each model behind a pointer already")]
 pub enum Model {
     Segment(SegmentModel),
     Decompose(DecomposeModel),

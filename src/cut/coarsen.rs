@@ -72,13 +72,26 @@ struct Move {
 /// Each node's group, numbered from 0, and the count of groups.
 fn propagate(graph: &CsrGraph, (cap, island): (f32, f32), stage: &Stage) -> Result<(Vec<u32>, usize)> {
     let (mut labels, mut volumes) = (Vec::with_capacity(graph.nodes), Vec::with_capacity(graph.nodes));
-    for chunk in 0..graph.chunks() {
-        stage.runtime().check()?;
-        for (node, edges) in graph.window(chunk)?.nodes() {
-            labels.push(if edges.is_empty() { NONE } else { node as u32 });
-            volumes.push(edges.iter().map(|edge| edge.weight).sum());
-        }
-    }
+    let alone = |_: &mut (), chunk| {
+        let start = |(node, edges): (usize, &[Edge])| {
+            (
+                if edges.is_empty() { NONE } else { node as u32 },
+                edges.iter().map(|edge| edge.weight).sum::<f32>(),
+            )
+        };
+        Ok(graph.window(chunk)?.nodes().map(start).unzip())
+    };
+    stage.runtime().map_ordered(
+        graph.chunks(),
+        5 * graph.chunk_bytes(),
+        || (),
+        alone,
+        |(own, sums): (Vec<u32>, Vec<f32>)| {
+            labels.extend(own);
+            volumes.extend(sums);
+            Ok(())
+        },
+    )?;
     let mut groups = Groups { labels, volumes, cap, island };
     for _ in 0..SWEEPS {
         sweep(graph, &mut groups, stage, Groups::propose, Groups::commit)?;

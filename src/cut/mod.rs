@@ -22,6 +22,10 @@ use refine::Objective;
 /// The bytes in memory for each node.
 pub const NODE_BYTES: usize = 10;
 
+/// Pieces that are cut to be merged are not refined on levels of more edges than this: most of their
+/// boundaries will vanish, and the rest are refined afterwards.
+const ROUGH: usize = 2_000_000;
+
 /// A graph cut into pieces.
 #[derive(Debug)]
 pub struct Cut {
@@ -43,12 +47,10 @@ pub fn cut(graph: &CsrGraph, pieces: Pieces, seed: u64, scratch: &Scratch, stage
         scratch.remove(&coarse.file.name);
         parents.iter_mut().for_each(|parent| *parent = labels.get(*parent as usize).copied().unwrap_or(NONE));
         labels = parents;
-        refine::refine(
-            levels.last().map_or(graph, |level| &level.graph),
-            &mut labels,
-            &mut objective,
-            stage,
-        )?;
+        let level = levels.last().map_or(graph, |level| &level.graph);
+        if matches!(pieces, Pieces::Exactly(_)) || level.edges <= ROUGH {
+            refine::refine(level, &mut labels, &mut objective, stage)?;
+        }
     }
     Ok(Cut { labels, pieces: objective.pieces(), leakage: objective.leakage() })
 }

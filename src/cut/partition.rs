@@ -43,7 +43,7 @@ const EDGE_BYTES: usize = 48;
 pub enum Pieces {
     /// This many, beside minor components.
     Exactly(usize),
-    /// This many, or more where that many would join groups that barely touch.
+    /// To be merged later: this many, or more where that many would join groups that barely touch.
     AtLeast(usize),
 }
 

@@ -27,7 +27,7 @@ impl Packed {
     /// Packs `b`, for products `a · b`.
     pub fn new(b: &Matrix) -> Self {
         let mut packed = Self::default();
-        packed.clear(b.rows(), b.cols());
+        packed.reshape(b.rows(), b.cols());
         for (step, row) in b.iter_rows().enumerate() {
             for (panel, values) in row.chunks(PANEL).enumerate() {
                 packed.lines[panel * b.rows() + step].0[..values.len()].copy_from_slice(values);
@@ -45,7 +45,7 @@ impl Packed {
 
     /// Packs anew, in the same allocation, from columns of `depth` values each.
     pub fn set_columns<'a>(&mut self, depth: usize, columns: impl ExactSizeIterator<Item = &'a [f32]>) {
-        self.clear(depth, columns.len());
+        self.reshape(depth, columns.len());
         for (j, column) in columns.enumerate() {
             for (line, &value) in self.lines[j / PANEL * depth..][..depth].iter_mut().zip(column) {
                 line.0[j % PANEL] = value;
@@ -53,9 +53,9 @@ impl Packed {
         }
     }
 
-    fn clear(&mut self, depth: usize, cols: usize) {
+    /// Lanes past the last column may keep old values: their products are never stored.
+    fn reshape(&mut self, depth: usize, cols: usize) {
         (self.depth, self.cols) = (depth, cols);
-        self.lines.clear();
         self.lines.resize(cols.div_ceil(PANEL) * depth, Line::default());
     }
 

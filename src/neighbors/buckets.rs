@@ -82,9 +82,9 @@ impl BucketStore<'_> {
         let mut file = Partitioner::create(scratch, &format!("buckets-{depth}"), WAYS, stage.runtime())?;
         let width = plan.layout.words();
         let group = |buffers: &mut Buffers, words: &[u32]| {
-            let children = hasher.assign(words.len() / width, |i| &words[i * width..][..width], buffers);
+            let choices = hasher.assign(words.len() / width, |i| &words[i * width..][..width], buffers);
             Grouped::new(WAYS, width, || {
-                children.iter().map(|child| child[0].into()).zip(words.chunks_exact(width))
+                choices.iter().map(|choice| choice.children[0].into()).zip(words.chunks_exact(width))
             })
         };
         bucket.scan(stage, 0, Buffers::default, group, |grouped| file.add(&grouped))?;

@@ -1,7 +1,8 @@
 //! The hash that splits one bucket. It is the same whether the bucket is in memory or on disk.
 
+use pulp::{Arch, Simd, WithSimd};
+
 use super::Plan;
-use crate::math::vector::vectorized;
 use crate::math::{Matrix, Packed, hash};
 
 /// The most ways that a bucket is split.
@@ -14,8 +15,14 @@ const DEPTH: usize = 12;
 /// Records hashed at a time, so that they stay in the first-level cache.
 const STRIP: usize = 96;
 
-/// A row's best and second-best child.
-pub type Children = [u8; 2];
+/// Where a row goes.
+#[derive(Debug, Clone, Copy)]
+pub struct Choice {
+    /// Its best child, and its second best.
+    pub children: [u8; 2],
+    /// By how much the best wins.
+    pub margin: f32,
+}
 
 /// The hash of one bucket.
 pub struct Hasher {
@@ -51,7 +58,7 @@ impl Hasher {
         let (ways, mut directions) = (records.len(), Matrix::default());
         plan.layout.decode(records, &mut directions);
         // Padded with zeros, which never win, so that a row's products fill whole registers.
-        directions.append(&Matrix::zeros(WAYS - ways, plan.layout.rank));
+        directions.append(&Matrix::zeros(ways.next_multiple_of(16) - ways, plan.layout.rank));
         Self { plan, depth, ways, directions: Packed::transposed(&directions) }
     }
 
@@ -61,37 +68,74 @@ impl Hasher {
         count: usize,
         record: impl Fn(usize) -> &'a [u32],
         buffers: &mut Buffers,
-    ) -> Vec<Children> {
+    ) -> Vec<Choice> {
         if self.depth >= DEPTH {
             let child = |i| (hash(self.plan.rank(self.depth, record(i)[0]), 0) % self.ways as u64) as u8;
-            return (0..count).map(|i| [child(i), (child(i) + 1) % self.ways as u8]).collect();
+            return (0..count)
+                .map(|i| Choice { children: [child(i), (child(i) + 1) % self.ways as u8], margin: 0.0 })
+                .collect();
         }
-        let mut children = Vec::with_capacity(count);
+        let mut choices = Vec::with_capacity(count);
         for start in (0..count).step_by(STRIP) {
             self.plan.layout.decode((start..count.min(start + STRIP)).map(&record), &mut buffers.points);
             self.directions.multiply(&buffers.points, &mut buffers.products);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for products in buffers.products.values().as_chunks::<WAYS>().0 {
-                        children.push(best_two(products));
-                    }
-                },
-            );
+            Arch::new().dispatch(BestTwo { products: &buffers.products, choices: &mut choices });
         }
-        children
+        choices
     }
 }
 
-/// The places of the two largest magnitudes, the earlier where they tie.
-#[inline(always)]
-fn best_two(products: &[f32; WAYS]) -> Children {
-    const LAST: u32 = WAYS as u32 - 1;
-    let mut keys = [0; WAYS];
-    for (way, key) in keys.iter_mut().enumerate() {
-        *key = products[way].abs().to_bits() & !LAST | (LAST - way as u32);
+/// The places of the two largest magnitudes in each row of `products`, the earlier where they tie.
+struct BestTwo<'a> {
+    products: &'a Matrix,
+    choices: &'a mut Vec<Choice>,
+}
+
+impl WithSimd for BestTwo<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        // A magnitude gives up its low bits to its place, so a maximum finds both at once.
+        const LAST: u32 = WAYS as u32 - 1;
+        let places: [u32; WAYS] = std::array::from_fn(|way| LAST - way as u32);
+        let (places, magnitude, zero) =
+            (S::as_simd_u32s(&places).0, simd.splat_u32s(!LAST & !(1 << 31)), simd.splat_f32s(0.0));
+        for products in self.products.iter_rows() {
+            let (mut first, mut second) = (zero, zero);
+            for (&product, &place) in S::as_simd_f32s(products).0.iter().zip(places) {
+                let key = simd.transmute_f32s_u32s(
+                    simd.or_u32s(simd.and_u32s(simd.transmute_u32s_f32s(product), magnitude), place),
+                );
+                (first, second) =
+                    (simd.max_f32s(first, key), simd.max_f32s(second, simd.min_f32s(first, key)));
+            }
+            let best = simd.reduce_max_f32s(first);
+            let next = simd.reduce_max_f32s(simd.select_f32s(
+                simd.equal_f32s(first, simd.splat_f32s(best)),
+                second,
+                first,
+            ));
+            let children = [(LAST - (best.to_bits() & LAST)) as u8, (LAST - (next.to_bits() & LAST)) as u8];
+            self.choices.push(Choice { children, margin: best - next });
+        }
     }
-    let best = keys.iter().fold(0, |best, &key| best.max(key));
-    let second = keys.iter().fold(0, |second, &key| second.max(if key == best { 0 } else { key }));
-    [(LAST - (best & LAST)) as u8, (LAST - (second & LAST)) as u8]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::Random;
+
+    #[test]
+    fn the_best_two_match_a_sort() {
+        let (products, mut choices) = (Random::new(0, "test").gaussian::<f32>(200, WAYS), Vec::new());
+        Arch::new().dispatch(BestTwo { products: &products, choices: &mut choices });
+        for (row, choice) in products.iter_rows().zip(choices) {
+            let mut ways = Vec::from_iter(0..WAYS);
+            ways.sort_by(|&a, &b| row[b].abs().total_cmp(&row[a].abs()));
+            assert_eq!(choice.children.map(usize::from), ways[..2]);
+            assert!((choice.margin - (row[ways[0]].abs() - row[ways[1]].abs())).abs() < 1e-4);
+        }
+    }
 }

@@ -77,14 +77,30 @@ impl Layout {
             #[inline(always)]
             || {
                 for (record, direction) in records.zip(directions.iter_rows_mut()) {
-                    let stored: &[i16] = bytemuck::cast_slice(&record[HEADER..]);
-                    direction
-                        .iter_mut()
-                        .zip(stored)
-                        .for_each(|(value, &stored)| *value = f32::from(stored) * (1.0 / UNIT));
+                    let stored = &bytemuck::cast_slice::<_, i16>(&record[HEADER..])[..self.rank];
+                    // Whole registers, the last overlapping the one before, leave no tail of single values.
+                    let Some((last, stored_last)) =
+                        direction.last_chunk_mut::<16>().zip(stored.last_chunk::<16>())
+                    else {
+                        widen(stored, direction);
+                        continue;
+                    };
+                    widen(&{ *stored_last }, last);
+                    for (values, stored) in
+                        direction.as_chunks_mut::<16>().0.iter_mut().zip(stored.as_chunks::<16>().0)
+                    {
+                        widen(&{ *stored }, values);
+                    }
                 }
             },
         );
+    }
+}
+
+#[inline(always)]
+fn widen(stored: &[i16], values: &mut [f32]) {
+    for (value, &stored) in values.iter_mut().zip(stored) {
+        *value = f32::from(stored) * (1.0 / UNIT);
     }
 }
 

@@ -85,7 +85,7 @@ impl Searcher {
                     };
                     self.found.extend(keys.map(candidate));
                     // Two distances may round to one weight, and then their rows decide.
-                    if !self.found.is_sorted_by(|a, b| a >= b) {
+                    if self.found.windows(2).fold(false, |unsorted, pair| unsorted | (pair[0] < pair[1])) {
                         self.found.sort_unstable_by(|a, b| b.cmp(a));
                     }
                 } else {

@@ -1,11 +1,16 @@
 //! A bucket that fits in memory: split until the parts are small, then searched.
 
-use super::Plan;
 use super::candidates::{Candidate, merge};
 use super::hash::{self, Hasher, WAYS};
 use super::search::Searcher;
+use super::{BUCKET, Plan};
+use crate::math::vector::quantile;
 use crate::store::Grouped;
 use crate::{Result, Runtime};
+
+/// The share of rows that are also compared with their second-best child, those nearest to it, in the
+/// smallest buckets. It grows with the buckets, as effort does.
+const PROBED: f64 = 0.2;
 
 /// One worker's buffers.
 #[derive(Default)]
@@ -19,7 +24,7 @@ pub struct Tree {
 }
 
 impl Plan {
-    /// The size up to which a bucket's split is meant to be the last. There a row is also compared
+    /// The size up to which a bucket's split is meant to be the last. There a row may also be compared
     /// with its second-best child (the paper's multi-probe), so such a bucket must be in memory.
     pub fn last_split(self) -> usize {
         WAYS * self.bucket / 2
@@ -27,7 +32,7 @@ impl Plan {
 
     /// The bytes that a worker holds for a bucket of `size` rows.
     pub fn tree_bytes(self, size: usize) -> usize {
-        let row = 4 * self.layout.words() + 3 * 8 * (self.affinity.neighbors + 1) + 48;
+        let row = 4 * self.layout.words() + 3 * 8 * (self.affinity.neighbors + 1) + 56;
         size * row + Searcher::bytes(self.layout, self.bucket.min(size))
     }
 }
@@ -64,16 +69,18 @@ impl Tree {
         ranked[..ways].sort_unstable();
         let hasher = Hasher::new(plan, depth, ranked[..ways].iter().map(|ranked| record(ranked.1)));
         drop(ranked);
-        let children = hasher.assign(places.len(), |i| record(places[i]), &mut self.hashing);
+        let choices = hasher.assign(places.len(), |i| record(places[i]), &mut self.hashing);
 
-        let by_choice = |choice: usize, count: usize| {
-            let chosen = || {
-                children.iter().zip(places).take(count).map(|(child, &place)| (child[choice].into(), [place]))
-            };
-            Grouped::new(WAYS, 1, chosen)
+        let mut widest = -1.0;
+        if places.len() <= plan.last_split() {
+            let share = PROBED * (plan.bucket as f64 / BUCKET as f64).sqrt();
+            widest = quantile(&mut Vec::from_iter(choices.iter().map(|choice| choice.margin)), share);
+        }
+        let grouped = |rank: usize, widest: f32| {
+            let chosen = || choices.iter().zip(places).filter(|(choice, _)| choice.margin <= widest);
+            Grouped::new(WAYS, 1, || chosen().map(|(choice, &place)| (choice.children[rank].into(), [place])))
         };
-        let probing = if places.len() <= plan.last_split() { places.len() } else { 0 };
-        let (members, probes) = (by_choice(0, places.len()), by_choice(1, probing));
+        let (members, probes) = (grouped(0, f32::INFINITY), grouped(1, widest));
         for (members, probes) in members.groups().zip(probes.groups()) {
             runtime.check()?;
             if members.len() > plan.bucket {

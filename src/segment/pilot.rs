@@ -30,7 +30,7 @@ const NEIGHBORS: usize = 10;
 
 /// Fewer do where the spectrum has a clear gap and there are this many rows a dimension: neighbours
 /// are then close, and the subspaces have the last word.
-const DENSE_NEIGHBORS: usize = 6;
+const DENSE_NEIGHBORS: usize = 4;
 const DENSE_ROWS: usize = 500;
 
 /// How one table is embedded and joined.
@@ -85,7 +85,7 @@ pub fn choose(
     let clear = floor == Some(Floor { rank, clear: true });
     let low_rank =
         clear || 4 * spectrum.values.len() <= 3 * spectrum.vectors.cols().min(coordinates.rows() / 2);
-    let dense = clear && spectrum.rows() >= DENSE_ROWS * rank;
+    let dense = options.method == Method::Auto && clear && spectrum.rows() >= DENSE_ROWS * rank;
     let (method, neighbors) =
         (options.method, options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { NEIGHBORS }));
     if method == Method::Lrss {

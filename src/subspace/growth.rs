@@ -19,6 +19,9 @@ const SEEDS: [usize; 5] = [12, 24, 48, 96, 192];
 /// Seeds are tried from the row whose neighbour of this rank is nearest.
 const DENSITY_RANK: usize = 8;
 
+/// A row with that neighbour at this cosine is always worth a seed.
+const DENSE: f32 = 0.25;
+
 /// Seeds that may fail before the rest are taken for junk. Later ones are ever less dense.
 const FAILURES: usize = 16;
 
@@ -38,7 +41,10 @@ pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime)
     residuals.iter_rows_mut().for_each(|row| _ = normalize(row));
     let mut pool = Pool { rows, before, limit, free: vec![true; rows.rows()], runtime };
     let (mut tried, mut failures, mut found) = (vec![false; rows.rows()], 0, Vec::new());
-    for centre in densest_first(&residuals, runtime)? {
+    // Among scattered rows, about this cosine is reached by chance.
+    let chance = (2.0 * (rows.rows() as f32 / DENSITY_RANK as f32).ln() / rows.cols() as f32).sqrt();
+    let densities = densities(&residuals, runtime)?;
+    for centre in falling(densities.clone()).into_iter().filter(|&row| densities[row] >= chance.min(DENSE)) {
         if tried[centre] || !pool.free[centre] {
             continue;
         }
@@ -57,7 +63,8 @@ pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime)
     Ok(found)
 }
 
-fn densest_first(directions: &Matrix, runtime: &Runtime) -> Result<Vec<usize>> {
+/// Each row's absolute cosine with its neighbour of rank `DENSITY_RANK`.
+fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
     let (count, width) = (directions.rows(), directions.cols());
     let densities = runtime.collect(count.div_ceil(TASK_ROWS), 4 * TASK_ROWS * (count + width), |task| {
         let some = directions.select_rows(task * TASK_ROWS..count.min((task + 1) * TASK_ROWS));
@@ -67,7 +74,7 @@ fn densest_first(directions: &Matrix, runtime: &Runtime) -> Result<Vec<usize>> {
         };
         Ok(dense::row_products(&some, directions).iter_rows_mut().map(density).collect::<Vec<_>>())
     })?;
-    Ok(falling(densities.concat()))
+    Ok(densities.concat())
 }
 
 /// The places of `values`, from the largest.
