@@ -247,7 +247,8 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     scale_ : ndarray of shape (n_features_in_,)
         Each feature's standard unit.
     noise_ : ndarray of shape (n_features_in_,)
-        The standard deviation of each feature's noise; NaN for one that was observed too seldom to model.
+        The standard deviation of each feature's sound cells around their fit, which is a little above that
+        of its noise; NaN for one that was observed too seldom to model.
     model_ : bytes
         The content of the model's file.
     """

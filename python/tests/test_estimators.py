@@ -90,7 +90,10 @@ def test_robust_pca_recovers_the_clean_table(corrupted):
     assert np.allclose(found[1] / model.scale_, clean[1] / model.scale_, atol=0.05)
     assert np.linalg.norm(found[3:] - clean[3:]) < 0.002 * np.linalg.norm(clean)
     assert np.nanargmin(model.score_samples(rows)) == 2
-    assert np.allclose(model.noise_ / np.geomspace(0.1, 10, 40), 0.01, rtol=0.3)
+    # A cell's distance from its fit includes the fit's own error, which grows with the feature's leverage.
+    inflation = model.noise_ / (0.01 * np.geomspace(0.1, 10, 40))
+    assert 0.9 < inflation.min() < inflation.max() < 1.5
+    assert np.median(inflation) < 1.15
 
 
 def test_they_work_in_a_pipeline(table):
