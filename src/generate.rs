@@ -69,7 +69,8 @@ impl Generator {
         if dimension > features {
             return Err(Error::Options(format!("{dimension} dimensions do not fit in {features} features")));
         }
-        let (mut random, mut span) = (Random::new(seed, "generate"), Matrix::zeros(0, features));
+        let mut random = Random::new(seed, "generate");
+        let mut span = Matrix::zeros(0, features);
         for _ in 0..count {
             span.append(&match recipe {
                 Recipe::Subspaces(_) => dense::orthonormal_rows(&random.gaussian(dimension, features)).cast(),
@@ -83,7 +84,8 @@ impl Generator {
 
     /// The `index`th block, of `rows` rows.
     pub fn block(&self, index: usize, rows: usize) -> RecordBatch {
-        let (mut random, (count, dimension)) = (self.random.fork(index), self.recipe.shape());
+        let mut random = self.random.fork(index);
+        let (count, dimension) = self.recipe.shape();
         let labels: Vec<usize> = (0..rows).map(|_| random.below(count)).collect();
         let coefficient =
             |i: usize, j: usize| if j / dimension == labels[i] { random.normal() as f32 } else { 0.0 };
@@ -119,7 +121,8 @@ impl Generator {
         let parent = absolute.parent().unwrap_or(&absolute);
         disk::create_folder(parent)?;
         disk::require_space(parent, (rows as u64).saturating_mul(4 * self.features as u64))?;
-        let (scratch, stage) = (Scratch::temporary(Some(parent))?, runtime.stage("generate", rows, "rows"));
+        let scratch = Scratch::temporary(Some(parent))?;
+        let stage = runtime.stage("generate", rows, "rows");
         let mut file =
             ParquetFile::new(Sink::create(&scratch.path("table.part"))?, self.block(0, 0).schema(), runtime)?;
         file.mark(MARK);
@@ -192,6 +195,7 @@ impl LowRank {
 }
 
 fn vectors(matrix: Matrix) -> ArrayRef {
-    let (item, length) = (Arc::new(Field::new_list_field(DataType::Float32, true)), matrix.cols() as i32);
+    let item = Arc::new(Field::new_list_field(DataType::Float32, true));
+    let length = matrix.cols() as i32;
     Arc::new(FixedSizeListArray::new(item, length, Arc::new(Float32Array::from(matrix.into_values())), None))
 }

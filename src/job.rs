@@ -212,16 +212,19 @@ mod tests {
 
     #[test]
     fn a_failure_at_any_write_sync_or_rename_leaves_the_old_result_or_the_new() {
-        let (root, runtime) = (tempfile::tempdir().unwrap(), Runtime::new(None, Some(1)));
+        let root = tempfile::tempdir().unwrap();
+        let runtime = Runtime::new(None, Some(1));
         let root = root.path().canonicalize().unwrap();
-        let (input, night) = (root.join("table.parquet"), root.join("night"));
+        let input = root.join("table.parquet");
+        let night = root.join("night");
         let recipe = Recipe::Subspaces(Subspaces { clusters: 2, dimension: 2, noise: 0.01 });
         Generator::new(recipe, 12, 0).unwrap().write(80, &input, &runtime).unwrap();
         let job = Job { overwrite: true, ..Job::new(input, night.join("result")) };
         let run =
             |seed| crate::segment(&job, &SegmentOptions { seed, ..SegmentOptions::default() }, &runtime);
 
-        let (mut old, mut new) = (0, 0);
+        let mut old = 0;
+        let mut new = 0;
         for nth in 0.. {
             run(0).unwrap();
             let (outcome, failed) = faults::inject(&night, nth, || run(1));

@@ -33,7 +33,9 @@
 //!
 //! // Even rows lie in the plane of the first two features, and odd rows in that of the last two.
 //! let rows = Matrix::from_fn(200, 4, |i, j| if i % 2 == j / 2 { ((i + 1) as f32 * (j + 1) as f32).sin() } else { 0.0 });
-//! let (table, runtime, scratch) = (Table::from_matrix(rows), Runtime::default(), Scratch::temporary(None)?);
+//! let table = Table::from_matrix(rows);
+//! let runtime = Runtime::default();
+//! let scratch = Scratch::temporary(None)?;
 //! let options = SegmentOptions { clusters: Some(2), ..SegmentOptions::default() };
 //! let model = subseg::segment::fit(&table, &options, None, &scratch, &runtime)?.model;
 //!

@@ -42,7 +42,9 @@ pub fn score(result: &Path, truth: &str) -> Result<Agreement> {
     let places = [name.as_str(), "cluster"].into_iter().filter_map(|name| schema.index_of(name).ok());
     let mask = ProjectionMask::roots(builder.parquet_schema(), places);
 
-    let (mut numbers, mut counts, mut unassigned) = ([HashMap::new(), HashMap::new()], HashMap::new(), None);
+    let mut numbers = [HashMap::new(), HashMap::new()];
+    let mut counts = HashMap::new();
+    let mut unassigned = None;
     for batch in
         builder.with_projection(mask).with_batch_size(1 << 16).build().map_err(|error| unreadable(&error))?
     {

@@ -25,14 +25,15 @@ fn table(missing: f64, runtime: &Runtime) -> Table {
 #[divan::bench(sample_count = 10, args = [Sampling::Uniform, Sampling::Adaptive])]
 fn pursuit(bencher: Bencher, sampling: Sampling) {
     let runtime = Runtime::default();
-    let (table, options) =
-        (table(0.0, &runtime), DecomposeOptions { sampling, ..DecomposeOptions::default() });
+    let table = table(0.0, &runtime);
+    let options = DecomposeOptions { sampling, ..DecomposeOptions::default() };
     bencher.bench_local(|| DecomposeModel::fit(&table, &options, &runtime).unwrap());
 }
 
 #[divan::bench(sample_count = 10)]
 fn informative_features(bencher: Bencher) {
-    let (loadings, runtime): (Matrix, _) = (Random::new(0, "").gaussian(10_000, 50), Runtime::default());
+    let loadings: Matrix = Random::new(0, "").gaussian(10_000, 50);
+    let runtime = Runtime::default();
     bencher.bench_local(|| subseg::pursuit::informative(&loadings, 150, &runtime).unwrap());
 }
 
@@ -54,7 +55,8 @@ fn row_fit(bencher: Bencher, missing: f64) {
 /// From Parquet to Parquet.
 #[divan::bench(sample_count = 5)]
 fn whole(bencher: Bencher) {
-    let (folder, runtime) = (tempfile::tempdir().unwrap(), Runtime::default());
+    let folder = tempfile::tempdir().unwrap();
+    let runtime = Runtime::default();
     let input = folder.path().join("input.parquet");
     generator(0.0).write(ROWS, &input, &runtime).unwrap();
     let selection = Selection { keep: Some(Vec::new()), ..Selection::default() };

@@ -43,14 +43,16 @@ fn scratch() -> Scratch {
 fn sketch(bencher: Bencher) {
     let block = rows(&Runtime::default()).select_rows(0..2048);
     let probe = Probe::new(&block, FEATURES, &mut Random::new(0, ""));
-    let (sketcher, mut sketch) = (probe.sketcher(), probe.empty());
+    let sketcher = probe.sketcher();
+    let mut sketch = probe.empty();
     bencher.counter(ItemsCount::new(block.rows())).bench_local(|| sketch.add(&sketcher(&block)));
 }
 
 #[divan::bench(sample_count = 10)]
 fn store_points(bencher: Bencher) {
     let runtime = Runtime::default();
-    let (points, stage) = (embedded(&runtime), runtime.stage("", 0, ""));
+    let points = embedded(&runtime);
+    let stage = runtime.stage("", 0, "");
     bencher
         .counter(ItemsCount::new(ROWS))
         .bench_local(|| Points::of_matrix(&points, &scratch(), &stage).unwrap());
@@ -59,7 +61,8 @@ fn store_points(bencher: Bencher) {
 #[divan::bench(sample_count = 5)]
 fn neighbors(bencher: Bencher) {
     let runtime = Runtime::default();
-    let (embedded, stage) = (embedded(&runtime), runtime.stage("", 0, ""));
+    let embedded = embedded(&runtime);
+    let stage = runtime.stage("", 0, "");
     let stored = || {
         let scratch = scratch();
         (Points::of_matrix(&embedded, &scratch, &stage).unwrap(), scratch)
@@ -72,7 +75,8 @@ fn neighbors(bencher: Bencher) {
 
 #[divan::bench(sample_count = 5)]
 fn cut(bencher: Bencher) {
-    let (runtime, scratch) = (Runtime::default(), scratch());
+    let runtime = Runtime::default();
+    let scratch = scratch();
     let stage = runtime.stage("", 0, "");
     let points = Points::of_matrix(&embedded(&runtime), &scratch, &stage).unwrap();
     let graph = connect(&points, AFFINITY, 0, &scratch, &runtime).unwrap().graph.open(&scratch).unwrap();
@@ -92,7 +96,8 @@ fn label(bencher: Bencher) {
 
 #[divan::bench(sample_count = 5)]
 fn whole(bencher: Bencher) {
-    let (runtime, folder) = (Runtime::default(), scratch());
+    let runtime = Runtime::default();
+    let folder = scratch();
     generator().write(ROWS, &folder.path("table.parquet"), &runtime).unwrap();
     let options = SegmentOptions { clusters: Some(10), ..SegmentOptions::default() };
     bencher.counter(ItemsCount::new(ROWS)).with_inputs(scratch).bench_local_refs(|output| {

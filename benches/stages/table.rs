@@ -22,8 +22,8 @@ const FEATURES: usize = 128;
 const LAYOUTS: [&str; 4] = ["vectors.parquet", "columns.parquet", "vectors.arrow", "columns.arrow"];
 
 fn write(layout: &str, scratch: &Scratch) -> Inputs {
-    let (matrix, path): (Matrix, _) =
-        (Random::new(0, "table").gaussian(ROWS, FEATURES), scratch.path(layout));
+    let matrix: Matrix = Random::new(0, "table").gaussian(ROWS, FEATURES);
+    let path = scratch.path(layout);
     let columns: Vec<(String, ArrayRef)> = if layout.starts_with("vectors") {
         let item = Arc::new(Field::new_list_field(DataType::Float32, true));
         let values = Arc::new(Float32Array::from(matrix.values().to_vec()));
@@ -33,7 +33,8 @@ fn write(layout: &str, scratch: &Scratch) -> Inputs {
             .map(|j| (format!("f{j}"), Arc::new(Float32Array::from_iter_values(matrix.column(j))) as _))
             .collect()
     };
-    let (batch, file) = (RecordBatch::try_from_iter(columns).unwrap(), File::create(&path).unwrap());
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let file = File::create(&path).unwrap();
     if layout.ends_with("parquet") {
         let properties =
             WriterProperties::builder().set_compression(Compression::SNAPPY).set_dictionary_enabled(false);
@@ -56,7 +57,8 @@ fn write(layout: &str, scratch: &Scratch) -> Inputs {
 
 #[divan::bench(args = LAYOUTS, sample_count = 10)]
 fn scan(bencher: Bencher, layout: &str) {
-    let (scratch, runtime) = (Scratch::temporary(None).unwrap(), Runtime::default());
+    let scratch = Scratch::temporary(None).unwrap();
+    let runtime = Runtime::default();
     let table =
         Table::open(&write(layout, &scratch), &Selection::default(), None, &scratch, &runtime).unwrap();
     bencher.counter(BytesCount::of_many::<f32>(ROWS * FEATURES)).bench(|| {
@@ -68,7 +70,8 @@ fn scan(bencher: Bencher, layout: &str) {
 /// Sixteen runs of sixteen rows.
 #[divan::bench(args = LAYOUTS, sample_count = 10)]
 fn slices(bencher: Bencher, layout: &str) {
-    let (scratch, runtime) = (Scratch::temporary(None).unwrap(), Runtime::default());
+    let scratch = Scratch::temporary(None).unwrap();
+    let runtime = Runtime::default();
     let table =
         Table::open(&write(layout, &scratch), &Selection::default(), None, &scratch, &runtime).unwrap();
     let rows: Vec<usize> = (0..ROWS).filter(|row| row % (ROWS / 16) < 16).collect();
@@ -77,7 +80,8 @@ fn slices(bencher: Bencher, layout: &str) {
 
 #[divan::bench(sample_count = 3)]
 fn convert_text(bencher: Bencher) {
-    let (scratch, runtime) = (Scratch::temporary(None).unwrap(), Runtime::default());
+    let scratch = Scratch::temporary(None).unwrap();
+    let runtime = Runtime::default();
     let inputs = write("columns.csv", &scratch);
     let open = || Table::open(&inputs, &Selection::default(), None, &scratch, &runtime).unwrap().rows();
     bencher.counter(BytesCount::new(inputs.bytes())).bench(open);

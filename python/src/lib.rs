@@ -107,7 +107,8 @@ mod _native {
         resources: Resources,
     ) -> PyResult<(Vec<u8>, String, Vec<u8>)> {
         run(py, resources, None, |host| {
-            let (table, scratch) = (tables::open(table, None, &host.runtime)?, host.temporary()?);
+            let table = tables::open(table, None, &host.runtime)?;
+            let scratch = host.temporary()?;
             let found = subseg::segment::fit(&table, &parse(options)?, None, &scratch, &host.runtime)?;
             Ok((
                 found.model.to_bytes(),
@@ -159,7 +160,9 @@ mod _native {
         resources: Resources,
     ) -> PyResult<Vec<u8>> {
         run(executors.py(), resources, Some(&executors), |host| {
-            let (features, options, scratch) = (parse(features)?, parse(options)?, host.temporary()?);
+            let features = parse(features)?;
+            let options = parse(options)?;
+            let scratch = host.temporary()?;
             let executors = &mut |task: &Task| host.execute(task);
             Ok(distributed::segment(&features, &options, sample_rows, executors, &scratch, &host.runtime)?
                 .to_bytes())

@@ -107,7 +107,8 @@ pub fn run<T: Send>(
             |_| PyValueError::new_err(format!("memory must be a size such as '512MiB', not {text:?}"));
         text.parse::<ByteSize>().map(|size| size.as_u64() as usize).map_err(wrong)
     };
-    let (memory, (messages, inbox)) = (memory.map(size).transpose()?, mpsc::channel());
+    let memory = memory.map(size).transpose()?;
+    let (messages, inbox) = mpsc::channel();
     let link = Arc::new(Link { messages, stop: AtomicBool::new(false) });
     let host = Host { runtime: Runtime::new(memory, threads).with_observer(link.clone()), scratch, link };
     let reporting = py.import("subseg._reporting")?;
@@ -137,7 +138,8 @@ fn serve(
     mut inbox: Receiver<Message>,
     callback: Option<&Bound<PyAny>>,
 ) -> PyResult<Vec<Warning>> {
-    let (py, mut warnings) = (reporting.py(), Vec::new());
+    let py = reporting.py();
+    let mut warnings = Vec::new();
     loop {
         py.check_signals()?;
         let inbox = &mut inbox;

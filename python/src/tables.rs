@@ -16,7 +16,8 @@ use subseg::{Error, InputError, Result, Runtime};
 
 /// The batches of a stream, which go on pointing into it.
 pub fn read(stream: PyBackedBytes) -> Result<Vec<RecordBatch>> {
-    let (mut rest, mut decoder) = (Buffer::from(Bytes::from_owner(stream)), StreamDecoder::new());
+    let mut rest = Buffer::from(Bytes::from_owner(stream));
+    let mut decoder = StreamDecoder::new();
     let unreadable = |error: ArrowError| InputError::new(error.to_string(), "convert the features to floats");
     let mut batches = Vec::new();
     while !rest.is_empty() {

@@ -81,7 +81,8 @@ impl Console {
         stage.bar.inc(units as u64);
         if !self.terminal && stage.reported.elapsed() > HEARTBEAT {
             stage.reported = Instant::now();
-            let (done, total) = (stage.bar.position(), stage.bar.length().unwrap_or(0));
+            let done = stage.bar.position();
+            let total = stage.bar.length().unwrap_or(0);
             let text = match total {
                 0 => format!("{}: still running", stage.name),
                 _ => format!("{}: {done} of {total} {}", stage.name, stage.unit),

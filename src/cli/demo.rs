@@ -19,7 +19,8 @@ const ROWS: usize = 20_000;
 const FEATURES: usize = 48;
 
 pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console>) -> Result<Answer> {
-    let (runtime, seed) = (resources.runtime(console), resources.seed);
+    let runtime = resources.runtime(console);
+    let seed = resources.seed;
     let folder = match output {
         Some(folder) => folder,
         None => tempfile::TempDir::with_prefix("subseg-demo-")
@@ -29,10 +30,8 @@ pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console
     let job = |recipe: Recipe, table: &str, result: &str| -> Result<Job> {
         let path = folder.join(table);
         if path.exists() && !crate::generate::wrote(&path) {
-            let (cause, remedy) = (
-                "it is already there, and the demo did not write it".into(),
-                "choose another folder with -o",
-            );
+            let cause = "it is already there, and the demo did not write it".into();
+            let remedy = "choose another folder with -o";
             return Err(Error::Occupied { path, cause, remedy });
         }
         Generator::new(recipe, FEATURES, seed)?.write(ROWS, &path, &runtime)?;
@@ -85,7 +84,8 @@ fn error_against_truth(path: &Path) -> Result<f64> {
     let cells = |vectors: &ArrayRef| {
         vectors.as_fixed_size_list().values().as_primitive::<Float32Type>().values().clone()
     };
-    let (mut difference, mut size) = (0.0, 0.0);
+    let mut difference = 0.0;
+    let mut size = 0.0;
     for batch in reader.map_err(Error::storage(path))? {
         let batch = batch.map_err(|error| Error::Internal(error.to_string()))?;
         for (found, truth) in cells(&batch["x"]).iter().zip(&cells(&batch["truth"].as_struct()["clean"])) {

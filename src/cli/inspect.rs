@@ -58,9 +58,12 @@ fn table(
     scratch: Option<&Path>,
     runtime: &Runtime,
 ) -> Result<Answer> {
-    let (inputs, scratch) = (Inputs::list(paths)?, Scratch::temporary(scratch)?);
+    let inputs = Inputs::list(paths)?;
+    let scratch = Scratch::temporary(scratch)?;
     let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
-    let (files, rows, features) = (inputs.files().len(), table.rows(), table.features().len());
+    let files = inputs.files().len();
+    let rows = table.rows();
+    let features = table.features().len();
     let mut needs = [
         ("segment", crate::segment::needs(&table, &SegmentOptions::default())),
         ("decompose", crate::decompose::needs(&table, true, runtime)),
@@ -92,8 +95,8 @@ fn table(
     }
     let _ = writeln!(text, "\n{:<10} {:>12} {:>12} {:>7}", "", "least memory", "disk", "passes");
     for (command, needs) in needs {
-        let (memory, disk) =
-            (format!("{}MiB", needs.memory.div_ceil(1 << 20)), ByteSize(needs.scratch).to_string());
+        let memory = format!("{}MiB", needs.memory.div_ceil(1 << 20));
+        let disk = ByteSize(needs.scratch).to_string();
         let _ = writeln!(text, "{command:<10} {memory:>12} {disk:>12} {:>7}", needs.passes);
     }
     let needs: serde_json::Map<_, _> =

@@ -64,14 +64,16 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
             ))
         }
         Command::Decompose { job, options, no_low_rank, resources } => {
-            let (job, options) = (job.resolve(&resources), options.resolve(&resources));
+            let job = job.resolve(&resources);
+            let options = options.resolve(&resources);
             Ok(answer(
                 &crate::decompose(&job, &options, !no_low_rank, &resources.runtime(console))?,
                 &job.output,
             ))
         }
         Command::Sample { job, options, resources } => {
-            let (job, options) = (job.resolve(&resources), options.resolve(&resources));
+            let job = job.resolve(&resources);
+            let options = options.resolve(&resources);
             Ok(answer(&crate::sample(&job, &options, &resources.runtime(console))?, &job.output))
         }
         Command::Apply { result, job, no_low_rank, resources } => {

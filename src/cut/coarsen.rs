@@ -31,7 +31,8 @@ pub struct Level {
 
 /// Ever coarser graphs, down to about `target` nodes.
 pub fn hierarchy(graph: &CsrGraph, target: usize, scratch: &Scratch, stage: &Stage) -> Result<Vec<Level>> {
-    let (mut levels, mut gentle) = (Vec::<Level>::new(), true);
+    let mut levels = Vec::<Level>::new();
+    let mut gentle = true;
     loop {
         let fine = levels.last().map_or(graph, |level| &level.graph);
         // The first partition holds every node in memory, so those without edges count here too.
@@ -71,7 +72,8 @@ struct Move {
 
 /// Each node's group, numbered from 0, and the count of groups.
 fn propagate(graph: &CsrGraph, (cap, island): (f32, f32), stage: &Stage) -> Result<(Vec<u32>, usize)> {
-    let (mut labels, mut volumes) = (Vec::with_capacity(graph.nodes), Vec::with_capacity(graph.nodes));
+    let mut labels = Vec::with_capacity(graph.nodes);
+    let mut volumes = Vec::with_capacity(graph.nodes);
     let alone = |_: &mut (), chunk| {
         let start = |(node, edges): (usize, &[Edge])| {
             (
@@ -117,7 +119,8 @@ impl Groups {
     fn propose(&self, window: &Window, Buffers { tally, labels }: &mut Buffers) -> Vec<Move> {
         let mut moves = Vec::new();
         for (node, edges, labels) in window.labelled(&self.labels, labels) {
-            let (mut volume, mut outward) = (0.0, 0.0);
+            let mut volume = 0.0;
+            let mut outward = 0.0;
             let ties = tally.sum(edges.iter().zip(labels).map(|(edge, &label)| {
                 let weight = if edge.target as usize == node { 0.0 } else { edge.weight };
                 (volume, outward) = (volume + edge.weight, outward + weight);

@@ -88,7 +88,8 @@ pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Resu
 
     let mut best: Option<(Vec<u32>, Objective)> = None;
     for start in starts {
-        let (mut labels, mut numbers) = (minor.clone(), std::collections::HashMap::new());
+        let mut labels = minor.clone();
+        let mut numbers = std::collections::HashMap::new();
         for (&node, group) in major.iter().zip(start) {
             let next = (minor_count + numbers.len()) as u32;
             labels[node] = *numbers.entry(group).or_insert(next);
@@ -131,7 +132,9 @@ impl Components {
             if std::mem::replace(&mut seen[start], true) {
                 continue;
             }
-            let (mut members, mut volume, mut next) = (vec![start], 0.0, 0);
+            let mut members = vec![start];
+            let mut volume = 0.0;
+            let mut next = 0;
             while let Some(&node) = members.get(next) {
                 next += 1;
                 for edge in &lists[node] {

@@ -74,7 +74,8 @@ impl Objective {
         if own == NONE || labels.iter().fold(true, |inside, &label| inside & (label == own)) {
             return None;
         }
-        let (mut volume, mut itself) = (0.0, 0.0);
+        let mut volume = 0.0;
+        let mut itself = 0.0;
         let ties = tally.sum(edges.iter().zip(labels).map(|(edge, &label)| {
             volume += f64::from(edge.weight);
             itself += if edge.target as usize == node { f64::from(edge.weight) } else { 0.0 };
@@ -88,7 +89,8 @@ impl Objective {
         let mut needed = self.kept(from, 0.0, 0.0) - self.kept(from, -lost, -volume) + 1e-12;
         let mut best = None;
         for &(to, weight) in ties.iter().filter(|tie| tie.0 != own && tie.0 != NONE) {
-            let (to, gained) = (to as usize, 2.0 * f64::from(weight) + itself);
+            let to = to as usize;
+            let gained = 2.0 * f64::from(weight) + itself;
             let gain = self.kept(to, gained, volume) - self.kept(to, 0.0, 0.0);
             if gain > needed {
                 (needed, best) = (gain, Some(Move { to, volume, lost, gained }));
@@ -126,7 +128,8 @@ impl State<'_> {
     fn commit(&mut self, movers: Movers) {
         let mut rest = movers.edges.as_slice();
         for (node, degree) in movers.nodes {
-            let (node, (edges, after)) = (node as usize, rest.split_at(degree as usize));
+            let node = node as usize;
+            let (edges, after) = rest.split_at(degree as usize);
             rest = after;
             let Buffers { tally, labels } = &mut self.buffers;
             labels.clear();

@@ -60,7 +60,8 @@ pub fn leading(
         return Ok((values[..count].to_vec(), vectors.select_rows(0..count).transposed().cast()));
     }
 
-    let (mut block, mut damped_below) = (random.gaussian::<f32>(nodes, width), 0.3);
+    let mut block = random.gaussian::<f32>(nodes, width);
+    let mut damped_below = 0.3;
     let mut values = Vec::new();
     for _ in 0..ROUNDS {
         runtime.check()?;
@@ -89,9 +90,11 @@ pub fn leading(
 
 /// Applies the Chebyshev polynomial that stays within ±1 on [−1, `bound`] and soars above it.
 fn filter(affinity: &[Vec<Edge>], block: Matrix, bound: f64) -> Matrix {
-    let (centre, radius) = ((bound - 1.0) / 2.0, (bound + 1.0) / 2.0);
+    let centre = (bound - 1.0) / 2.0;
+    let radius = (bound + 1.0) / 2.0;
     let degree = ((GAIN.acosh() / ((1.0 - centre) / radius).acosh()) as usize).clamp(1, DEGREE);
-    let (mut previous, mut current) = (Matrix::zeros(block.rows(), block.cols()), block);
+    let mut previous = Matrix::zeros(block.rows(), block.cols());
+    let mut current = block;
     for order in 0..degree {
         let factor = if order == 0 { 1.0 } else { 2.0 } / radius;
         step(affinity, &current, &mut previous, (factor as f32, (factor * centre) as f32));

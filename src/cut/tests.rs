@@ -4,7 +4,8 @@ use crate::graph::graph_of;
 use crate::math::Random;
 
 fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: Pieces, threads: usize) -> Cut {
-    let (scratch, runtime) = (Scratch::temporary(None).unwrap(), Runtime::new(None, Some(threads)));
+    let scratch = Scratch::temporary(None).unwrap();
+    let runtime = Runtime::new(None, Some(threads));
     cut(&graph_of(nodes, edges, &scratch), pieces, 0, &scratch, &runtime.stage("cut", 0, "")).unwrap()
 }
 
@@ -12,7 +13,8 @@ fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: Pieces, threads: usiz
 fn planted(nodes: usize, groups: usize, stray: usize) -> Vec<(u32, u32, f32)> {
     let mut random = Random::new(1, "test");
     let edge = |i: usize| {
-        let (node, other) = (i % nodes, random.below(nodes));
+        let node = i % nodes;
+        let other = random.below(nodes);
         let other = if random.below(stray) == 0 { other } else { other / groups * groups + node % groups };
         (node as u32, other as u32, 0.5 + random.uniform() as f32)
     };
@@ -21,9 +23,11 @@ fn planted(nodes: usize, groups: usize, stray: usize) -> Vec<(u32, u32, f32)> {
 
 /// The normalized cut over the count of pieces, from its definition.
 fn plain_leakage(edges: &[(u32, u32, f32)], cut: &Cut) -> f64 {
-    let (mut volume, mut leaving) = (vec![0.0; cut.pieces], vec![0.0; cut.pieces]);
+    let mut volume = vec![0.0; cut.pieces];
+    let mut leaving = vec![0.0; cut.pieces];
     for &(a, b, weight) in edges {
-        let (a, b) = (cut.labels[a as usize] as usize, cut.labels[b as usize] as usize);
+        let a = cut.labels[a as usize] as usize;
+        let b = cut.labels[b as usize] as usize;
         for piece in [a, b] {
             volume[piece] += f64::from(weight);
             leaving[piece] += if a == b { 0.0 } else { f64::from(weight) };

@@ -32,7 +32,8 @@ pub fn sweep<S: Sync, P: Send>(
     propose: impl Fn(&S, &Window, &mut Buffers) -> P + Sync,
     mut commit: impl FnMut(&mut S, P),
 ) -> Result<()> {
-    let (runtime, chunks) = (stage.runtime(), graph.chunks());
+    let runtime = stage.runtime();
+    let chunks = graph.chunks();
     let wave = chunks.div_ceil(WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MOST_WAVES));
     let _proposals = runtime.reserve(2 * wave * graph.chunk_bytes(), "a wave of moves in the cut")?;
     let alone = (graph.edges < SMALL).then(|| runtime.single_threaded());

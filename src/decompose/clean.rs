@@ -224,7 +224,8 @@ impl<'a> Cleaner<'a> {
             split.unexplained.push(i);
         }
 
-        let (sparse, mut count) = (&mut split.sparse, 0);
+        let sparse = &mut split.sparse;
+        let mut count = 0;
         for (word, zs) in state.z.chunks(32).enumerate() {
             let mut marks = 0u32;
             for (bit, z) in zs.iter().enumerate() {
@@ -272,7 +273,8 @@ impl DecomposeModel {
         let standard = View { features: None, centre: Some(self.centre()), factor: Some(&factor) };
         let view = if table.is_double() { standard } else { View::default() };
         let _memory = stage.runtime().reserve(Cleaner::bytes(self), "the basis")?;
-        let (cleaner, grid) = (Cleaner::new(self, view), Grid::new(table.rows(), table.features().len()));
+        let cleaner = Cleaner::new(self, view);
+        let grid = Grid::new(table.rows(), table.features().len());
         table.scan(
             stage,
             view,

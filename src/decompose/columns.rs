@@ -80,7 +80,8 @@ pub fn score_columns<T>(split: &Split<T>) -> Vec<ArrayRef> {
     let fitted = |i: usize| !split.scores[i].is_nan();
     let values = split.coefficients.select_rows((0..split.scores.len()).filter(|&i| fitted(i))).into_values();
     let lengths = (0..split.scores.len()).map(|i| if fitted(i) { split.coefficients.cols() } else { 0 });
-    let (offsets, nulls) = (OffsetBuffer::from_lengths(lengths), scores.nulls().cloned());
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    let nulls = scores.nulls().cloned();
     vec![
         scores,
         Arc::new(Int32Array::from(split.corrupted.clone())),
@@ -98,7 +99,8 @@ impl DecomposeModel {
     /// The `score`, `corrupted`, `missing` and `coefficients` of each row of `table`, which has this
     /// model's features, in memory.
     pub fn transform(&self, table: &Table, runtime: &Runtime) -> Result<RecordBatch> {
-        let (schema, mut parts) = (Arc::new(Schema::new(score_fields())), Vec::new());
+        let schema = Arc::new(Schema::new(score_fields()));
+        let mut parts = Vec::new();
         let stage = runtime.stage("transform", table.rows(), "rows");
         self.split_table::<f32>(table, false, &stage, |_, split| {
             parts.push(RecordBatch::try_new(schema.clone(), score_columns(&split)).map_err(internal)?);

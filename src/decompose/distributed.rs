@@ -28,7 +28,8 @@ pub fn decompose(
     executors: &mut Executors,
     runtime: &Runtime,
 ) -> Result<DecomposeModel> {
-    let (width, seed) = (features.len().max(1), Random::new(options.seed, "distributed").bits());
+    let width = features.len().max(1);
+    let seed = Random::new(options.seed, "distributed").bits();
     let blind = pursuit::blind_rows(width, options.rank.unwrap_or(0).min(width));
     let later = (CELLS / width).clamp(ROWS.0, ROWS.1);
     let _memory = runtime.reserve(2 * Draw::bytes(blind + ROUNDS * later, width), "the sampled rows")?;
@@ -36,7 +37,8 @@ pub fn decompose(
         let task = Task { features: features.clone(), draw: Draw::new(capacity, seed), work };
         executors(&task).map(|partial| partial.draw)
     };
-    let (mut keys, mut sample) = (HashSet::new(), Matrix::zeros(0, width));
+    let mut keys = HashSet::new();
+    let mut sample = Matrix::zeros(0, width);
     let mut add = |sample: &mut Matrix<f64>, draw: Draw| {
         draw.into_rows().filter(|(key, _)| keys.insert(*key)).map(|(_, row)| sample.push_row(&row)).count()
     };

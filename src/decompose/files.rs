@@ -108,7 +108,8 @@ impl<'a> Files<'a> {
 
     /// Appends the next block.
     pub fn write<T: Float>(&mut self, first_row: usize, split: Split<T>) -> Result<()> {
-        let (count, scores) = (split.scores.len(), score_columns(&split));
+        let count = split.scores.len();
+        let scores = score_columns(&split);
         let low_rank = self.low_rank.is_some().then(|| feature_columns(self.features, split.low_rank));
         let mut done = 0;
         while done < count {
@@ -147,7 +148,8 @@ impl<'a> Files<'a> {
         let features = Int32Array::from(cells.feature[lines.clone()].to_vec());
         let names =
             self.names.as_ref().map(|names| take(names, &features, None)).transpose().map_err(internal)?;
-        let (observed, expected) = (&cells.observed[lines.clone()], &cells.expected[lines.clone()]);
+        let observed = &cells.observed[lines.clone()];
+        let expected = &cells.expected[lines.clone()];
         let difference = |(&a, &b): (&T, &T)| T::of(Into::<f64>::into(a) - Into::<f64>::into(b));
         let values =
             [observed.to_vec(), expected.to_vec(), observed.iter().zip(expected).map(difference).collect()];
@@ -173,7 +175,8 @@ fn block_bytes(table: &Table) -> usize {
 
 /// Writes `sample.parquet`: these `rows`, which rise, with all their columns.
 pub fn write_sample<T: Float>(work: &Workspace, rows: &[usize]) -> Result<()> {
-    let (table, stage) = (work.table, work.runtime.stage("write sample", rows.len(), "rows"));
+    let table = work.table;
+    let stage = work.runtime.stage("write sample", rows.len(), "rows");
     let _memory =
         work.runtime.reserve(2 * rows.len() * table.features().len() * size_of::<T>(), "the sampled rows")?;
     let features = feature_columns(table.features(), table.read::<T>(&stage, rows, View::default())?);

@@ -114,7 +114,8 @@ pub(crate) fn apply(model: &DecomposeModel, low_rank: bool, work: &Workspace) ->
 /// What [`decompose`] takes on `table` if `whole`, or else [`sample`], when the first round finds
 /// the rank. The disk is that of the results: neither command spills.
 pub fn needs(table: &Table, whole: bool, runtime: &Runtime) -> Needs {
-    let (rows, features) = (table.rows(), table.features().len());
+    let rows = table.rows();
+    let features = table.features().len();
     let pass = if whole { clean::pass_bytes(table) + Files::bytes(table) } else { 0 };
     let reading = table.scan_bytes(runtime) + READING;
     Needs {

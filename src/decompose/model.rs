@@ -71,7 +71,8 @@ impl DecomposeModel {
             baseline: Shares::default(),
         };
 
-        let (factor, mut tally) = (model.factor(), Tally::new(blind.cols()));
+        let factor = model.factor();
+        let mut tally = Tally::new(blind.cols());
         let _memory = runtime.reserve(2 * Cleaner::bytes(&model), "the basis")?;
         let cleaner = Cleaner::new(
             &model,
@@ -156,7 +157,8 @@ impl DecomposeModel {
 
     /// Whether its parts agree in shape and its numbers are usable.
     pub(crate) fn is_whole(&self) -> bool {
-        let (count, Units { centre, scale }) = (self.features.len(), &self.units);
+        let count = self.features.len();
+        let Units { centre, scale } = &self.units;
         count > 0
             && [centre.len(), scale.len(), self.noise.len(), self.basis.cols()] == [count; 4]
             && self.rank() <= count

@@ -97,7 +97,8 @@ impl Tally {
         /// A share has drifted when it exceeds twice the baseline by this much, and by more than
         /// three rows could give.
         const MARGIN: f64 = 0.02;
-        let (now, margin) = (self.shares(), MARGIN.max(3.0 / self.rows as f64));
+        let now = self.shares();
+        let margin = MARGIN.max(3.0 / self.rows as f64);
         let shares = [
             ("rows do not fit", now.unexplained_rows, baseline.unexplained_rows),
             ("cells are corrupted", now.corrupted_cells, baseline.corrupted_cells),

@@ -24,7 +24,8 @@ fn decomposed(rows: &Matrix) -> (DecomposeModel, Split<f32>) {
 }
 
 fn warnings(rows: &Matrix) -> Vec<String> {
-    let (runtime, (model, provenance)) = (Runtime::default(), fit_with(rows, DecomposeOptions::default()));
+    let runtime = Runtime::default();
+    let (model, provenance) = fit_with(rows, DecomposeOptions::default());
     model.warn(&provenance, &runtime);
     runtime.journal().warnings.iter().map(|warning| warning.code.clone()).collect()
 }
@@ -45,7 +46,8 @@ fn recovers_tall_and_wide_tables_and_lists_their_spikes() {
             error(&split.low_rank, &truth)
         );
 
-        let (mut rest, Cells { row, feature, observed, expected, .. }) = (table.clone(), split.sparse);
+        let mut rest = table.clone();
+        let Cells { row, feature, observed, expected, .. } = split.sparse;
         for (line, (&i, &j)) in row.iter().zip(&feature).enumerate() {
             assert_eq!(observed[line], table[(i as usize, j as usize)]);
             rest[(i as usize, j as usize)] = expected[line];
@@ -124,7 +126,8 @@ fn units_offsets_and_constants_do_no_harm() {
     let offset = |j: usize| 1e8 * unit(j) + f64::from(j == 0);
     let table =
         Table::from_matrix(Matrix::from_fn(2000, 50, |i, j| offset(j) + unit(j) * f64::from(table[(i, j)])));
-    let (runtime, mut found) = (Runtime::default(), Matrix::zeros(0, 50));
+    let runtime = Runtime::default();
+    let mut found = Matrix::zeros(0, 50);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
     let keep = |_, split: Split<f64>| {
         let rebuilt = model.reconstruct(&split.coefficients.cast());
@@ -179,7 +182,9 @@ fn only_a_table_without_low_rank_is_warned_of() {
 fn any_small_table_gives_finite_results() {
     let mut random = Random::new(8, "test");
     for case in 0..400 {
-        let (rows, features, kind) = (1 + random.below(30), 1 + random.below(12), random.below(5));
+        let rows = 1 + random.below(30);
+        let features = 1 + random.below(12);
+        let kind = random.below(5);
         let holes = [0.0, 0.3, 0.95][random.below(3)];
         let table = low_rank(rows, features, 1 + random.below(3), &mut random).map(|cell| match kind {
             _ if random.uniform() < holes => f32::NAN,

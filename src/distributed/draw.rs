@@ -84,7 +84,8 @@ impl Draw {
 
     /// The rows, by rising key; an error if there are none.
     pub fn into_matrix(self) -> Result<Matrix<f64>> {
-        let (rows, features) = (self.len(), self.rows.values().next().ok_or_else(super::no_rows)?.len());
+        let rows = self.len();
+        let features = self.rows.values().next().ok_or_else(super::no_rows)?.len();
         let mut cells = Vec::with_capacity(rows * features);
         self.rows.into_values().for_each(|row| cells.extend(row));
         Ok(Matrix::from_vec(rows, features, cells))

@@ -14,12 +14,14 @@
 //! use subseg::{Runtime, SegmentOptions, store::Scratch, table::Features};
 //!
 //! let recipe = Recipe::Subspaces(Subspaces { clusters: 3, dimension: 2, noise: 0.01 });
-//! let (generator, runtime) = (Generator::new(recipe, 20, 0)?, Runtime::default());
+//! let generator = Generator::new(recipe, 20, 0)?;
+//! let runtime = Runtime::default();
 //! let mut executors = |task: &Task| {
 //!     let partition = |index| task.run([Ok(generator.block(index, 500))], &runtime);
 //!     Ok(partition(0)?.merge(partition(1)?))
 //! };
-//! let (features, scratch) = (Features::Vector { name: "x".into(), length: 20 }, Scratch::temporary(None)?);
+//! let features = Features::Vector { name: "x".into(), length: 20 };
+//! let scratch = Scratch::temporary(None)?;
 //! let options = SegmentOptions::default();
 //! let model = distributed::segment(&features, &options, None, &mut executors, &scratch, &runtime)?;
 //! assert_eq!(model.clusters(), [0, 1, 2]);
@@ -97,7 +99,8 @@ impl Task {
 
     fn add(&self, batch: RecordBatch, partial: &mut Partial, runtime: &Runtime) -> Result<()> {
         let table = Table::from_batches(vec![batch], &Selection::default(), Some(&self.features), runtime)?;
-        let (stage, all) = (runtime.stage("task", table.rows(), "rows"), || Vec::from_iter(0..table.rows()));
+        let stage = runtime.stage("task", table.rows(), "rows");
+        let all = || Vec::from_iter(0..table.rows());
         let offered = match &self.work {
             Work::Draw => all(),
             Work::Sketch(plan) => {

@@ -16,7 +16,8 @@ fn features() -> Features {
 
 /// So many rows from each of some subspaces of three dimensions, one subspace after the other.
 fn subspaces(sizes: &[usize]) -> Matrix {
-    let (mut random, mut rows) = (Random::new(0, "test"), Matrix::zeros(0, FEATURES));
+    let mut random = Random::new(0, "test");
+    let mut rows = Matrix::zeros(0, FEATURES);
     for &size in sizes {
         rows.append(&dense::product(&random.gaussian(size, 3), &random.gaussian(3, FEATURES)));
     }
@@ -24,8 +25,8 @@ fn subspaces(sizes: &[usize]) -> Matrix {
 }
 
 fn batch(rows: Matrix) -> RecordBatch {
-    let (item, cells) =
-        (Field::new_list_field(DataType::Float32, true), Float32Array::from(rows.into_values()));
+    let item = Field::new_list_field(DataType::Float32, true);
+    let cells = Float32Array::from(rows.into_values());
     let vectors = FixedSizeListArray::new(item.into(), FEATURES as i32, Arc::new(cells), None);
     RecordBatch::try_from_iter([("x", Arc::new(vectors) as ArrayRef)]).unwrap()
 }
@@ -67,14 +68,13 @@ fn a_draw_is_of_distinct_rows_whatever_their_partitions() {
 
 #[test]
 fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
-    let (sizes, runtime) = ([9000, 7000, 4000, 40], Runtime::default());
+    let sizes = [9000, 7000, 4000, 40];
+    let runtime = Runtime::default();
     let rows = subspaces(&sizes);
     let truth: Vec<_> = (0..).zip(sizes).flat_map(|(cluster, size)| vec![Some(cluster); size]).collect();
     for (count, clusters) in [(1, None), (9, None), (4, Some(4)), (2, None), (3, None)] {
-        let (options, scratch) = (
-            SegmentOptions { clusters, seed: count as u64, ..Default::default() },
-            Scratch::temporary(None).unwrap(),
-        );
+        let options = SegmentOptions { clusters, seed: count as u64, ..Default::default() };
+        let scratch = Scratch::temporary(None).unwrap();
         let model =
             segment(&features(), &options, Some(1000), &mut executors(&rows, count), &scratch, &runtime);
         let labels = model.unwrap().label(&Table::from_matrix(rows.clone()), &runtime).unwrap();
@@ -84,7 +84,8 @@ fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
 
 #[test]
 fn directions_too_rare_for_the_blind_draw_are_found_whatever_the_partitions() {
-    let (rows, runtime) = (subspaces(&[100_000, 30]), Runtime::default());
+    let rows = subspaces(&[100_000, 30]);
+    let runtime = Runtime::default();
     let fit = |count, sampling| {
         let options = DecomposeOptions { sampling, ..Default::default() };
         decompose(&features(), &options, &mut executors(&rows, count), &runtime).unwrap()

@@ -109,7 +109,8 @@ impl<'a> GraphBuilder<'a> {
     pub fn finish(self, stage: &Stage) -> Result<StoredGraph> {
         let Self { scratch, name, ranges, arcs } = self;
         let arcs = arcs.seal()?;
-        let (reader, mut file) = (arcs.file.open(scratch)?, scratch.create(&name)?);
+        let reader = arcs.file.open(scratch)?;
+        let mut file = scratch.create(&name)?;
         let largest = arcs.extents.iter().map(|extents| Extent::total(extents)).max().unwrap_or(0);
         let chunk_edges = (arcs.file.bytes as usize / size_of::<Arc>() / CHUNKS).clamp(256, CHUNK_EDGES);
         let mut all = Sorted::default();
@@ -133,7 +134,8 @@ impl<'a> GraphBuilder<'a> {
             },
         )?;
         scratch.remove(&arcs.file.name);
-        let (Sorted { chunks, linked, edges, volume, .. }, file) = (all, file.seal());
+        let Sorted { chunks, linked, edges, volume, .. } = all;
+        let file = file.seal();
         stage.read(arcs.file.bytes);
         stage.wrote(arcs.file.bytes + file.bytes);
         Ok(StoredGraph { file, nodes: ranges.nodes, linked, edges, volume, chunks })
@@ -156,12 +158,14 @@ impl Sorter {
 
         let mut sorted =
             Sorted { words: Vec::with_capacity(2 * (edges.len() + nodes.len())), ..Sorted::default() };
-        let (mut first, mut start) = (0, 0);
+        let mut first = 0;
+        let mut start = 0;
         while first < nodes.len() {
             let count =
                 ends[first..].partition_point(|&end| end <= start + chunk_edges).clamp(1, CHUNK_EDGES);
             let words = &mut sorted.words;
-            let (head, body) = (words.len(), words.len() + count.next_multiple_of(2));
+            let head = words.len();
+            let body = words.len() + count.next_multiple_of(2);
             words.resize(body, 0);
             for (place, &end) in ends[first..first + count].iter().enumerate() {
                 let mut degree = 0.0;
@@ -196,7 +200,8 @@ pub(crate) mod tests {
     pub fn graph_of(nodes: usize, edges: &[(u32, u32, f32)], scratch: &Scratch) -> CsrGraph {
         let arc = |source, target, weight| Arc { source, edge: Edge { target, weight } };
         let arcs: Vec<Arc> = edges.iter().flat_map(|&(a, b, w)| [arc(a, b, w), arc(b, a, w)]).collect();
-        let (runtime, ranges) = (Runtime::default(), Ranges::new(nodes, 5 * RANGE_EDGES));
+        let runtime = Runtime::default();
+        let ranges = Ranges::new(nodes, 5 * RANGE_EDGES);
         let stage = runtime.stage("test", 0, "");
         let mut builder = GraphBuilder::new(scratch, "graph", ranges, &stage).unwrap();
         arcs.chunks(1000).for_each(|arcs| builder.add(&ranges.group(arcs)).unwrap());

@@ -107,7 +107,8 @@ impl Window {
     /// Each node and its edges.
     #[inline(always)]
     pub fn nodes(&self) -> impl Iterator<Item = (usize, &[Edge])> {
-        let ((ends, edges), mut start) = (self.parts(), 0);
+        let (ends, edges) = self.parts();
+        let mut start = 0;
         self.nodes.clone().zip(ends).map(move |(node, &end)| {
             (node, &edges[std::mem::replace(&mut start, end as usize)..end as usize])
         })

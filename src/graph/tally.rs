@@ -25,7 +25,9 @@ impl Tally {
         if self.sums.len() < most {
             self.sums.resize(most, (0, 0.0));
         }
-        let (slots, sums, base) = (&mut self.slots[..size], &mut self.sums[..most], self.base);
+        let slots = &mut self.slots[..size];
+        let sums = &mut self.sums[..most];
+        let base = self.base;
         let mut count = 0;
         for (label, weight) in weighted {
             // Whether a label is new cannot be predicted, so it is entered either way, without a branch.

@@ -14,7 +14,8 @@ fn view<T: Real>(a: &Matrix<T>) -> MatRef<'_, T> {
 }
 
 fn view_mut<T: Real>(a: &mut Matrix<T>) -> MatMut<'_, T> {
-    let (rows, cols) = (a.rows(), a.cols());
+    let rows = a.rows();
+    let cols = a.cols();
     MatMut::from_row_major_slice_mut(a.values_mut(), rows, cols)
 }
 
@@ -46,8 +47,10 @@ pub fn row_products<T: Real>(a: &Matrix<T>, b: &Matrix<T>) -> Matrix<T> {
 /// The lower triangle of `aᵀ · a`, into `out`. Cells above the diagonal are left as they were.
 pub fn lower_gram<T: Real>(a: &Matrix<T>, out: &mut Matrix<T>) {
     out.reshape(a.cols(), a.cols());
-    let (lower, full) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-    let (out, a) = (view_mut(out), view(a));
+    let lower = BlockStructure::TriangularLower;
+    let full = BlockStructure::Rectangular;
+    let out = view_mut(out);
+    let a = view(a);
     triangular::matmul(out, lower, Accum::Replace, a.transpose(), full, a, full, T::of(1.0), Par::Seq);
 }
 

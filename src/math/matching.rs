@@ -20,7 +20,8 @@ pub fn best_pairs(weights: &[((usize, usize), f64)]) -> Vec<(usize, usize)> {
     let count = |side: fn(&(usize, usize)) -> usize| {
         weights.iter().map(|(pair, _)| side(pair) + 1).max().unwrap_or(0)
     };
-    let (rows, cols) = (count(|pair| pair.0), count(|pair| pair.1));
+    let rows = count(|pair| pair.0);
+    let cols = count(|pair| pair.1);
     let mut table = vec![0.0; rows * cols];
     weights.iter().for_each(|&((i, j), weight)| table[i * cols + j] += weight);
     let (left, right) = lsap::solve(rows, cols, &table, true).unwrap_or_default();
@@ -38,19 +39,17 @@ impl Agreement {
             cells.iter().for_each(|(pair, count)| sums[side(pair)] += count);
             sums
         };
-        let (truth, found, joint) = (
-            margin(|pair| pair.0),
-            margin(|pair| pair.1),
-            cells.iter().map(|cell| cell.1).collect::<Vec<_>>(),
-        );
+        let truth = margin(|pair| pair.0);
+        let found = margin(|pair| pair.1);
+        let joint = cells.iter().map(|cell| cell.1).collect::<Vec<_>>();
         let rows: f64 = truth.iter().sum();
         let entropy = |counts: &[f64]| {
             counts.iter().filter(|&&n| n > 0.0).map(|n| n / rows * (rows / n).ln()).sum::<f64>()
         };
         let pairs = |counts: &[f64]| counts.iter().map(|n| n * (n - 1.0) / 2.0).sum::<f64>();
         let ratio = |above: f64, below: f64| if below == 0.0 { 1.0 } else { above / below };
-        let (both, chance) =
-            (entropy(&truth) + entropy(&found), pairs(&truth) * pairs(&found) / pairs(&[rows]).max(1.0));
+        let both = entropy(&truth) + entropy(&found);
+        let chance = pairs(&truth) * pairs(&found) / pairs(&[rows]).max(1.0);
 
         cells.retain(|((_, found), _)| Some(*found) != unassigned);
         Self {

@@ -129,7 +129,9 @@ impl Multiply<'_> {
         rows: std::ops::Range<usize>,
         first: usize,
     ) -> usize {
-        let (depth, cols, lanes) = (self.b.depth, self.b.cols, S::F32_LANES);
+        let depth = self.b.depth;
+        let cols = self.b.cols;
+        let lanes = S::F32_LANES;
         let per_line = PANEL / lanes;
         let mut panels: [&[Line]; N] = [&[]; N];
         for (n, panel) in panels.iter_mut().enumerate() {
@@ -178,8 +180,11 @@ mod tests {
     fn matches_the_plain_product_at_every_width() {
         let mut random = Random::new(0, "test");
         for _ in 0..60 {
-            let (rows, depth, cols) = (random.below(40), 1 + random.below(70), 1 + random.below(150));
-            let (a, b): (Matrix, Matrix) = (random.gaussian(rows, depth), random.gaussian(depth, cols));
+            let rows = random.below(40);
+            let depth = 1 + random.below(70);
+            let cols = 1 + random.below(150);
+            let a: Matrix = random.gaussian(rows, depth);
+            let b: Matrix = random.gaussian(depth, cols);
             let packed = Packed::new(&b);
             let mut scalar = Matrix::zeros(rows, cols);
             Arch::Scalar.dispatch(Multiply { b: &packed, a: a.values(), out: scalar.values_mut() });
@@ -195,7 +200,8 @@ mod tests {
     #[test]
     fn a_row_does_not_depend_on_its_neighbours() {
         let mut random = Random::new(1, "test");
-        let (a, b) = (random.gaussian(29, 50), Packed::new(&random.gaussian(50, 77)));
+        let a = random.gaussian(29, 50);
+        let b = Packed::new(&random.gaussian(50, 77));
         let whole = b.product(&a);
         assert!((0..29).all(|i| b.product(&a.select_rows([i])).row(0) == whole.row(i)));
     }

@@ -53,7 +53,8 @@ impl Random {
     /// Standard normal, by Marsaglia's polar method.
     pub fn normal(&mut self) -> f64 {
         loop {
-            let (u, v) = (2.0 * self.uniform() - 1.0, 2.0 * self.uniform() - 1.0);
+            let u = 2.0 * self.uniform() - 1.0;
+            let v = 2.0 * self.uniform() - 1.0;
             let square = u * u + v * v;
             if square > 0.0 && square < 1.0 {
                 return u * (-2.0 * square.ln() / square).sqrt();

@@ -63,9 +63,11 @@ pub fn merge(list: &mut [Candidate], more: &[Candidate]) {
         long = list.to_vec();
         &long
     };
-    let (mut i, mut j) = (0, 0);
+    let mut i = 0;
+    let mut j = 0;
     for place in list {
-        let (a, b) = (old[i], more.get(j).copied().unwrap_or_default());
+        let a = old[i];
+        let b = more.get(j).copied().unwrap_or_default();
         *place = a.max(b);
         i += usize::from(a >= b);
         j += usize::from(b >= a);
@@ -98,7 +100,8 @@ pub fn build_graph(
     scratch: &Scratch,
     stage: &Stage,
 ) -> Result<StoredGraph> {
-    let (k, ranges) = (plan.affinity.neighbors, plan.ranges);
+    let k = plan.affinity.neighbors;
+    let ranges = plan.ranges;
     let readers = tables.iter().map(|table| table.file.open(scratch)).collect::<Result<Vec<_>>>()?;
     let mut builder = GraphBuilder::new(scratch, "graph", ranges, stage)?;
     stage.runtime().map_ordered(

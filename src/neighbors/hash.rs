@@ -55,7 +55,8 @@ impl Plan {
 impl Hasher {
     /// From the records of least [`rank`](Plan::rank), in that order.
     pub fn new<'a>(plan: Plan, depth: usize, records: impl ExactSizeIterator<Item = &'a [u32]>) -> Self {
-        let (ways, mut directions) = (records.len(), Matrix::default());
+        let ways = records.len();
+        let mut directions = Matrix::default();
         plan.layout.decode(records, &mut directions);
         // Padded with zeros, which never win, so that a row's products fill whole registers.
         directions.append(&Matrix::zeros(ways.next_multiple_of(16) - ways, plan.layout.rank));
@@ -99,10 +100,12 @@ impl WithSimd for BestTwo<'_> {
         // A magnitude gives up its low bits to its place, so a maximum finds both at once.
         const LAST: u32 = WAYS as u32 - 1;
         let places: [u32; WAYS] = std::array::from_fn(|way| LAST - way as u32);
-        let (places, magnitude, zero) =
-            (S::as_simd_u32s(&places).0, simd.splat_u32s(!LAST & !(1 << 31)), simd.splat_f32s(0.0));
+        let places = S::as_simd_u32s(&places).0;
+        let magnitude = simd.splat_u32s(!LAST & !(1 << 31));
+        let zero = simd.splat_f32s(0.0);
         for products in self.products.iter_rows() {
-            let (mut first, mut second) = (zero, zero);
+            let mut first = zero;
+            let mut second = zero;
             for (&product, &place) in S::as_simd_f32s(products).0.iter().zip(places) {
                 let key = simd.transmute_f32s_u32s(
                     simd.or_u32s(simd.and_u32s(simd.transmute_u32s_f32s(product), magnitude), place),
@@ -129,7 +132,8 @@ mod tests {
 
     #[test]
     fn the_best_two_match_a_sort() {
-        let (products, mut choices) = (Random::new(0, "test").gaussian::<f32>(200, WAYS), Vec::new());
+        let products = Random::new(0, "test").gaussian::<f32>(200, WAYS);
+        let mut choices = Vec::new();
         Arch::new().dispatch(BestTwo { products: &products, choices: &mut choices });
         for (row, choice) in products.iter_rows().zip(choices) {
             let mut ways = Vec::from_iter(0..WAYS);

@@ -121,7 +121,8 @@ pub fn connect(
                 key: Random::new(seed, "hash tables").bits(),
                 ranges: Ranges::new(points.rows, 2 * affinity.neighbors * count),
             };
-            let (source, mut recall) = (points.open(scratch)?, None::<Recall>);
+            let source = points.open(scratch)?;
+            let mut recall = None::<Recall>;
             let enough = |tables: usize, recall: &Recall| match tables {
                 _ if count <= plan.bucket => true,
                 tables if tables < *TABLES.start() => false,

@@ -18,7 +18,8 @@ pub struct Pile {
 
 impl Pile {
     pub fn new(layout: Layout, reader: Arc<SpillReader>, extents: &[Extent]) -> Self {
-        let (mut batches, mut bytes) = (Vec::<Vec<Extent>>::new(), 0);
+        let mut batches = Vec::<Vec<Extent>>::new();
+        let mut bytes = 0;
         for &extent in extents {
             bytes += extent.bytes;
             match batches.last_mut() {

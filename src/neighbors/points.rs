@@ -154,7 +154,9 @@ impl PointsWriter {
 
     /// Appends the next block.
     pub fn add(&mut self, Encoded { mut words, fingerprints }: Encoded) -> Result<()> {
-        let (width, slots, first_row) = (self.layout.words(), self.firsts.len(), self.fingerprints.len());
+        let width = self.layout.words();
+        let slots = self.firsts.len();
+        let first_row = self.fingerprints.len();
         let home = |fingerprint: u64| ((u128::from(fingerprint) * slots as u128) >> 64) as usize;
         // Touching every slot first lets the cache misses overlap.
         let occupants = fingerprints.iter().map(|&fingerprint| self.firsts[home(fingerprint)] as usize);
@@ -163,9 +165,11 @@ impl PointsWriter {
         }));
         self.fingerprints.extend(fingerprints);
 
-        let (mut twins, mut kept) = (Vec::new(), 0);
+        let mut twins = Vec::new();
+        let mut kept = 0;
         for start in (0..words.len()).step_by(width) {
-            let (row, fingerprint) = (words[start], self.fingerprints[words[start] as usize]);
+            let row = words[start];
+            let fingerprint = self.fingerprints[words[start] as usize];
             let mut slot = home(fingerprint);
             while self.fingerprints.get(self.firsts[slot] as usize).is_some_and(|&other| other != fingerprint)
             {
@@ -194,7 +198,8 @@ impl PointsWriter {
     /// Ends the embedding.
     pub fn seal(self, stage: &Stage) -> Points {
         let Self { layout, distinct, extents, .. } = self;
-        let (file, twins) = (self.file.seal(), self.twins.seal());
+        let file = self.file.seal();
+        let twins = self.twins.seal();
         stage.wrote(file.bytes + twins.bytes);
         Points { layout, rows: self.fingerprints.len(), distinct, file, twins, extents }
     }
@@ -223,7 +228,8 @@ impl Points {
         scratch: &Scratch,
         stage: &Stage,
     ) -> Result<(Vec<u32>, Matrix)> {
-        let (mut rows, mut points) = (Vec::new(), Matrix::zeros(0, self.layout.rank));
+        let mut rows = Vec::new();
+        let mut points = Matrix::zeros(0, self.layout.rank);
         let pick = |_: &mut (), words: &[u32]| {
             let records: Vec<&[u32]> =
                 words.chunks_exact(self.layout.words()).filter(|record| wanted(record[0])).collect();
@@ -264,7 +270,8 @@ impl Points {
 
     /// Gives each twin the label of the first row like it.
     pub fn label_twins(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
-        let (reader, mut pairs) = (self.twins.open(scratch)?, Vec::<[u32; 2]>::new());
+        let reader = self.twins.open(scratch)?;
+        let mut pairs = Vec::<[u32; 2]>::new();
         for offset in (0..self.twins.bytes).step_by(MIB) {
             reader.gather(
                 &[Extent { offset, bytes: MIB.min((self.twins.bytes - offset) as usize) }],

@@ -74,7 +74,8 @@ impl Recall {
 
     /// Takes the probes' lists from those of a bucket, which are in the order of their rows.
     pub fn observe(&mut self, lists: &Grouped<Candidate>, plan: Plan) {
-        let (ranges, width): (Vec<_>, _) = (lists.groups().collect(), plan.affinity.neighbors + 1);
+        let ranges: Vec<_> = lists.groups().collect();
+        let width = plan.affinity.neighbors + 1;
         for probe in &mut self.probes {
             let mut records = ranges[plan.ranges.of(probe.row as usize)];
             while !records.is_empty() {
@@ -93,7 +94,8 @@ impl Recall {
 
     /// The share of good edges.
     pub fn share(&self) -> f64 {
-        let (mut good, mut wanted) = (0, 0);
+        let mut good = 0;
+        let mut wanted = 0;
         for Probe { exact, found, .. } in &self.probes {
             let exact = &exact[..exact.partition_point(|candidate| candidate.exists())];
             let Some(lightest) = exact.last() else { continue };

@@ -149,8 +149,11 @@ impl Nearest<'_> {
     fn keep<S: Simd, const K: usize>(self, simd: S) {
         let registers = self.cosines.cols() / S::F32_LANES;
         self.keys.resize(K * self.cosines.cols(), 0);
-        let (cosines, keys) = (S::as_simd_f32s(self.cosines.values()).0, S::as_mut_simd_u32s(self.keys).0);
-        let (zero, one, high) = (simd.splat_f32s(0.0), simd.splat_f32s(1.0), simd.splat_u32s(!(PLACES - 1)));
+        let cosines = S::as_simd_f32s(self.cosines.values()).0;
+        let keys = S::as_mut_simd_u32s(self.keys).0;
+        let zero = simd.splat_f32s(0.0);
+        let one = simd.splat_f32s(1.0);
+        let high = simd.splat_u32s(!(PLACES - 1));
         for register in 0..registers {
             let mut least = [simd.splat_u32s(u32::MAX); K];
             for (place, line) in cosines.chunks_exact(registers).enumerate() {

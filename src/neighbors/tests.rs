@@ -64,9 +64,11 @@ fn hashing_finds_the_same_neighbours_on_disk_and_in_memory() {
 
 #[test]
 fn repeated_and_empty_rows_are_not_points() {
-    let (scratch, runtime) = (Scratch::temporary(None).unwrap(), Runtime::default());
+    let scratch = Scratch::temporary(None).unwrap();
+    let runtime = Runtime::default();
     let rows = Matrix::from_vec(5, 2, vec![1.0, 2.0, 0.0, 0.0, 3.0, 1.0, 2.0, 4.0, 1.0, 2.0]);
-    let (points, mut labels) = (store(&rows, &scratch, &runtime), [7, NONE, 8, NONE, NONE]);
+    let points = store(&rows, &scratch, &runtime);
+    let mut labels = [7, NONE, 8, NONE, NONE];
     points.label_twins(&mut labels, &scratch).unwrap();
     assert_eq!((points.distinct, labels), (2, [7, NONE, 8, 7, 7]));
 }

@@ -40,7 +40,8 @@ impl Plan {
 impl Tree {
     /// The lists of the rows in `words`, which are a bucket at `depth`, grouped by range of rows.
     pub fn search(&mut self, plan: Plan, depth: usize, runtime: &Runtime) -> Result<Grouped<Candidate>> {
-        let (records, width) = (self.words.chunks_exact(plan.layout.words()), plan.affinity.neighbors + 1);
+        let records = self.words.chunks_exact(plan.layout.words());
+        let width = plan.affinity.neighbors + 1;
         let places: Vec<u32> = (0..records.len() as u32).collect();
         self.lists.clear();
         self.lists.reserve_exact(places.len() * width);
@@ -80,7 +81,8 @@ impl Tree {
             let chosen = || choices.iter().zip(places).filter(|(choice, _)| choice.margin <= widest);
             Grouped::new(WAYS, 1, || chosen().map(|(choice, &place)| (choice.children[rank].into(), [place])))
         };
-        let (members, probes) = (grouped(0, f32::INFINITY), grouped(1, widest));
+        let members = grouped(0, f32::INFINITY);
+        let probes = grouped(1, widest);
         for (members, probes) in members.groups().zip(probes.groups()) {
             runtime.check()?;
             if members.len() > plan.bucket {
@@ -94,7 +96,8 @@ impl Tree {
 
     /// Offers `members` to each of them, and to each of `probes`.
     fn compare(&mut self, plan: Plan, members: &[u32], probes: &[u32]) {
-        let (width, k) = (plan.layout.words(), plan.affinity.neighbors);
+        let width = plan.layout.words();
+        let k = plan.affinity.neighbors;
         let places = [members, probes].concat();
         let records: Vec<&[u32]> =
             places.iter().map(|&place| &self.words[place as usize * width..][..width]).collect();

@@ -164,7 +164,8 @@ mod tests {
 
     #[test]
     fn vectors_read_back_whatever_their_length_type_and_nulls() {
-        let (mut random, folder) = (Random::new(0, "test"), tempfile::tempdir().unwrap());
+        let mut random = Random::new(0, "test");
+        let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("vectors");
         for (rows, length, nulls) in
             [(0, 3, 0.0), (50, 1, 0.5), (900, 130, 0.0), (900, 7, 0.2), (9, 5, 1.0), (40, 70_000, 1e-4)]

@@ -14,7 +14,8 @@ fn model_path(result: &Path) -> PathBuf {
 
 /// The bytes of the model in `result`.
 pub fn read_model(result: &Path) -> Result<Vec<u8>> {
-    let (path, remedy) = (model_path(result), "name a folder written by segment, decompose or sample");
+    let path = model_path(result);
+    let remedy = "name a folder written by segment, decompose or sample";
     let refuse = |cause: String| InputError::new(cause, remedy).file(&path);
     // Looked at first, so that a table named by mistake is not read whole.
     let mut start = [0; 8];

@@ -36,7 +36,8 @@ impl<'a> RowWriter<'a> {
 
     /// Appends the next rows, given the command's own columns for them.
     pub fn write(&mut self, own: &[ArrayRef]) -> Result<()> {
-        let (rows, mut done) = (own[0].len(), 0);
+        let rows = own[0].len();
+        let mut done = 0;
         while done < rows {
             let carried = self.carried.next(rows - done)?;
             let count = carried.num_rows();

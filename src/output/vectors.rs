@@ -44,15 +44,18 @@ impl VectorChunk {
 
     /// Appends rows.
     pub fn write(&mut self, vectors: &FixedSizeListArray) -> Result<()> {
-        let (length, cells) = (vectors.value_length() as usize, vectors.values().to_data());
+        let length = vectors.value_length() as usize;
+        let cells = vectors.values().to_data();
         let width = if *cells.data_type() == DataType::Float32 { 4 } else { 8 };
         let values = &cells.buffers()[0][cells.offset() * width..];
-        let (present, page_rows) = (self.column.max_def_level() as u8, (PAGE / (length * width)).max(1));
+        let present = self.column.max_def_level() as u8;
+        let page_rows = (PAGE / (length * width)).max(1);
         let mut sink = TrackedWrite::new(&mut self.pages);
         let mut writer = SerializedPageWriter::new(&mut sink);
         for first in (0..vectors.len()).step_by(page_rows) {
             let rows = page_rows.min(vectors.len() - first);
-            let (start, count) = (first * length, rows * length);
+            let start = first * length;
+            let count = rows * length;
             let runs: Vec<(usize, usize)> = match cells.nulls() {
                 Some(nulls) => nulls.inner().slice(start, count).set_slices().collect(),
                 None => vec![(0, count)],
@@ -97,8 +100,11 @@ impl VectorChunk {
             .set_num_values(std::mem::take(&mut self.cells) as i64)
             .set_data_page_offset(0)
             .build()?;
-        let (bytes_written, rows_written) = (pages.len() as u64, std::mem::take(&mut self.rows) as u64);
-        let (bloom_filter, column_index, offset_index) = (None, None, None);
+        let bytes_written = pages.len() as u64;
+        let rows_written = std::mem::take(&mut self.rows) as u64;
+        let bloom_filter = None;
+        let column_index = None;
+        let offset_index = None;
         append(
             &pages,
             ColumnCloseResult {

@@ -38,7 +38,8 @@ pub struct LowRank {
 /// On noisy data the rank climbs without end once the threshold is down at the noise, so the
 /// iteration also stops before it would exceed `most`.
 pub fn pursue(sample: &Matrix, most: usize, random: &mut Random, runtime: &Runtime) -> Result<LowRank> {
-    let (rows, cols) = (sample.rows(), sample.cols());
+    let rows = sample.rows();
+    let cols = sample.cols();
     let lambda = SPARSITY / (rows.max(cols) as f32).sqrt();
     let mut low = LowRank { values: Matrix::zeros(rows, cols), basis: Matrix::zeros(0, cols) };
     let mut target = sample.map(|cell| if cell.is_nan() { 0.0 } else { cell.clamp(-CLIP, CLIP) });
@@ -101,10 +102,12 @@ mod tests {
 
     /// The method as published, with every matrix stored and a full decomposition each time.
     fn plain(sample: &Matrix<f64>) -> Matrix<f64> {
-        let (rows, cols) = (sample.rows(), sample.cols());
+        let rows = sample.rows();
+        let cols = sample.cols();
         let lambda = f64::from(SPARSITY) / (rows.max(cols) as f64).sqrt();
         let mut mu = 1.25 / dense::svd(sample).unwrap().values[0];
-        let (mut low, mut dual) = (Matrix::<f64>::zeros(rows, cols), Matrix::<f64>::zeros(rows, cols));
+        let mut low = Matrix::<f64>::zeros(rows, cols);
+        let mut dual = Matrix::<f64>::zeros(rows, cols);
         let shrink = |value: f64, by: f64| value.signum() * (value.abs() - by).max(0.0);
         for _ in 0..40 {
             let shifted = |i, j| sample[(i, j)] + dual[(i, j)] / mu;

@@ -144,7 +144,8 @@ impl Factors {
         random: &mut Random,
         runtime: &Runtime,
     ) -> Result<Option<Self>> {
-        let (rows, features) = (sample.values.rows(), sample.values.cols());
+        let rows = sample.values.rows();
+        let features = sample.values.cols();
         if 2 * rank > rows.min(features) || sample.values.values().iter().any(|cell| cell.is_nan()) {
             return Ok(None);
         }
@@ -230,7 +231,8 @@ impl Factors {
         rank: Rank,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let (rows, features) = (sample.values.rows(), sample.values.cols());
+        let rows = sample.values.rows();
+        let features = sample.values.cols();
         let mut weights = row_weights(&sample.sizes, level);
         let mut design = design_of(coefficients, &weights)?;
         // Lone rows are left out rather than their directions, which others may hold weakly but truly.

@@ -60,8 +60,8 @@ impl Growth<'_> {
         let mut factors = self.polish(sample, &coefficients(&choice.spectrum, &weights), 0.0)?;
 
         // The polished fit tells corrupted cells better, so the rank is judged again.
-        let (mut cells, guess) =
-            (sample.values.select_cols(&self.core), factors.basis.select_cols(&self.core));
+        let mut cells = sample.values.select_cols(&self.core);
+        let guess = factors.basis.select_cols(&self.core);
         let mut low = dense::product(&factors.coefficients, &guess);
         for row in low.iter_rows_mut() {
             row.iter_mut().zip(&self.core).for_each(|(cell, &j)| *cell += factors.offset[j]);
@@ -137,7 +137,8 @@ impl Growth<'_> {
         let Choice { spectrum, row_errors, .. } =
             self.directions(residuals, &weights, false, &known, factors.rank())?;
         // Any two rows span a plane: structure halves the error of more than two rows a direction.
-        let (rank, helped) = (spectrum.values.len(), row_errors.iter().filter(|&&error| error < 0.5).count());
+        let rank = spectrum.values.len();
+        let helped = row_errors.iter().filter(|&&error| error < 0.5).count();
         Ok((rank > 0 && helped > 2 * rank)
             .then(|| beside(&factors.coefficients, rows, &coefficients(&spectrum, &weights))))
     }
@@ -149,8 +150,8 @@ impl Growth<'_> {
         if wanted == 0 || factors.level() <= WEAKEST {
             return Ok(factors);
         }
-        let (all, weights) =
-            (Vec::from_iter(0..sample.sizes.len()), row_weights(&sample.sizes, f32::INFINITY));
+        let all = Vec::from_iter(0..sample.sizes.len());
+        let weights = row_weights(&sample.sizes, f32::INFINITY);
         let mut residuals = factors.residuals(sample, &all, &self.core);
         scale_rows(&mut residuals, weights.iter().copied());
         let known = Spectrum::of(&factors.basis.select_cols(&self.core))?.right;

@@ -125,7 +125,8 @@ pub struct Pursuit {
 
 /// Finds the subspace of `table`. The blind draw is among its first `fair` rows, which are usually all.
 pub fn pursue(table: &Table, fair: usize, options: &DecomposeOptions, runtime: &Runtime) -> Result<Pursuit> {
-    let (rows, features) = (table.rows(), table.features().len());
+    let rows = table.rows();
+    let features = table.features().len();
     if let Some(rank) = options.rank.filter(|&rank| rank == 0 || rank > rows.min(features)) {
         return Err(Error::Options(format!(
             "--rank {rank} does not suit {rows} rows of {features} features; give 1 to {}, or leave it out",
@@ -168,7 +169,8 @@ impl<'a> Search<'a> {
         options: &DecomposeOptions,
         runtime: &'a Runtime,
     ) -> Result<Self> {
-        let (width, mut random) = (table.features().len(), Random::new(options.seed, "pursuit"));
+        let width = table.features().len();
+        let mut random = Random::new(options.seed, "pursuit");
         let rows = blind_draw(fair, width, options.rank.unwrap_or(0), &mut random);
         let memory = vec![runtime.reserve(first_bytes(rows.len(), width, options.rank), PURPOSE)?];
         let stage = runtime.stage("draw rows", rows.len(), "rows");
@@ -190,7 +192,9 @@ impl<'a> Search<'a> {
         let (factors, held_out_error) =
             uncorrupted.map_or_else(|| growth.common(&sample), |factors| Ok((factors, 0.0)))?;
         stage.advance(1);
-        let (ranks, features, sampling) = (vec![factors.rank()], Vec::new(), options.sampling);
+        let ranks = vec![factors.rank()];
+        let features = Vec::new();
+        let sampling = options.sampling;
         let mut search = Self {
             table,
             runtime,
@@ -231,9 +235,11 @@ impl<'a> Search<'a> {
     /// Alternates between features and rows, until no row is unexplained or the rank has not grown
     /// for two rounds.
     fn alternate(&mut self) -> Result<()> {
-        let (mut wanted, mut idle_rounds) = (Wanted::default(), 0);
+        let mut wanted = Wanted::default();
+        let mut idle_rounds = 0;
         while self.ranks.len() < ROUNDS && idle_rounds < 2 {
-            let (round, rank) = (self.ranks.len() + 1, self.factors.rank());
+            let round = self.ranks.len() + 1;
+            let rank = self.factors.rank();
             // The same basis would give the same survey.
             if idle_rounds == 0 && self.rows.len() < self.table.rows() {
                 wanted = self.survey(round)?;
@@ -262,7 +268,8 @@ impl<'a> Search<'a> {
 
     /// Streams the informative features of every row.
     fn survey(&mut self, round: usize) -> Result<Wanted> {
-        let (rank, width) = (self.factors.rank(), self.factors.offset.len());
+        let rank = self.factors.rank();
+        let width = self.factors.offset.len();
         let count = SLICE.max(PER_DIRECTION * (rank + 4)).min(width);
         // Features already read stay, since their pages may be cached. Random ones show new directions.
         self.add_informative_features(if self.features.is_empty() { 3 } else { 1 })?;
@@ -376,12 +383,14 @@ impl<'a> Search<'a> {
 fn blind_draw(rows: usize, features: usize, rank: usize, random: &mut Random) -> Vec<usize> {
     let count = (CELLS / features).clamp(ROWS.0, ROWS.1).min((MOST_CELLS / features).max(FEWEST_ROWS));
     let count = count.max((PER_DIRECTION + 1) * rank);
-    let (places, run) = (count.min(PLACES), count.div_ceil(PLACES));
+    let places = count.min(PLACES);
+    let run = count.div_ceil(PLACES);
     if 2 * rows <= 3 * places * run {
         return (0..rows).collect();
     }
     let run_in = |part: usize| {
-        let (start, end) = (part * rows / places, (part + 1) * rows / places);
+        let start = part * rows / places;
+        let end = (part + 1) * rows / places;
         let first = start + random.below(end - start - run + 1);
         first..first + run
     };

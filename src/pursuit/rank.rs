@@ -67,7 +67,8 @@ impl Repaired {
     pub fn new(sample: &Matrix, mut low: Matrix) -> Self {
         let mut sound = sample.clone();
         super::spectrum::subtract(&mut sound, &low);
-        let (columns, mut buffer) = (column_spreads(&sound, 128), Vec::new());
+        let columns = column_spreads(&sound, 128);
+        let mut buffer = Vec::new();
         for ((residuals, low), cells) in
             sound.iter_rows_mut().zip(low.iter_rows_mut()).zip(sample.iter_rows())
         {
@@ -134,7 +135,9 @@ impl Repaired {
 
     /// For each row, its mean held-out error at each rank from 0 on.
     fn held_out_errors(&self, spectrum: &Spectrum, offset: &[f32], known: &Matrix) -> Matrix {
-        let (rows, cols, ranks) = (self.values.rows(), self.values.cols(), spectrum.values.len());
+        let rows = self.values.rows();
+        let cols = self.values.cols();
+        let ranks = spectrum.values.len();
         // Replaced cells lie in the span already, so the sound ones carry all the leverage.
         let inflation = (rows * cols) as f32 / vector::energy(self.sound.values()).max(1.0);
         let mut shares = leverage(known);
@@ -145,12 +148,14 @@ impl Repaired {
         });
 
         let mut errors = Matrix::zeros(rows, ranks + 1);
-        let (mut residuals, mut cell_errors) = (vec![0.0; cols], vec![0.0; cols]);
+        let mut residuals = vec![0.0; cols];
+        let mut cell_errors = vec![0.0; cols];
         vector::vectorized(
             #[inline(always)]
             || {
                 for i in 0..rows {
-                    let (sound, mut share) = (self.sound.row(i), offset[i] * offset[i] * inflation);
+                    let sound = self.sound.row(i);
+                    let mut share = offset[i] * offset[i] * inflation;
                     let count = vector::energy(sound).max(1.0);
                     residuals.copy_from_slice(self.values.row(i));
                     for rank in 0..=ranks {
@@ -190,7 +195,8 @@ mod tests {
 
     fn choose(sample: &Matrix, random: &mut Random) -> Choice {
         let repaired = Repaired { values: sample.clone(), sound: sample.map(|_| 1.0) };
-        let (known, guess) = (sample.select_rows(0..0), random.gaussian(sample.cols() / 2, sample.cols()));
+        let known = sample.select_rows(0..0);
+        let guess = random.gaussian(sample.cols() / 2, sample.cols());
         repaired
             .choose(&Question { offset: None, known: &known, guess: &guess, most: 99, price: 0.03 }, random)
             .unwrap()

@@ -26,7 +26,8 @@ pub fn spread(values: impl IntoIterator<Item = f32>, buffer: &mut Vec<u32>) -> f
 
 /// The [`spread`] of each column, from at most `rows` evenly spaced cells of it.
 pub fn column_spreads(matrix: &Matrix, rows: usize) -> Vec<f32> {
-    let (step, mut buffer) = (matrix.rows().div_ceil(rows).max(1), Vec::new());
+    let step = matrix.rows().div_ceil(rows).max(1);
+    let mut buffer = Vec::new();
     let column = |j| (0..matrix.rows()).step_by(step).map(move |i| matrix[(i, j)]);
     (0..matrix.cols()).map(|j| spread(column(j), &mut buffer)).collect()
 }
@@ -35,7 +36,8 @@ pub fn column_spreads(matrix: &Matrix, rows: usize) -> Vec<f32> {
 pub fn row_sizes(matrix: &Matrix) -> Vec<f32> {
     /// Cells that are looked at: enough for a tenth of the size.
     const CELLS: usize = 128;
-    let (step, mut buffer) = (matrix.cols().div_ceil(CELLS).max(1), Vec::new());
+    let step = matrix.cols().div_ceil(CELLS).max(1);
+    let mut buffer = Vec::new();
     let size = |row: &[f32]| {
         let clipped =
             vector::sum_pairs(row, row, |cell, _| if cell.is_nan() { 0.0 } else { cell.abs().min(1.0) });

@@ -111,7 +111,8 @@ impl<'a> Survey<'a> {
 
     /// Streams the slice. Rows in `sampled`, which rises, are not wanted again.
     pub fn run(&self, table: &Table, sampled: &[usize], key: u64, stage: &Stage) -> Result<Wanted> {
-        let (runtime, width) = (stage.runtime(), self.features.len());
+        let runtime = stage.runtime();
+        let width = self.features.len();
         let bytes = |rows: usize| rows * (4 * width + 2 * size_of::<Candidate>());
         let _memory = runtime.reserve(bytes(4 * CANDIDATES + table.block_rows()), "the candidate rows")?;
         let view =
@@ -146,7 +147,8 @@ impl<'a> Survey<'a> {
     }
 
     fn judge(&self, state: &mut FitState, block: &Block, sampled: &[usize], key: u64) -> Candidates {
-        let (mut found, mut white) = (Candidates::default(), vec![0.0; self.whitening.rows()]);
+        let mut found = Candidates::default();
+        let mut white = vec![0.0; self.whitening.rows()];
         for (cells, row) in block.values.iter_rows().zip(block.first_row..) {
             let level = self.fit.fit(state, cells).level;
             let size = size(state.coefficients(), cells.len());
@@ -203,7 +205,8 @@ fn drawn(mut candidates: Vec<Candidate>, width: usize) -> (Vec<usize>, Matrix) {
 /// next as they come. The first finds a small cluster among many lone outliers; the second keeps the
 /// tightest cluster from crowding out the rest.
 fn partners_first(residuals: &Matrix) -> Vec<usize> {
-    let (count, others) = (residuals.rows(), Packed::transposed(residuals));
+    let count = residuals.rows();
+    let others = Packed::transposed(residuals);
     let mut cosines = vec![0.0; count];
     let mut nearest = |i: usize| {
         others.multiply_slices(residuals.row(i), &mut cosines);

@@ -31,7 +31,9 @@ pub struct Units {
 impl Units {
     /// From rows drawn at random. Also says whether every feature has a scale of its own.
     pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<(Self, bool)> {
-        let (mut centre, mut spreads, mut cells) = (Vec::new(), Vec::new(), Vec::new());
+        let mut centre = Vec::new();
+        let mut spreads = Vec::new();
+        let mut cells = Vec::new();
         let median = |cells: &mut [f64]| match cells.len() {
             0 => 0.0,
             count => *cells.select_nth_unstable_by(count / 2, f64::total_cmp).1,

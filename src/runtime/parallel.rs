@@ -42,7 +42,8 @@ impl Runtime {
             tasks,
             worker_bytes,
             &|| {
-                let (mut state, work) = (init(), &work);
+                let mut state = init();
+                let work = &work;
                 Box::new(move |task| work(&mut state, task))
             },
             &mut consume,
@@ -80,7 +81,8 @@ impl Runtime {
         let workers = self.workers(worker_bytes).min(tasks);
         let _memory = self.reserve(workers * (worker_bytes + THREAD), "one thread's share of the work")?;
         let queue = Mutex::new(Queue { started: 0, consumed: 0, finished: BTreeMap::new(), failure: None });
-        let (consume, turned) = (Mutex::new(consume), Condvar::new());
+        let consume = Mutex::new(consume);
+        let turned = Condvar::new();
 
         let run_worker = || {
             let mut work = new_worker();

@@ -26,8 +26,10 @@ const ROUNDING: f64 = 0.01;
 pub(crate) fn apply(model: &SegmentModel, work: &Workspace) -> Result<Outcome> {
     let Workspace { table, folder, runtime, .. } = *work;
     folder.require_space(labels_file::ROW_BYTES * table.rows() as u64)?;
-    let (stage, mut writer) = (runtime.stage("label", table.rows(), "rows"), labels_file::create(work)?);
-    let (mut census, mut outliers) = (Census::new(model.parts.len()), 0);
+    let stage = runtime.stage("label", table.rows(), "rows");
+    let mut writer = labels_file::create(work)?;
+    let mut census = Census::new(model.parts.len());
+    let mut outliers = 0;
     let columns = |_: &Block, marks: Vec<Mark>| {
         let mut labels = Labels::default();
         labels.extend(model, &marks);
@@ -91,7 +93,8 @@ fn drift(baseline: &Shares, today: &Shares, rows: usize) -> Vec<String> {
     if moved > MOVED + (baseline.clusters.len() as f64 / rows as f64).sqrt() {
         changes.push(format!("the clusters' shares differ by {:.0}% of the rows", 100.0 * moved));
     }
-    let (then, now) = (baseline.median_residual, today.median_residual);
+    let then = baseline.median_residual;
+    let now = today.median_residual;
     if now > (LOOSER * then).max(ROUNDING) * (1.0 + 2.0 / (rows as f64).sqrt()) {
         changes.push(format!("the median residual is {now:.3}, against {then:.3}"));
     }

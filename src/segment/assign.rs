@@ -120,7 +120,8 @@ pub fn pass(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Pass> {
-    let (stage, features) = (runtime.stage("label", table.rows(), "rows"), table.features().len());
+    let stage = runtime.stage("label", table.rows(), "rows");
+    let features = table.features().len();
     let _memory = runtime.reserve(Worst::bytes(features), "the worst fitted rows")?;
     let labels = clustering.labels.as_ref().map(|file| file.open(scratch)).transpose()?;
     let given = |block: &Block| {
@@ -128,8 +129,9 @@ pub fn pass(
         labels.as_ref().map(|labels| labels.read(4 * block.first_row as u64, &mut given)).transpose()?;
         Ok(given)
     };
-    let (mut file, mut census, mut worst) =
-        (scratch.create("marks")?, Census::new(model.parts.len()), Worst::default());
+    let mut file = scratch.create("marks")?;
+    let mut census = Census::new(model.parts.len());
+    let mut worst = Worst::default();
     let pick = worst.picker();
     let mut sample = Sample::new(model);
     let _shown = runtime.reserve(sample.bytes(model), "the report's sample")?;
@@ -156,7 +158,8 @@ impl Pass {
         for (part, counted) in model.parts.iter_mut().zip(&census.parts) {
             part.threshold = counted.residuals.threshold(&all);
         }
-        let (clarity, refitted) = (clustering.clarity, clustering.labels.is_none());
+        let clarity = clustering.clarity;
+        let refitted = clustering.labels.is_none();
         (
             Labelled { marks, census, sample, refitted, subspaces: None, rare: 0, clarity, cloud: false },
             worst.unexplained(model),
@@ -222,7 +225,9 @@ impl Labelled {
     /// Hands every row's mark to `consume`, a block at a time.
     pub fn marks(&self, scratch: &Scratch, mut consume: impl FnMut(&[Mark]) -> Result<()>) -> Result<()> {
         const BLOCK: usize = size_of::<Mark>() << 16;
-        let (reader, bytes, mut marks) = (self.marks.open(scratch)?, self.marks.bytes, Vec::new());
+        let reader = self.marks.open(scratch)?;
+        let bytes = self.marks.bytes;
+        let mut marks = Vec::new();
         (0..bytes).step_by(BLOCK).try_for_each(|offset| {
             reader.gather(&[Extent { offset, bytes: BLOCK.min((bytes - offset) as usize) }], &mut marks)?;
             consume(&marks)

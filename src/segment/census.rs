@@ -90,7 +90,8 @@ impl Histogram {
 
     /// The place past which residuals stand out. It rests on the median and the upper quartile.
     fn fence(&self) -> f32 {
-        let (median, quartile) = (self.place(0.5), self.place(0.75));
+        let median = self.place(0.5);
+        let quartile = self.place(0.75);
         // Few rows give an unsure spread, and are fitted more closely than new ones will be.
         let doubt = BINS_A_UNIT * 4.0 / (self.count().max(1) as f32).sqrt();
         median + FENCE * (quartile - median) / 0.6745 + doubt

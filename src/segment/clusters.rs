@@ -82,7 +82,8 @@ impl Clustering {
 
 /// Cuts the graph and finds its clusters.
 pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposals> {
-    let (asked, lrss) = (options.clusters, options.method == Method::Lrss);
+    let asked = options.clusters;
+    let lrss = options.method == Method::Lrss;
     if let Some(count) = asked.filter(|_| lrss) {
         let cloud = !cutter.settings.low_rank && is_cloud(cutter, asked)?;
         return Ok(Proposals {
@@ -150,7 +151,8 @@ fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Cut, Drawn, Option<C
         let Some(mixture) = mixture.filter(|found| found.subspace_share() >= SUBSPACE_SHARE) else {
             return Ok((cut, drawn, None));
         };
-        let (components, clarity) = (well_sampled(&mixture, cutter.points.distinct), mixture.clarity);
+        let components = well_sampled(&mixture, cutter.points.distinct);
+        let clarity = mixture.clarity;
         // With hardly more pieces than subspaces, some piece may hold two.
         let crowded =
             4 * components.len() > 3 * cut.pieces && (pieces..MOST_OPEN_PIECES).contains(&cut.pieces);
@@ -206,9 +208,10 @@ fn merge(cutter: &Cutter, cut: &mut Cut, drawn: &Drawn, count: usize) -> Result<
     if cut.pieces <= count {
         return Ok(());
     }
-    let (runtime, directions) = (cutter.stage.runtime(), cutter.directions(cut.pieces));
-    let (links, rank) =
-        (cut::quotient(cutter.graph, cut, cutter.scratch, cutter.stage)?, cutter.points.layout.rank);
+    let runtime = cutter.stage.runtime();
+    let directions = cutter.directions(cut.pieces);
+    let links = cut::quotient(cutter.graph, cut, cutter.scratch, cutter.stage)?;
+    let rank = cutter.points.layout.rank;
     let _memory = runtime.reserve(8 * cut.pieces * directions.min(rank) * rank, "merging the pieces")?;
     let scatters = cutter.scatters(drawn, &cut.labels, cut.pieces)?;
     let rows = cutter.points.distinct as f64 / cut.pieces as f64;
@@ -222,7 +225,8 @@ fn merge(cutter: &Cutter, cut: &mut Cut, drawn: &Drawn, count: usize) -> Result<
 
 /// Stores the labels, and fits the patches that will label rows to come.
 fn finish(cutter: &Cutter, cut: Cut) -> Result<Clustering> {
-    let (drawn, Cut { mut labels, pieces, .. }) = (cutter.draw_at_most(&cut, CLUSTER_ROWS)?, cut);
+    let drawn = cutter.draw_at_most(&cut, CLUSTER_ROWS)?;
+    let Cut { mut labels, pieces, .. } = cut;
     let members = subspace::members(drawn.sample.pieces.iter().copied(), pieces);
     let (clusters, components) =
         patches(&drawn, &members, cutter.seed, cutter.stage.runtime())?.into_iter().unzip();

@@ -26,7 +26,8 @@ pub struct Completion {
 impl Completion {
     /// From the first `rank` vectors of `spectrum`.
     pub fn new(spectrum: &Spectrum, rank: usize) -> Self {
-        let (vectors, values) = (&spectrum.vectors, &spectrum.values);
+        let vectors = &spectrum.vectors;
+        let values = &spectrum.values;
         // With no direction left over, the weakest stands for the noise.
         let noise = if rank == vectors.cols() { values[rank - 1].powi(2) } else { spectrum.noise(rank) };
         let shrink: Vec<f32> = values[..rank]
@@ -40,7 +41,8 @@ impl Completion {
 
     /// Adds orthonormal directions, orthogonal to those so far, along which there is little noise.
     pub fn widen(&mut self, directions: &Matrix) {
-        let (old, shrink) = (&self.loadings, (1.0 - 100.0 * LEAST_NOISE).sqrt() as f32);
+        let old = &self.loadings;
+        let shrink = (1.0 - 100.0 * LEAST_NOISE).sqrt() as f32;
         self.loadings = Matrix::from_fn(old.rows(), old.cols() + directions.rows(), |feature, i| {
             match i.checked_sub(old.cols()) {
                 None => old[(feature, i)],
@@ -66,7 +68,8 @@ impl Completion {
                 self.project(row.iter().copied().enumerate(), &mut coordinates);
                 let mut residual: Vec<f32> =
                     missing.iter().map(|&j| dot(self.loadings.row(j), &coordinates)).collect();
-                let (mut direction, mut image) = (residual.clone(), residual.clone());
+                let mut direction = residual.clone();
+                let mut image = residual.clone();
                 let mut size = energy(&residual);
                 let enough = TOLERANCE * size;
                 for _ in 0..STEPS.min(missing.len() + 1) {
@@ -116,7 +119,8 @@ mod tests {
         let table: Matrix = dense::product(&random.gaussian(200, 5), &random.gaussian(5, 40));
         let completion = Completion::new(&Spectrum::of_matrix(&table, 40, &mut random).unwrap(), 5);
         for truth in table.iter_rows() {
-            let (mut row, missing) = (truth.to_vec(), random.choose(40, 18));
+            let mut row = truth.to_vec();
+            let missing = random.choose(40, 18);
             missing.iter().for_each(|&j| row[j] = 0.0);
             completion.fill(&mut row, &missing);
             assert!(row.iter().zip(truth).all(|(found, truth)| (found - truth).abs() < 0.02));

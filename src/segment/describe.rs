@@ -60,7 +60,8 @@ pub struct Weight {
 
 pub fn findings(found: &Segmentation) -> Findings {
     let Segmentation { model, survey, labelled, .. } = found;
-    let (rank, cluster_details) = (survey.settings.embedding.rank(), clusters(model, &labelled.census));
+    let rank = survey.settings.embedding.rank();
+    let cluster_details = clusters(model, &labelled.census);
     Findings {
         rank,
         clusters: cluster_details.len(),
@@ -122,7 +123,8 @@ fn weightiest(model: &SegmentModel, parts: &[&Part]) -> Vec<Weight> {
                 .for_each(|(weight, cell)| *weight += component.size * variance * cell * cell);
         }
     }
-    let (total, mut order): (f32, Vec<usize>) = (weights.iter().sum(), (0..weights.len()).collect());
+    let total: f32 = weights.iter().sum();
+    let mut order: Vec<usize> = (0..weights.len()).collect();
     order.sort_by(|&a, &b| weights[b].total_cmp(&weights[a]));
     let weight =
         |feature| Weight { feature, name: model.features.name(feature), weight: weights[feature] / total };

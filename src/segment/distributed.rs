@@ -43,7 +43,8 @@ pub fn segment(
     if options.robust || options.previous.is_some() {
         return Err(Error::Options("--robust and --previous need the table on one machine".into()));
     }
-    let (width, clusters) = (features.len().max(1), options.clusters.unwrap_or(1));
+    let width = features.len().max(1);
+    let clusters = options.clusters.unwrap_or(1);
     let usual = (SAMPLE_CELLS / width).clamp(Plan::rows(width), SAMPLE_ROWS).max(ROWS_A_CLUSTER * clusters);
     let capacity = sample_rows.unwrap_or(usual);
     if capacity < clusters {
@@ -51,14 +52,16 @@ pub fn segment(
     }
     let mut run = |draw, work| executors(&Task { features: features.clone(), draw, work });
 
-    let (mut random, stage) = (Random::new(options.seed, "distributed"), runtime.stage("sketch", 0, ""));
+    let mut random = Random::new(options.seed, "distributed");
+    let stage = runtime.stage("sketch", 0, "");
     let _sample = runtime.reserve(Draw::bytes(capacity, width).saturating_mul(2), "the sample")?;
     let memory = runtime.reserve(passes::survey_bytes(usize::MAX, width, options.rank), "the sketch")?;
     let first = run(Draw::new(Plan::rows(width), random.bits()), Work::Draw)?.draw;
     let larger = first.again(capacity);
     let plan = Plan::choose(first.into_matrix()?, None, options, &mut random)?;
     let Partial { draw, sketch, .. } = run(larger, Work::Sketch(plan.clone()))?;
-    let (sample, sketch) = (Table::from_matrix(draw.into_matrix()?), sketch.ok_or_else(no_rows)?);
+    let sample = Table::from_matrix(draw.into_matrix()?);
+    let sketch = sketch.ok_or_else(no_rows)?;
     let weight = sketch.rows() as f32 / sample.rows() as f32;
     let pilot = plan.sketch(&sample, &stage, &mut plan.probe.empty(), Some(random.bits()))?;
     let survey = plan.conclude(sketch, pilot, (memory, stage), options, scratch, runtime)?;

@@ -79,14 +79,15 @@ impl Sample {
         largest.sort_by(|a, b| b.1.total_cmp(&a.1));
         let roots: BTreeMap<i32, f32> =
             largest.into_iter().take(PICTURED).map(|(cluster, size)| (cluster, size.sqrt())).collect();
-        let (capacity, scale) = (self.capacity, SPARE * self.capacity as f32 / roots.values().sum::<f32>());
+        let capacity = self.capacity;
+        let scale = SPARE * self.capacity as f32 / roots.values().sum::<f32>();
         let chance = |cluster| roots.get(&cluster).map_or(0.0, |root| scale / root);
         let chances: Vec<f32> = model.parts.iter().map(|part| chance(part.cluster)).collect();
 
         move |block, marks| {
             let draw = |(row, mark): (usize, &Mark)| {
-                let (part, uniform) =
-                    (mark.part as usize, (hash(1, row as u64) >> 32) as f32 / u32::MAX as f32);
+                let part = mark.part as usize;
+                let uniform = (hash(1, row as u64) >> 32) as f32 / u32::MAX as f32;
                 let chance = chances.get(part).filter(|&&chance| uniform < chance)?;
                 Some(Drawn {
                     lot: uniform / chance,
@@ -125,7 +126,8 @@ fn keep_least(rows: &mut Vec<Drawn>, capacity: usize) {
 }
 
 pub fn gather(found: &Segmentation, findings: &Findings, runtime: &Runtime) -> Result<Figures> {
-    let (model, sample) = (&found.model, &found.labelled.sample);
+    let model = &found.model;
+    let sample = &found.labelled.sample;
     let _memory = runtime.reserve(sample.bytes(model) + ROWS * 2048, "the report")?;
     let mut rows: Vec<&Drawn> = sample.rows.iter().collect();
     rows.sort_by_key(|drawn| hash(2, drawn.row as u64));
@@ -144,7 +146,8 @@ pub fn gather(found: &Segmentation, findings: &Findings, runtime: &Runtime) -> R
     for (group, &cluster) in pictured.iter().enumerate() {
         runtime.check()?;
         let parts = drawn_parts.iter().map(|&part| &model.parts[part]).filter(|part| part.cluster == cluster);
-        let (scorer, mut fits) = (Scorer::new(parts.map(|part| &part.component)), Vec::new());
+        let scorer = Scorer::new(parts.map(|part| &part.component));
+        let mut fits = Vec::new();
         scorer.score(coordinates.values(), |_, _| true, &mut Default::default(), &mut fits);
         for (distances, fit) in distances.iter_rows_mut().zip(fits) {
             distances[group] = fit.cost.sqrt().clamp(DISTANCES.0, DISTANCES.1);
@@ -197,7 +200,8 @@ fn neighbours(coordinates: &Matrix, distances: &Matrix) -> Vec<Vec<usize>> {
     for row in sides.iter_mut().flat_map(Matrix::iter_rows_mut) {
         normalize(row);
     }
-    let (packed, mut neighbours) = (sides.each_ref().map(Packed::transposed), Vec::new());
+    let packed = sides.each_ref().map(Packed::transposed);
+    let mut neighbours = Vec::new();
     for first in (0..count).step_by(STRIP) {
         let [fits, cosines] = [0, 1]
             .map(|side| packed[side].product(&sides[side].select_rows(first..count.min(first + STRIP))));
@@ -214,7 +218,8 @@ fn neighbours(coordinates: &Matrix, distances: &Matrix) -> Vec<Vec<usize>> {
 /// the other, up to one. Outliers fit neither, and are left out.
 fn affinity(distances: &Matrix, groups: &[usize], outliers: &[bool]) -> Matrix {
     let count = distances.cols();
-    let (mut sums, mut sizes) = (Matrix::<f32>::zeros(count, count), vec![0.0f32; count]);
+    let mut sums = Matrix::<f32>::zeros(count, count);
+    let mut sizes = vec![0.0f32; count];
     for (row, &group) in groups.iter().enumerate().filter(|&(row, _)| !outliers[row]) {
         sizes[group] += 1.0;
         for (sum, other) in sums.row_mut(group).iter_mut().zip(distances.row(row)) {
@@ -226,7 +231,8 @@ fn affinity(distances: &Matrix, groups: &[usize], outliers: &[bool]) -> Matrix {
 
 /// The census's bins, joined into bars that span the residuals and the thresholds.
 fn bins(model: &SegmentModel, census: &Census, thresholds: [f32; 3]) -> Vec<Bin> {
-    let (all, mut outliers) = (census.residuals(|_| true).0, Histogram::default().0);
+    let all = census.residuals(|_| true).0;
+    let mut outliers = Histogram::default().0;
     for (part, counted) in model.parts.iter().zip(&census.parts) {
         let beyond = usize::from(Histogram::bin(part.threshold)) + 1;
         outliers.iter_mut().zip(&counted.residuals.0).skip(beyond).for_each(|(sum, rows)| *sum += rows);

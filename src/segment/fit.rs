@@ -59,7 +59,8 @@ pub struct Needs {
 
 /// What segmenting `table` takes, if its spectrum has no gap.
 pub fn needs(table: &Table, options: &SegmentOptions) -> Needs {
-    let (rows, features) = (table.rows(), table.features().len());
+    let rows = table.rows();
+    let features = table.features().len();
     let memory = table.least_budget(least_bytes(table, options));
     Needs {
         memory,
@@ -75,7 +76,8 @@ fn least_bytes(table: &Table, options: &SegmentOptions) -> usize {
 
 /// The embedding, and then either its buckets and two tables' candidates, or those and the graph's arcs.
 fn scratch_bytes(rows: usize, rank: usize, options: &SegmentOptions) -> u64 {
-    let (record, edges) = (4 * Layout { rank }.words(), pilot::neighbors(options).min(rows));
+    let record = 4 * Layout { rank }.words();
+    let edges = pilot::neighbors(options).min(rows);
     rows as u64 * (record + 16 * (edges + 1) + record.max(40 * edges)) as u64
 }
 
@@ -149,7 +151,8 @@ pub fn cut_graph(
     fn labels((proposals, _): &(Proposals, GraphFigures)) -> Vec<&Sealed> {
         proposals.graph.iter().flat_map(|clustering| &clustering.labels).collect()
     }
-    let (seed, settings) = (options.seed, &survey.settings);
+    let seed = options.seed;
+    let settings = &survey.settings;
     let outcome = scratch.checkpoint(runtime, "cut", labels, || {
         let points = scratch.checkpoint(
             runtime,
@@ -174,7 +177,8 @@ pub fn cut_graph(
         let neighbors::Neighbors { graph, tables, recall } =
             neighbors::connect(&points, settings.affinity, seed, scratch, runtime)?;
         let figures = GraphFigures { nodes: points.distinct, edges: graph.edges / 2, tables, recall };
-        let (graph, stage) = (graph.open(scratch)?, runtime.stage("cut", 0, ""));
+        let graph = graph.open(scratch)?;
+        let stage = runtime.stage("cut", 0, "");
         let _memory = runtime.reserve(cut::NODE_BYTES * table.rows(), "the labels of the cut")?;
         let cutter = Cutter { graph: &graph, points: &points, settings, seed, scratch, stage: &stage };
         Ok((clusters::propose(&cutter, options)?, figures))
@@ -197,7 +201,8 @@ impl Segmentation {
     /// `options`, with each choice filled in.
     pub(super) fn resolved(&self, options: &SegmentOptions) -> SegmentOptions {
         let settings = &self.survey.settings;
-        let (rank, neighbors) = (Some(settings.embedding.rank()), Some(settings.affinity.neighbors));
+        let rank = Some(settings.embedding.rank());
+        let neighbors = Some(settings.affinity.neighbors);
         SegmentOptions {
             clusters: Some(self.model.baseline.clusters.len()),
             rank,

@@ -69,7 +69,8 @@ impl<'a> Labeller<'a> {
 
     /// Marks each of `rows`, which are left prepared. A row that `given` has a cluster for stays in it.
     pub fn mark(&self, rows: &mut Matrix, complete: bool, given: &[u32], buffers: &mut Buffers) -> Vec<Mark> {
-        let (parts, features) = (&self.model.parts, rows.cols());
+        let parts = &self.model.parts;
+        let features = rows.cols();
         let missing = self.preparer.prepare(rows, complete, true);
         self.basis.multiply(rows, &mut buffers.coordinates);
         let allowed = |row: usize, part: usize| {
@@ -114,7 +115,8 @@ impl<'a> Labeller<'a> {
             let marks = self.mark(block.values, block.complete, &given, buffers);
             Ok(work(&block, marks))
         };
-        let (rows, view) = (table.block_rows(), self.model.preparation.view());
+        let rows = table.block_rows();
+        let view = self.model.preparation.view();
         table.scan(
             stage,
             view,
@@ -130,7 +132,8 @@ impl<'a> Labeller<'a> {
 impl SegmentModel {
     /// Labels every row of `table`, which has this model's features, in memory.
     pub fn label(&self, table: &Table, runtime: &Runtime) -> Result<Labels> {
-        let (stage, mut labels) = (runtime.stage("label", table.rows(), "rows"), Labels::default());
+        let stage = runtime.stage("label", table.rows(), "rows");
+        let mut labels = Labels::default();
         Labeller::new(self).scan(
             table,
             &stage,

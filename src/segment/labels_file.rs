@@ -40,7 +40,8 @@ pub fn create<'a>(work: &Workspace<'a>) -> Result<RowWriter<'a>> {
 }
 
 pub fn write_fitted(found: &Segmentation, work: &Workspace) -> Result<()> {
-    let (stage, mut writer) = (work.runtime.stage("write", work.table.rows(), "rows"), create(work)?);
+    let stage = work.runtime.stage("write", work.table.rows(), "rows");
+    let mut writer = create(work)?;
     found.labelled.marks(work.scratch, |marks| {
         let mut labels = Labels::default();
         labels.extend(&found.model, marks);

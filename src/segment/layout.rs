@@ -27,7 +27,8 @@ const HARDEST: f32 = 2.0;
 
 /// The places of the `NEIGHBOURS` largest of `closeness`, other than `own`.
 pub fn nearest(closeness: impl Iterator<Item = f32>, own: usize) -> Vec<usize> {
-    let (mut best, mut bound) = (Vec::<(f32, usize)>::with_capacity(NEIGHBOURS + 1), f32::NEG_INFINITY);
+    let mut best = Vec::<(f32, usize)>::with_capacity(NEIGHBOURS + 1);
+    let mut bound = f32::NEG_INFINITY;
     for (other, value) in closeness.enumerate() {
         if value > bound && other != own {
             best.insert(best.partition_point(|kept| kept.0 >= value), (value, other));
@@ -41,9 +42,11 @@ pub fn nearest(closeness: impl Iterator<Item = f32>, own: usize) -> Vec<usize> {
 /// A place for each point. The points are in random order, and those of a group start together.
 pub fn arrange(neighbours: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
     const GOLDEN_ANGLE: f32 = 2.399_963;
-    let (count, mut random) = (groups.len(), Random::new(0, "layout"));
+    let count = groups.len();
+    let mut random = Random::new(0, "layout");
     let start = |&group: &usize| {
-        let (radius, angle) = (SPACING * (group as f32 + 0.5).sqrt(), GOLDEN_ANGLE * group as f32);
+        let radius = SPACING * (group as f32 + 0.5).sqrt();
+        let angle = GOLDEN_ANGLE * group as f32;
         [angle.cos(), angle.sin()].map(|along| radius * along + random.normal() as f32)
     };
     let mut places: Vec<[f32; 2]> = groups.iter().map(start).collect();
@@ -54,7 +57,8 @@ pub fn arrange(neighbours: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
             let [x, y] = places[point];
             let mut force = [0.0; 2];
             let mut exert = |[other_x, other_y]: [f32; 2], strength: fn(f32) -> f32| {
-                let (dx, dy) = (x - other_x, y - other_y);
+                let dx = x - other_x;
+                let dy = y - other_y;
                 let strength = strength(dx * dx + dy * dy);
                 force = [force[0] + strength * dx, force[1] + strength * dy];
             };
@@ -79,8 +83,8 @@ mod tests {
     /// The share of points whose nearest on the map is of their own group, when each point's
     /// neighbours are drawn from those `stride` apart.
     fn purity(stride: usize) -> f64 {
-        let (groups, mut random): (Vec<usize>, _) =
-            ((0..600).map(|i| i % 4).collect(), Random::new(0, "test"));
+        let groups: Vec<usize> = (0..600).map(|i| i % 4).collect();
+        let mut random = Random::new(0, "test");
         let draw = |i: usize| (0..NEIGHBOURS).map(|_| (i + stride * random.below(600)) % 600).collect();
         let places = arrange(&(0..600).map(draw).collect::<Vec<_>>(), &groups);
         let pure = |&i: &usize| {

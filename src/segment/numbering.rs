@@ -34,7 +34,8 @@ pub struct Lineage {
 
 /// For each of the earlier model's features, its place among the table's, if it is there.
 pub fn check_comparable(previous: &SegmentModel, table: &Table) -> Result<Vec<Option<usize>>> {
-    let (old, new) = (&previous.features, table.features());
+    let old = &previous.features;
+    let new = table.features();
     let places: Vec<Option<usize>> = match (old, new) {
         (Features::Named(old), Features::Named(new)) => {
             let places: HashMap<&String, usize> = new.iter().zip(0..).collect();
@@ -96,12 +97,14 @@ fn inherit(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<BTreeMap<i32, i32>> {
-    let (stage, features) =
-        (runtime.stage("numbering", 0, ""), table.features().len().max(previous.features.len()));
+    let stage = runtime.stage("numbering", 0, "");
+    let features = table.features().len().max(previous.features.len());
     let wanted = (ASKED_CELLS / features / sizes.len()).clamp(8, ASKED_ROWS);
     let place: HashMap<i32, usize> = sizes.iter().map(|size| size.0).zip(0..).collect();
     let places: Vec<usize> = model.parts.iter().map(|part| place[&part.cluster]).collect();
-    let (mut rows, mut clusters, mut row) = (Vec::new(), Vec::new(), 0);
+    let mut rows = Vec::new();
+    let mut clusters = Vec::new();
+    let mut row = 0;
     labelled.marks(scratch, |marks| {
         for mark in marks {
             let chosen = |&&cluster: &&usize| hash(0, row as u64) % sizes[cluster].1 < wanted as u64;
@@ -115,8 +118,8 @@ fn inherit(
     })?;
 
     let _memory = runtime.reserve(20 * rows.len() * features, "comparing with the earlier result")?;
-    let (values, columns) =
-        (table.read::<f64>(&stage, &rows, View::default())?, check_comparable(previous, table)?);
+    let values = table.read::<f64>(&stage, &rows, View::default())?;
+    let columns = check_comparable(previous, table)?;
     let values =
         Matrix::from_fn(rows.len(), columns.len(), |i, j| columns[j].map_or(f64::NAN, |j| values[(i, j)]));
     let marks = Labeller::new(previous).mark(
@@ -126,8 +129,9 @@ fn inherit(
         &mut Default::default(),
     );
 
-    let (old, mut asked, mut overlaps) =
-        (previous.clusters(), vec![0.0; sizes.len()], BTreeMap::<_, f64>::new());
+    let old = previous.clusters();
+    let mut asked = vec![0.0; sizes.len()];
+    let mut overlaps = BTreeMap::<_, f64>::new();
     for (mark, cluster) in marks.iter().zip(clusters) {
         asked[cluster] += 1.0;
         if let Some(part) =

@@ -38,12 +38,14 @@ pub struct Survey {
 
 /// The rows of the first sample: a run at a random place in each of `PLACES` equal stretches.
 fn first_rows(table: &Table, random: &mut Random) -> Vec<usize> {
-    let (rows, run) = (table.rows(), Plan::rows(table.features().len()) / PLACES);
+    let rows = table.rows();
+    let run = Plan::rows(table.features().len()) / PLACES;
     if rows <= PLACES * run {
         return (0..rows).collect();
     }
     let runs = (0..PLACES).map(|place| {
-        let (start, end) = (place * rows / PLACES, (place + 1) * rows / PLACES);
+        let start = place * rows / PLACES;
+        let end = (place + 1) * rows / PLACES;
         start + random.below(end - start - run + 1)
     });
     runs.flat_map(|start| start..start + run).collect()
@@ -64,7 +66,8 @@ pub fn survey(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Survey> {
-    let (rows, features) = (table.rows(), table.features().len());
+    let rows = table.rows();
+    let features = table.features().len();
     let mut random = Random::new(options.seed, "survey");
     let pursuit = DecomposeOptions { rank: options.rank, seed: options.seed, ..DecomposeOptions::default() };
     let repair = options.robust.then(|| DecomposeModel::fit(table, &pursuit, runtime)).transpose()?;
@@ -114,12 +117,14 @@ impl Plan {
         sketch: &mut Sketch,
         key: Option<u64>,
     ) -> Result<Matrix> {
-        let (Self { preparation, probe, unit }, rows, features) =
-            (self, table.rows(), table.features().len());
+        let Self { preparation, probe, unit } = self;
+        let rows = table.rows();
+        let features = table.features().len();
         let pilot_rows = key.map_or(0, |_| PILOT_ROWS.min(PILOT_CELLS / features));
         let share = (u64::MAX / rows as u64).saturating_mul(pilot_rows as u64);
         let is_drawn = |row: usize| key.is_some_and(|key| hash(key, row as u64) <= share);
-        let (sketcher, preparer) = (probe.sketcher(), preparation.preparer());
+        let sketcher = probe.sketcher();
+        let preparer = preparation.preparer();
         let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
         table.scan(
             stage,
@@ -174,8 +179,10 @@ impl Plan {
 /// Embeds every row, to disk.
 pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
     let Survey { preparation, spectrum, settings } = survey;
-    let (layout, factor) = (Layout { rank: settings.embedding.rank() }, settings.embedding.factor(spectrum));
-    let (stage, preparer) = (runtime.stage("embed", table.rows(), "rows"), preparation.preparer());
+    let layout = Layout { rank: settings.embedding.rank() };
+    let factor = settings.embedding.factor(spectrum);
+    let stage = runtime.stage("embed", table.rows(), "rows");
+    let preparer = preparation.preparer();
     let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
     table.scan(
         &stage,

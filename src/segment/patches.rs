@@ -25,7 +25,8 @@ pub fn patches(
     seed: u64,
     runtime: &Runtime,
 ) -> Result<Vec<(u32, Component)>> {
-    let (random, largest) = (Random::new(seed, "patches"), clusters.iter().map(Vec::len).max().unwrap_or(0));
+    let random = Random::new(seed, "patches");
+    let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
     let bytes = Component::fit_bytes(largest, drawn.points.cols());
     let all = runtime.collect(clusters.len(), bytes, |cluster| {
         of_cluster(drawn, &clusters[cluster], &mut random.fork(cluster))

@@ -102,7 +102,8 @@ impl Cutter<'_> {
     /// The scatter, in the embedding, of each of the `groups` in `labels`.
     pub fn scatters(&self, drawn: &Drawn, labels: &[u32], groups: usize) -> Result<Vec<Scatter>> {
         let members = subspace::members(drawn.rows.iter().map(|&row| labels[row as usize]), groups);
-        let (rank, largest) = (self.points.layout.rank, members.iter().map(Vec::len).max().unwrap_or(0));
+        let rank = self.points.layout.rank;
+        let largest = members.iter().map(Vec::len).max().unwrap_or(0);
         let ridge = RIDGE / rank as f64 + groups as f64 / self.points.distinct as f64;
         self.stage.runtime().collect(groups, Component::fit_bytes(largest, rank), |group| {
             Scatter::of_rows(&drawn.points, &drawn.sample, &members[group], ridge, self.directions(groups))

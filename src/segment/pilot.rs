@@ -86,8 +86,8 @@ pub fn choose(
     let low_rank =
         clear || 4 * spectrum.values.len() <= 3 * spectrum.vectors.cols().min(coordinates.rows() / 2);
     let dense = options.method == Method::Auto && clear && spectrum.rows() >= DENSE_ROWS * rank;
-    let (method, neighbors) =
-        (options.method, options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { NEIGHBORS }));
+    let method = options.method;
+    let neighbors = options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { NEIGHBORS });
     if method == Method::Lrss {
         let affinity = Affinity { neighbors, weight: Weight::InnerProduct };
         return Ok(Settings {
@@ -106,7 +106,8 @@ pub fn choose(
     let alike = spectrum.values[0] < 2.0 * spectrum.values[rank - 1];
     let mut best = (f64::INFINITY, if clear || alike { rank } else { trials[0] });
     if !clear && !alike && trials.len() > 1 {
-        let (stage, muted) = (runtime.stage("pilot", trials.len(), "trials"), runtime.muted());
+        let stage = runtime.stage("pilot", trials.len(), "trials");
+        let muted = runtime.muted();
         let _memory = runtime.reserve(4 * coordinates.rows() * (coordinates.cols() + rank), "the pilot")?;
         for whitened in trials {
             let points = Embedding::whitened(spectrum, rank, whitened).embed(coordinates);
@@ -117,8 +118,8 @@ pub fn choose(
             stage.advance(1);
         }
     }
-    let (embedding, affinity) =
-        (Embedding::whitened(spectrum, rank, best.1), Affinity { neighbors, weight: Weight::Local });
+    let embedding = Embedding::whitened(spectrum, rank, best.1);
+    let affinity = Affinity { neighbors, weight: Weight::Local };
     Ok(Settings { method, embedding, affinity, whitened: Some(best.1), low_rank })
 }
 
@@ -130,7 +131,8 @@ pub fn trial(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<f64> {
-    let (scratch, stage) = (Scratch::temporary(Some(scratch.folder()))?, runtime.stage("trial", 0, ""));
+    let scratch = Scratch::temporary(Some(scratch.folder()))?;
+    let stage = runtime.stage("trial", 0, "");
     let points = Points::of_matrix(points, &scratch, &stage)?;
     let affinity = Affinity { neighbors: NEIGHBORS, weight: Weight::Equal };
     let graph = connect(&points, affinity, seed, &scratch, runtime)?.graph.open(&scratch)?;

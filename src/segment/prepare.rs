@@ -177,7 +177,8 @@ impl Preparer<'_> {
 /// length that it had.
 #[inline(always)]
 fn to_unit_length(row: &mut [f32]) -> f32 {
-    let (mut square, mut largest) = (energy(row), 1.0);
+    let mut square = energy(row);
+    let mut largest = 1.0;
     if !(1e-30..1e30).contains(&square) {
         largest = row.iter().fold(0.0, |largest, value| value.abs().max(largest));
         if largest == 0.0 {
@@ -212,8 +213,9 @@ fn choose_factors(sample: &Matrix<f64>, spreads: &[Spread]) -> Option<Vec<f64>> 
     if logs.is_empty() {
         return None;
     }
-    let (low, typical, widest) =
-        (quantile(&mut logs, 0.25), f64::from(median(&mut logs)).exp(), quantile(&mut logs, 1.0));
+    let low = quantile(&mut logs, 0.25);
+    let typical = f64::from(median(&mut logs)).exp();
+    let widest = quantile(&mut logs, 1.0);
     let limit = f64::from(widest).exp() / f64::from(MIXED_UNITS);
     if f64::from(low).exp() < limit && !is_white_noise(sample, spreads, limit) {
         return Some(

@@ -135,7 +135,8 @@ pub fn widen(
 
 /// What is left of each of `rows` beside its likeliest part.
 fn residuals(model: &SegmentModel, rows: &Matrix) -> Matrix {
-    let (mut coordinates, mut fits) = (dense::row_products(rows, &model.basis), Vec::new());
+    let mut coordinates = dense::row_products(rows, &model.basis);
+    let mut fits = Vec::new();
     let scorer = Scorer::new(model.parts.iter().map(|part| &part.component));
     scorer.score(coordinates.values(), |_, _| true, &mut ScorerBuffers::default(), &mut fits);
     for (row, fit) in coordinates.iter_rows_mut().zip(fits) {
@@ -150,7 +151,8 @@ fn residuals(model: &SegmentModel, rows: &Matrix) -> Matrix {
 
 /// Adds a subspace of the features' space as a cluster of its own, widening the basis to hold it.
 fn add(model: &mut SegmentModel, subspace: Component) -> Result<()> {
-    let (old, own) = (model.basis.cast::<f64>(), subspace.basis.cast::<f64>());
+    let old = model.basis.cast::<f64>();
+    let own = subspace.basis.cast::<f64>();
     let inside = dense::product(&dense::row_products(&own, &old), &old);
     let outside = dense::svd(&Matrix::from_fn(own.rows(), own.cols(), |i, j| own[(i, j)] - inside[(i, j)]))?;
     let directions: Matrix =

@@ -35,8 +35,8 @@ const LEAST_EIGENVALUE: f64 = 1e-3;
 const CELLS: usize = 1 << 20;
 
 fn even_sample(cutter: &Cutter, rows: usize) -> Result<Matrix> {
-    let (key, rows) =
-        (Random::new(cutter.seed, "even sample").bits(), rows.min(CELLS / cutter.points.layout.rank));
+    let key = Random::new(cutter.seed, "even sample").bits();
+    let rows = rows.min(CELLS / cutter.points.layout.rank);
     let share = (u64::MAX / cutter.points.distinct as u64).saturating_mul(rows as u64);
     Ok(cutter.points.select(|row| hash(key, row.into()) <= share, cutter.scratch, cutter.stage)?.1)
 }
@@ -57,8 +57,8 @@ pub fn is_cloud(cutter: &Cutter, clusters: Option<usize>) -> Result<bool> {
             (points.column(j).map(|value| (value - mean).powi(2)).sum::<f32>() / points.rows() as f32).sqrt(),
         )
     };
-    let (moments, mut random): (Vec<_>, _) =
-        ((0..points.cols()).map(moments).collect(), Random::new(cutter.seed, "cloud"));
+    let moments: Vec<_> = (0..points.cols()).map(moments).collect();
+    let mut random = Random::new(cutter.seed, "cloud");
     let cloud = Matrix::from_fn(points.rows(), points.cols(), |_, j| {
         moments[j].0 + moments[j].1 * random.normal() as f32
     });
@@ -74,10 +74,10 @@ pub fn is_cloud(cutter: &Cutter, clusters: Option<usize>) -> Result<bool> {
 
 /// The count of clusters at the widest gap in the spectrum of the sample's graph, and how clear that is.
 pub fn count_by_gap(cutter: &Cutter) -> Result<(usize, f64)> {
-    let (runtime, scratch) =
-        (cutter.stage.runtime().muted(), Scratch::temporary(Some(cutter.scratch.folder()))?);
-    let (stage, _memory) =
-        (runtime.stage("count", 0, ""), runtime.reserve(4 * CELLS, "counting the clusters")?);
+    let runtime = cutter.stage.runtime().muted();
+    let scratch = Scratch::temporary(Some(cutter.scratch.folder()))?;
+    let stage = runtime.stage("count", 0, "");
+    let _memory = runtime.reserve(4 * CELLS, "counting the clusters")?;
     let points = Points::of_matrix(&even_sample(cutter, COUNTED_ROWS)?, &scratch, &stage)?;
     let graph =
         connect(&points, cutter.settings.affinity, cutter.seed, &scratch, &runtime)?.graph.open(&scratch)?;

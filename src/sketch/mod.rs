@@ -169,12 +169,14 @@ mod tests {
             let mut table: Matrix = dense::product(&random.gaussian(500, 5), &random.gaussian(5, features));
             table.values_mut().iter_mut().for_each(|value| *value += 0.01 * random.normal() as f32);
             let probe = Probe::new(&table.select_rows(0..3), width, &mut random);
-            let (mut sketch, mut other) = (probe.empty(), probe.empty());
+            let mut sketch = probe.empty();
+            let mut other = probe.empty();
             sketch.add(&probe.sketcher()(&table.select_rows(0..123)));
             other.add(&probe.sketcher()(&table.select_rows(123..500)));
             sketch.merge(&other);
 
-            let (found, exact) = (probe.spectrum(sketch, 5).unwrap(), dense::svd(&table.cast()).unwrap());
+            let found = probe.spectrum(sketch, 5).unwrap();
+            let exact = dense::svd(&table.cast()).unwrap();
             let cosines = dense::row_products(&found.vectors.cast(), &exact.right);
             for i in 0..5 {
                 assert!((found.values[i] / exact.values[i] - 1.0).abs() < 1e-3);

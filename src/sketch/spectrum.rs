@@ -74,7 +74,8 @@ impl Spectrum {
 
     /// The floor of noise, if the spectrum ends in one.
     pub fn floor(&self) -> Option<Floor> {
-        let (values, last) = (&self.values, self.values.len().saturating_sub(FLOOR_VALUES));
+        let values = &self.values;
+        let last = self.values.len().saturating_sub(FLOOR_VALUES);
         let drop = |rank: usize| values[rank - 1] / values[rank];
         let flat = |rank: usize| values[rank] <= FLAT * values[(rank + values.len()) / 2];
         // One value above the rest is an offset, and says nothing of the clusters.

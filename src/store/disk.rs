@@ -73,7 +73,9 @@ impl Write for Sink {
 /// The length and checksum of a file, as a [`Sink`] gives them. `proceed` is asked between reads.
 pub fn measure(path: &Path, proceed: impl Fn() -> Result<()>) -> Result<(u64, u64)> {
     let mut file = File::open(path).map_err(Error::storage(path))?;
-    let (mut buffer, mut hasher, mut bytes) = (vec![0; 256 << 10], Xxh3Default::new(), 0);
+    let mut buffer = vec![0; 256 << 10];
+    let mut hasher = Xxh3Default::new();
+    let mut bytes = 0;
     loop {
         proceed()?;
         match io::Read::read(&mut file, &mut buffer).map_err(Error::storage(path))? {

@@ -103,11 +103,12 @@ extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void
     // SAFETY: the kernel passes a valid `info` to a handler with SA_SIGINFO.
     let address = unsafe { (*info).si_addr() } as usize;
     for guard in &TABLE {
-        let (start, end) = (guard.start.load(SeqCst), guard.end.load(SeqCst));
+        let start = guard.start.load(SeqCst);
+        let end = guard.end.load(SeqCst);
         // The second look at `start` shows that the slot did not change hands between the loads.
         if start != 0 && (start..end).contains(&address) && guard.start.load(SeqCst) == start {
-            let (first, flags) =
-                (address - address % page, libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED);
+            let first = address - address % page;
+            let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED;
             // SAFETY: the range is the rest of a window that the faulting thread keeps alive.
             if unsafe { libc::mmap(first as *mut c_void, end - first, libc::PROT_READ, flags, -1, 0) }
                 != libc::MAP_FAILED
@@ -129,7 +130,8 @@ mod tests {
 
     #[test]
     fn a_window_onto_a_file_that_shrank_reads_zeros_and_says_so() {
-        let (mut file, faulted) = (tempfile::tempfile().unwrap(), Arc::default());
+        let mut file = tempfile::tempfile().unwrap();
+        let faulted = Arc::default();
         file.write_all(&vec![7; 1 << 20]).unwrap();
         drop(guarded_window(&file, 5, 1 << 19, &faulted).unwrap());
         assert!(!faulted.load(SeqCst));

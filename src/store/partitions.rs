@@ -149,7 +149,8 @@ mod tests {
 
     #[test]
     fn each_partition_reads_back_in_order() {
-        let (scratch, mut random) = (Scratch::temporary(None).unwrap(), Random::new(0, "test"));
+        let scratch = Scratch::temporary(None).unwrap();
+        let mut random = Random::new(0, "test");
         let mut file = Partitioner::create(&scratch, "p", 5, &Runtime::default()).unwrap();
         let mut expected = vec![Vec::new(); 5];
         for count in [3, 40_000, 0, 900, 15_000, 15_000, 7] {
@@ -158,7 +159,8 @@ mod tests {
             file.add(&Grouped::new(5, 1, || records.iter().copied())).unwrap();
         }
         let partitions = file.seal().unwrap();
-        let (reader, mut found) = (partitions.file.open(&scratch).unwrap(), Vec::<u64>::new());
+        let reader = partitions.file.open(&scratch).unwrap();
+        let mut found = Vec::<u64>::new();
         for (extents, expected) in partitions.extents.iter().zip(expected) {
             reader.gather(extents, &mut found).unwrap();
             assert_eq!(found, expected);

@@ -124,9 +124,11 @@ mod tests {
 
     #[test]
     fn a_checkpoint_is_trusted_only_while_its_key_and_its_files_hold() {
-        let (root, runtime) = (tempfile::tempdir().unwrap(), Runtime::default());
+        let root = tempfile::tempdir().unwrap();
+        let runtime = Runtime::default();
         let computes = |key: &str| {
-            let (scratch, mut computed) = (Scratch::keyed(root.path().join("s"), key).unwrap(), false);
+            let scratch = Scratch::keyed(root.path().join("s"), key).unwrap();
+            let mut computed = false;
             let compute = || {
                 computed = true;
                 let mut file = scratch.create("data")?;

@@ -79,7 +79,8 @@ impl Component {
     ) -> Result<Self> {
         let rows = weighted(rows, members, weight);
         let first = Self::of_rows(&rows, size, 1..=most.min(rows.cols() - 1))?;
-        let (inside, total) = (dense::row_products(&rows, &first.basis), energy(rows.values()));
+        let inside = dense::row_products(&rows, &first.basis);
+        let total = energy(rows.values());
         let leverage = |row: usize| {
             inside
                 .row(row)
@@ -102,7 +103,9 @@ impl Component {
     }
 
     fn of_rows(rows: &Matrix, size: f32, dimensions: std::ops::RangeInclusive<usize>) -> Result<Self> {
-        let (count, rank, rows) = (rows.rows(), rows.cols(), rows.cast());
+        let count = rows.rows();
+        let rank = rows.cols();
+        let rows = rows.cast();
         let (mut values, axes) = principal_axes(&rows)?;
         let total: f64 = values.iter().sum();
         values.resize(rank + 1, 0.0);
@@ -144,7 +147,8 @@ impl Component {
     /// Whether the spread of its rows ends sharply, on a direction of real weight. A feature that a
     /// cluster happens never to use makes a gap too, but after a long decline.
     pub fn is_subspace(&self) -> bool {
-        let (rank, last) = (self.basis.cols() as f32, self.variances[self.dimension() - 1]);
+        let rank = self.basis.cols() as f32;
+        let last = self.variances[self.dimension() - 1];
         // The first direction is left out of the whole, since it may be an offset.
         let weighty = last * rank >= WEIGHTY * (1.0 - self.variances[0]);
         let plain = self.gap >= PLAIN_GAP

@@ -40,7 +40,9 @@ pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime)
     let before: Vec<f32> = residuals.iter_rows().map(|row| energy(row).sqrt()).collect();
     residuals.iter_rows_mut().for_each(|row| _ = normalize(row));
     let mut pool = Pool { rows, before, limit, free: vec![true; rows.rows()], runtime };
-    let (mut tried, mut failures, mut found) = (vec![false; rows.rows()], 0, Vec::new());
+    let mut tried = vec![false; rows.rows()];
+    let mut failures = 0;
+    let mut found = Vec::new();
     // Among scattered rows, about this cosine is reached by chance.
     let chance = (2.0 * (rows.rows() as f32 / DENSITY_RANK as f32).ln() / rows.cols() as f32).sqrt();
     let densities = densities(&residuals, runtime)?;
@@ -65,7 +67,8 @@ pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime)
 
 /// Each row's absolute cosine with its neighbour of rank `DENSITY_RANK`.
 fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
-    let (count, width) = (directions.rows(), directions.cols());
+    let count = directions.rows();
+    let width = directions.cols();
     let densities = runtime.collect(count.div_ceil(TASK_ROWS), 4 * TASK_ROWS * (count + width), |task| {
         let some = directions.select_rows(task * TASK_ROWS..count.min((task + 1) * TASK_ROWS));
         let density = |cosines: &mut [f32]| {

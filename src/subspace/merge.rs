@@ -88,7 +88,8 @@ impl Path {
         }
         let scatters = scatters.into_iter().map(Some).collect();
         let mut merger = Merger { scatters, ages: vec![0; groups], links, order };
-        let (mut heap, mut merges) = (BinaryHeap::new(), Vec::new());
+        let mut heap = BinaryHeap::new();
+        let mut merges = Vec::new();
         while groups - merges.len() > until.max(1) {
             let Some(Entry { pair: [kept, absorbed], ages, loss, .. }) = heap.pop() else {
                 heap.extend(merger.cost_pairs(&merger.live(), runtime)?);
@@ -125,7 +126,9 @@ impl Path {
     /// The count of clusters that describes the rows in the fewest nats, and how clearly, from 0 to 1:
     /// by how much the loss of the cheapest merge refused outweighs its saving.
     pub fn natural_count(&self) -> (usize, f64) {
-        let (mut net, mut least, mut made) = (0.0, 0.0, 0);
+        let mut net = 0.0;
+        let mut least = 0.0;
+        let mut made = 0;
         for (step, merge) in self.merges.iter().enumerate() {
             net += merge.loss - merge.saving;
             if net <= least {

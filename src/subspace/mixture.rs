@@ -74,7 +74,8 @@ impl Mixture {
 
     /// The mixture after each component that holds several subspaces is split.
     pub fn split(self, sample: &Sample, seed: u64, runtime: &Runtime) -> Result<Option<Self>> {
-        let (random, alone) = (Random::new(seed, "splits"), runtime.single_threaded());
+        let random = Random::new(seed, "splits");
+        let alone = runtime.single_threaded();
         let parts = runtime.collect(self.components.len(), split::BYTES, |i| {
             split::parts(sample, &self.members[i], &self.components[i], &mut random.fork(i), &alone)
         })?;
@@ -175,7 +176,8 @@ impl Mixture {
 
     /// Gives each row its likeliest component, and returns the mean negative log-likelihood and the share that moved.
     fn assign(&mut self, sample: &Sample, runtime: &Runtime) -> Result<(f64, f64)> {
-        let (scorer, rank) = (Scorer::new(self.components.iter()), sample.rows.cols());
+        let scorer = Scorer::new(self.components.iter());
+        let rank = sample.rows.cols();
         let tasks: Vec<&[f32]> = sample.rows.values().chunks(TASK_ROWS * rank).collect();
         let mut fits: Vec<Fit> = Vec::with_capacity(sample.rows.rows());
         let score = |buffers: &mut ScorerBuffers, task: usize| {
@@ -199,7 +201,8 @@ impl Mixture {
 
     fn fit(&mut self, sample: &Sample, runtime: &Runtime) -> Result<()> {
         self.members.retain(|members| members.len() >= FEWEST_ROWS);
-        let (rank, largest) = (sample.rows.cols(), self.members.iter().map(Vec::len).max().unwrap_or(0));
+        let rank = sample.rows.cols();
+        let largest = self.members.iter().map(Vec::len).max().unwrap_or(0);
         self.components =
             runtime.collect(self.members.len(), Component::fit_bytes(largest, rank), |group| {
                 let members = &self.members[group];

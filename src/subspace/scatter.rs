@@ -41,7 +41,8 @@ impl Scatter {
 
     /// Of a component that was fitted to `sampled` rows, at the resolution of its noise.
     pub fn of_component(component: &Component, sampled: usize) -> Self {
-        let (size, rank) = (f64::from(component.size), component.basis.cols());
+        let size = f64::from(component.size);
+        let rank = component.basis.cols();
         let spread = |i: usize| (size * f64::from(component.variances[i] - component.noise).max(0.0)).sqrt();
         let factor = Matrix::from_fn(component.dimension(), rank, |i, j| {
             f64::from(component.basis[(i, j)]) * spread(i)
@@ -67,7 +68,8 @@ impl Scatter {
     }
 
     fn stacked(&self, other: &Self) -> Self {
-        let (mut factor, size) = (self.factor.clone(), self.size + other.size);
+        let mut factor = self.factor.clone();
+        let size = self.size + other.size;
         factor.append(&other.factor);
         let ridge = ((self.size * self.ridge.ln() + other.size * other.ridge.ln()) / size).exp();
         Self { factor, size, sampled: self.sampled + other.sampled, ridge }
@@ -92,7 +94,8 @@ impl Scatter {
 
     /// The nats that are lost by describing both groups as one.
     pub(super) fn loss(&self, other: &Self) -> f64 {
-        let (Self { factor, size, .. }, ridge) = (self.stacked(other), self.ridge.max(other.ridge));
+        let Self { factor, size, .. } = self.stacked(other);
+        let ridge = self.ridge.max(other.ridge);
         let mut gram = if factor.rows() < factor.cols() {
             dense::row_products(&factor, &factor)
         } else {
@@ -132,7 +135,8 @@ impl Scatter {
             }
             totals.iter().sum::<f64>()
         };
-        let (own, axis) = (self.factor.row(0), other.factor.row(0));
+        let own = self.factor.row(0);
+        let axis = other.factor.row(0);
         let along: f64 = self.factor.iter_rows().map(|row| dot(row, axis).powi(2)).sum();
         along / (dot(own, own) * dot(axis, axis)).max(f64::MIN_POSITIVE)
     }

@@ -48,7 +48,9 @@ impl Scorer {
     pub fn new<'a>(components: impl Iterator<Item = &'a Component> + Clone) -> Self {
         let rank = components.clone().next().map_or(0, |component| component.basis.cols());
         let total: f32 = components.clone().map(|component| component.size).sum();
-        let (mut bases, mut precisions, mut terms) = (Matrix::zeros(0, rank), Vec::new(), Vec::new());
+        let mut bases = Matrix::zeros(0, rank);
+        let mut precisions = Vec::new();
+        let mut terms = Vec::new();
         for component in components {
             let prior = f64::from(component.size / total).ln();
             terms.push(Term {
@@ -96,7 +98,8 @@ impl Scorer {
     fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> Fit {
         let mut best = Fit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
         for (component, term) in self.terms.iter().enumerate().filter(|&(component, _)| allowed(component)) {
-            let (mut inside, mut distance) = (0.0, 0.0);
+            let mut inside = 0.0;
+            let mut distance = 0.0;
             for (product, precision) in
                 products[term.columns.clone()].iter().zip(&self.precisions[term.columns.clone()])
             {

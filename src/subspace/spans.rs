@@ -19,7 +19,8 @@ const SEPARATION: f32 = 4.0;
 pub fn groups(components: &[Component]) -> (Vec<u32>, usize) {
     let mut firsts = Matrix::zeros(0, components.first().map_or(0, |first| first.basis.cols()));
     components.iter().for_each(|component| firsts.push_row(component.basis.row(0)));
-    let (firsts, mut names) = (Packed::transposed(&firsts), Vec::from_iter(0..components.len()));
+    let firsts = Packed::transposed(&firsts);
+    let mut names = Vec::from_iter(0..components.len());
     for (a, one) in components.iter().enumerate().filter(|(_, one)| one.has_gap()) {
         // One product rules out nearly every pair.
         let cosines = firsts.product(&one.basis);
@@ -27,7 +28,8 @@ pub fn groups(components: &[Component]) -> (Vec<u32>, usize) {
             let near = || cosines.column(b).map(|cosine| cosine * cosine).sum::<f32>() >= 1.0 - WIDEST;
             let alike = other.has_gap() && one.dimension() == other.dimension();
             if names[a] != names[b] && alike && near() && (holds(one, other) || holds(other, one)) {
-                let (kept, absorbed) = (names[a].min(names[b]), names[a].max(names[b]));
+                let kept = names[a].min(names[b]);
+                let absorbed = names[a].max(names[b]);
                 names.iter_mut().filter(|name| **name == absorbed).for_each(|name| *name = kept);
             }
         }
@@ -40,7 +42,8 @@ fn holds(outer: &Component, inner: &Component) -> bool {
     let cosines = dense::row_products(&inner.basis, &outer.basis);
     let sines: Vec<f32> = cosines.iter_rows().map(|axis| 1.0 - energy(axis)).collect();
     let outside: f32 = sines.iter().zip(&inner.variances).map(|(sine, variance)| sine * variance).sum();
-    let (dimension, rest) = (inner.dimension() as f32, (inner.basis.cols() - inner.dimension()) as f32);
+    let dimension = inner.dimension() as f32;
+    let rest = (inner.basis.cols() - inner.dimension()) as f32;
     let allowed = inner.noise.max(outer.noise) * (NOISE_SHARE * rest + SEPARATION.powi(2) * dimension);
     outside <= allowed && sines.iter().all(|&sine| sine <= WIDEST)
 }

@@ -59,7 +59,8 @@ pub fn parts(
 fn first_pieces(rows: &Matrix, variances: &[f32], count: usize, random: &mut Random) -> Vec<u32> {
     let mut points = Matrix::from_fn(rows.rows(), rows.cols(), |i, j| rows[(i, j)] / variances[j].sqrt());
     points.iter_rows_mut().for_each(|point| _ = normalize(point));
-    let (mut nearest, mut seed) = (vec![(0.0, 0); rows.rows()], random.below(rows.rows()));
+    let mut nearest = vec![(0.0, 0); rows.rows()];
+    let mut seed = random.below(rows.rows());
     for piece in 0..count as u32 {
         for (nearest, point) in nearest.iter_mut().zip(points.iter_rows()) {
             let cosine = dot(point, points.row(seed)).abs();

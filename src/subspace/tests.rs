@@ -6,7 +6,9 @@ use crate::math::{Random, dense};
 /// 400 rows from each subspace in turn, and each subspace cut into four pieces at random.
 fn sample_of(dimensions: &[usize], rank: usize, noise: f32) -> (Sample, Vec<Matrix>) {
     let mut random = Random::new(3, "test");
-    let (mut rows, mut pieces, mut bases) = (Matrix::zeros(0, rank), Vec::new(), Vec::new());
+    let mut rows = Matrix::zeros(0, rank);
+    let mut pieces = Vec::new();
+    let mut bases = Vec::new();
     for (cluster, &dimension) in dimensions.iter().enumerate() {
         bases.push(dense::orthonormal_rows(&random.gaussian(dimension, rank)).cast());
         rows.append(&dense::product(&random.gaussian(400, dimension), &bases[cluster]));
@@ -92,8 +94,8 @@ fn subspaces_that_share_most_directions_are_split() {
         random.normal() as f32 * if inside { 1.0 } else { 0.02 }
     });
     rows.iter_rows_mut().for_each(|row| _ = normalize(row));
-    let (sample, runtime) =
-        (Sample { rows, weights: vec![1.0; 1000], pieces: vec![0; 1000] }, Runtime::default());
+    let sample = Sample { rows, weights: vec![1.0; 1000], pieces: vec![0; 1000] };
+    let runtime = Runtime::default();
     let whole = Mixture::search(&sample, 1, &runtime).unwrap().unwrap();
     assert_eq!(whole.components[0].dimension(), 7);
     let mut dimensions: Vec<_> = whole

@@ -86,10 +86,12 @@ impl Carried<'_> {
 
     /// The next rows: at least one, and at most `at_most`. Fewer come where they are large.
     pub fn next(&mut self, at_most: usize) -> Result<RecordBatch> {
-        let (row, rows) = (self.row, self.table.rows());
+        let row = self.row;
+        let rows = self.table.rows();
         assert!(at_most > 0 && row < rows, "no row is left to carry");
         self.pass.runtime.check()?;
-        let (mut count, mut pieces) = (at_most.min(rows - row), vec![]);
+        let mut count = at_most.min(rows - row);
+        let mut pieces = vec![];
         for ((column, cursor, piece), field) in self.columns.iter_mut().zip(self.schema.fields()) {
             let follows = piece.as_ref().is_some_and(|(first, array)| first + array.len() == row);
             let (first, array) =

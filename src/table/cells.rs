@@ -128,7 +128,8 @@ impl Cells {
             };
             return Self::flat(&cast(array, &step).map_err(damaged)?, rows);
         };
-        let (data, width) = (array.to_data(), number.width());
+        let data = array.to_data();
+        let width = number.width();
         let bytes = data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width);
         Ok(Self { rows, number, bytes, nulls: data.nulls().filter(|nulls| nulls.null_count() > 0).cloned() })
     }
@@ -269,7 +270,8 @@ fn sparse_size(vectors: &StructArray, row: usize) -> Option<usize> {
 fn spark_vectors(vectors: &StructArray, length: usize, first_row: usize) -> Result<Cells> {
     let lists =
         |field| Lists::of(vectors.column(field)).ok_or_else(|| damaged("a Spark vector has no lists"));
-    let (indices, values) = (lists(2)?, lists(3)?);
+    let indices = lists(2)?;
+    let values = lists(3)?;
     let numbers: &Float64Array = values.values.as_primitive::<Float64Type>();
     let mut cells = vec![0.0; vectors.len() * length];
     for (row, cells) in cells.chunks_exact_mut(length).enumerate() {

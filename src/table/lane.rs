@@ -122,7 +122,8 @@ impl<'a> Lanes<'a> {
             Some([centre, factor]) if is_vector => Scaling::Each(centre, factor),
             Some([centre, factor]) => Scaling::Same(centre[index], factor[index]),
         };
-        let (chosen, cursor) = (request.cells, TableCursor::new(self.table, self.columns[index], request));
+        let chosen = request.cells;
+        let cursor = TableCursor::new(self.table, self.columns[index], request);
         Lane { cursor, length: self.length, chosen, scaling, piece: None }
     }
 
@@ -135,7 +136,8 @@ impl<'a> Lanes<'a> {
         let Some(cell) = values.iter().position(|&value| value.into().is_infinite()) else {
             return Ok(false);
         };
-        let (row, place) = (row(cell / self.width), cell % self.width);
+        let row = row(cell / self.width);
+        let place = cell % self.width;
         let name = self.table.features.name(self.chosen.map_or(place, |chosen| chosen[place]));
         let part = &self.table.parts[self.table.part_of(row)];
         let cause = match self.table.double && size_of::<T>() == size_of::<f32>() {
@@ -179,7 +181,8 @@ impl Lane<'_> {
                 Some(piece) => self.piece.insert(piece),
                 None => self.piece.insert((rows.start, self.cursor.cells(rows.start..horizon, self.length)?)),
             };
-            let (skipped, count) = (rows.start - *first, rows.len().min(*first + cells.rows - rows.start));
+            let skipped = rows.start - *first;
+            let count = rows.len().min(*first + cells.rows - rows.start);
             let (now, later) = out.split_at_mut(count * self.chosen.map_or(self.length, <[usize]>::len));
             match self.chosen {
                 None => cells.write(skipped * self.length, None, self.scaling, now),

@@ -44,7 +44,8 @@ pub(super) fn features(count: usize) -> Result<()> {
 
 pub(super) fn footer(bytes: usize) -> Result<()> {
     if bytes > FOOTER {
-        let (found, limit) = (ByteSize(bytes as u64), ByteSize(FOOTER as u64));
+        let found = ByteSize(bytes as u64);
+        let limit = ByteSize(FOOTER as u64);
         let cause = format!("its metadata takes {found}, and the limit is {limit}");
         return Err(InputError::new(cause, "write it with larger row groups, or as several files").into());
     }

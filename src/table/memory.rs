@@ -31,7 +31,8 @@ impl Batches {
 
     /// One vector column, which takes over the matrix's allocation.
     pub fn from_matrix<T: Real>(name: &str, matrix: Matrix<T>) -> Self {
-        let (rows, length) = (matrix.rows(), i32::try_from(matrix.cols()).expect("under 2^31 features"));
+        let rows = matrix.rows();
+        let length = i32::try_from(matrix.cols()).expect("under 2^31 features");
         let values: ArrayRef = match bytemuck::try_cast_vec::<T, f32>(matrix.into_values()) {
             Ok(values) => Arc::new(Float32Array::from(values)),
             Err((_, values)) => Arc::new(Float64Array::from(bytemuck::cast_vec::<T, f64>(values))),
@@ -67,8 +68,8 @@ struct BatchCursor<'a> {
 impl Cursor for BatchCursor<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
         let index = self.source.ends.partition_point(|&end| end <= rows.start);
-        let (array, left) =
-            (self.source.batches[index].column(self.column), self.source.ends[index] - rows.start);
+        let array = self.source.batches[index].column(self.column);
+        let left = self.source.ends[index] - rows.start;
         Ok(array.slice(array.len() - left, left.min(rows.len())))
     }
 }

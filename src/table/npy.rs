@@ -50,8 +50,8 @@ impl NpyFile {
             header.shape().split_first().ok_or_else(|| unusable("it holds one number".into()))?;
         let length = axes.iter().fold(1usize, |length, &axis| length.saturating_mul(axis as usize));
         limits::features(length)?;
-        let (expected, found) =
-            (rows.saturating_mul((length * number.width()) as u64), reader.file().length() - start);
+        let expected = rows.saturating_mul((length * number.width()) as u64);
+        let found = reader.file().length() - start;
         if expected != found {
             return Err(damaged(format!(
                 "its header promises {expected} bytes of numbers, and {found} follow"
@@ -60,7 +60,9 @@ impl NpyFile {
         let field = Field::new("x", DataType::new_fixed_size_list(item.clone(), length as i32, true), true);
         let fortran =
             (header.order() == Order::Fortran).then(|| axes.iter().map(|&axis| axis as usize).collect());
-        let (file, fields, rows) = (reader.file().clone(), vec![field].into(), rows as usize);
+        let file = reader.file().clone();
+        let fields = vec![field].into();
+        let rows = rows as usize;
         Ok(Self { file, fields, item, number, big_endian, start, rows, length, fortran })
     }
 }
@@ -131,7 +133,8 @@ impl NpyCursor<'_> {
     /// In Fortran order each feature is a stretch of the file, so only the chosen ones are read.
     fn transposed<const N: usize>(&self, axes: &[usize], rows: Range<usize>) -> Result<Bytes> {
         let length = self.array.length;
-        let (mut cells, mut stretch) = (vec![[0; N]; rows.len() * length], vec![[0; N]; rows.len()]);
+        let mut cells = vec![[0; N]; rows.len() * length];
+        let mut stretch = vec![[0; N]; rows.len()];
         for place in 0..self.request.cells.map_or(length, <[usize]>::len) {
             let feature = self.request.cells.map_or(place, |chosen| chosen[place]);
             let mirror =

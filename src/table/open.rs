@@ -119,7 +119,9 @@ impl Table {
 
     /// A table with one vector column, `x`. NaN is an unobserved cell.
     pub fn from_matrix<T: Real>(matrix: Matrix<T>) -> Self {
-        let (name, rows, length) = ("x".to_owned(), 0..matrix.rows(), matrix.cols());
+        let name = "x".to_owned();
+        let rows = 0..matrix.rows();
+        let length = matrix.cols();
         let source = Box::new(Batches::from_matrix(&name, matrix));
         Self {
             vector_field: Some(source.fields()[0].clone()),
@@ -210,7 +212,8 @@ impl Table {
         let pass = &opening.pass;
         let features: Vec<usize> = self.feature_columns.iter().flatten().copied().collect();
         for &column in &features {
-            let (name, length) = (&self.columns[column].name, self.vector_length(column));
+            let name = &self.columns[column].name;
+            let length = self.vector_length(column);
             for (part, data_type) in self.types(column) {
                 part.guarded(Some(name), || match (length, Kind::of(data_type)) {
                     // Only a page would tell this length, and the first pass reads that anyway.
@@ -352,7 +355,8 @@ fn at_first(mut error: Error, inputs: &Inputs) -> Error {
 
 /// Whether a column is of integers that strictly rise, through the table or within each file.
 fn rises(parts: &[Part], column: usize, pass: &Pass) -> Result<bool> {
-    let (mut throughout, mut before) = (true, None);
+    let mut throughout = true;
+    let mut before = None;
     for part in parts {
         let Some(place) = part.place(column) else { return Ok(false) };
         let field = &part.source.fields()[place];
@@ -389,7 +393,8 @@ fn first_length_in(part: &Part, column: usize, pass: &Pass) -> Result<Option<(us
     }
     require_room(part.source.measure(place, pass)?.bytes, pass.runtime)?;
     let request = Request { probing: true, ..Request::arrays(pass, 256, MIB) };
-    let (mut cursor, mut row) = (part.source.cursor(place, request.clone())?, 0);
+    let mut cursor = part.source.cursor(place, request.clone())?;
+    let mut row = 0;
     while row < part.rows.len() {
         pass.runtime.check()?;
         let piece = cursor.array(row..part.rows.len().min(row + request.rows))?;

@@ -134,7 +134,8 @@ fn is_time_name(lower: &str) -> bool {
 }
 
 pub(super) fn is_key_name(name: &str) -> bool {
-    let (name, lower) = (name.trim(), name.trim().to_lowercase());
+    let name = name.trim();
+    let lower = name.to_lowercase();
     let before = |ending| name.strip_suffix(ending).and_then(|stem: &str| stem.chars().next_back());
     // `userId` and `CustomerID`, but not `HUMID` or `solid`.
     let camel = before("Id").is_some() || before("ID").is_some_and(|last| !last.is_uppercase());

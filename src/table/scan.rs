@@ -61,7 +61,8 @@ impl Table {
         let lanes = Lanes::new(self, view, &pass, true);
         let (span_rows, worker_bytes) = self.plan(stage, &lanes, worker_bytes, result_bytes)?;
         let run_span = |(worker, state): &mut (Worker, S), span: usize| {
-            let (start, end) = (span * span_rows, self.rows().min((span + 1) * span_rows));
+            let start = span * span_rows;
+            let end = self.rows().min((span + 1) * span_rows);
             let mut results = vec![];
             for first_row in (start..end).step_by(self.block_rows()) {
                 runtime.check()?;
@@ -105,7 +106,8 @@ impl Table {
         worker_bytes: usize,
         result_bytes: usize,
     ) -> Result<(usize, usize)> {
-        let (runtime, columns) = (stage.runtime(), lanes.columns());
+        let runtime = stage.runtime();
+        let columns = lanes.columns();
         let result_bytes = result_bytes + size_of::<usize>();
         let fixed = worker_bytes + self.buffer_bytes(lanes);
         if columns.len() > 1 {

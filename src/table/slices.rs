@@ -40,7 +40,8 @@ impl Table {
         let runtime = stage.runtime();
         let pass = Pass::new(runtime, Access::Slices);
         let lanes = Lanes::new(self, view, &pass, false);
-        let (count, width) = (lanes.count(), lanes.lane_width());
+        let count = lanes.count();
+        let width = lanes.lane_width();
         let mut matrix = Matrix::zeros(rows.len(), lanes.width);
         if matrix.values().is_empty() {
             return Ok(matrix);
@@ -52,7 +53,8 @@ impl Table {
         let worker_bytes = pages + lanes.lane_bytes() + 2 * task_rows * width * size_of::<T>();
 
         let read_task = |worker: &mut _, task: usize| {
-            let (group, lane) = (groups[task / count].clone(), task % count);
+            let group = groups[task / count].clone();
+            let lane = task % count;
             let mut cells = vec![T::default(); group.len() * width];
             Worker::read(worker, self, &lanes, &pass, lane, &rows[group.clone()], &mut cells)?;
             Ok((group, lane, cells))
@@ -73,7 +75,8 @@ impl Table {
 
     /// Splits the places in `rows` into groups of at most `limit`, each within one file.
     fn groups(&self, rows: &[usize], limit: usize) -> Vec<Range<usize>> {
-        let (mut groups, mut start) = (vec![], 0);
+        let mut groups = vec![];
+        let mut start = 0;
         while start < rows.len() {
             let end_of_file = self.parts[self.part_of(rows[start])].rows.end;
             let end = rows.partition_point(|&row| row < end_of_file).min(start + limit);

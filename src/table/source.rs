@@ -53,7 +53,8 @@ pub(super) trait Source: Send + Sync {
     /// The first and last value of an integer column, if each is greater than the one before.
     fn rise(&self, column: usize, pass: &Pass) -> Result<Option<(i64, i64)>> {
         let mut request = Request::arrays(pass, GLANCE, MIB);
-        let (mut row, mut ends) = (0, None);
+        let mut row = 0;
+        let mut ends = None;
         for end in [GLANCE.min(self.rows()), self.rows()] {
             let mut cursor = self.cursor(column, request.clone())?;
             while row < end {

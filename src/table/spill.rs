@@ -86,9 +86,11 @@ impl Table {
         let is_crowded =
             |part: &&Part| columns.iter().map(|&column| part.footprint(column).bytes).sum::<usize>() > limit;
         let crowded: Vec<&Part> = self.parts.iter().filter(is_crowded).collect();
-        let (mut tasks, mut largest) = (Vec::<(usize, Range<usize>)>::new(), 0);
+        let mut tasks = Vec::<(usize, Range<usize>)>::new();
+        let mut largest = 0;
         for &column in columns {
-            let (length, mut cells) = (self.vector_length(column).unwrap_or(1), 0);
+            let length = self.vector_length(column).unwrap_or(1);
+            let mut cells = 0;
             for (next, part) in
                 crowded.iter().enumerate().filter(|(_, part)| part.footprint(column).bytes > floor)
             {
@@ -137,10 +139,13 @@ impl Table {
         let request =
             Request { length: self.vector_length(column), ..Request::arrays(pass, PIECE / 8, PIECE) };
         let mut copy = staging.copy(parts[0].field(column).into_iter().cloned().collect())?;
-        let (mut pieces, mut waiting, mut index_bytes) = (vec![], 0, 0);
+        let mut pieces = vec![];
+        let mut waiting = 0;
+        let mut index_bytes = 0;
         for (part, place) in places() {
             part.guarded(Some(&self.columns[column].name), || {
-                let (mut cursor, mut row) = (part.source.cursor(place, request.clone())?, 0);
+                let mut cursor = part.source.cursor(place, request.clone())?;
+                let mut row = 0;
                 while row < part.rows.len() {
                     pass.runtime.check()?;
                     let piece = cursor.array(row..part.rows.len().min(row + request.rows))?;
@@ -155,7 +160,8 @@ impl Table {
             })?;
         }
         index_bytes += push_joined(&mut copy, &mut pieces)?;
-        let (copy, mut first_row) = (Arc::new(copy.finish()), 0);
+        let copy = Arc::new(copy.finish());
+        let mut first_row = 0;
         for (part, place) in places() {
             let slots =
                 part.staged.get_or_init(|| part.source.fields().iter().map(|_| OnceLock::new()).collect());

@@ -28,7 +28,8 @@ fn generated(options: &str) -> Sandbox {
 
 /// The clean value of sensor `j` at step `i`: rank 2, with an offset that `f32` cannot hold beside it.
 fn reading(i: usize, j: usize) -> f64 {
-    let (time, place) = (i as f64, j as f64);
+    let time = i as f64;
+    let place = j as f64;
     1e9 + 100.0 * place
         + (0.37 * time).sin() * (1.0 + place).cos()
         + (0.11 * time).cos() * (2.0 * place).sin()
@@ -57,7 +58,8 @@ fn cleans_a_generated_table_and_counts_its_bad_cells() {
     let summary = sandbox.run("decompose in.parquet -o out");
     assert!(summary["rank"] == 3 && warnings(&summary).is_empty(), "{summary}");
 
-    let (low_rank, scores) = (sandbox.read("out/low_rank.parquet"), sandbox.read("out/scores.parquet"));
+    let low_rank = sandbox.read("out/low_rank.parquet");
+    let scores = sandbox.read("out/scores.parquet");
     let truth = low_rank["truth"].as_struct();
     assert!(cells(&low_rank["x"]).iter().zip(cells(&truth["clean"])).all(|(a, b)| (a - b).abs() < 1e-3));
     let total = |counts: &ArrayRef| counts.as_primitive::<Int32Type>().values().iter().sum::<i32>();
@@ -100,7 +102,8 @@ fn named_columns_keep_their_names_units_and_keys() {
 
 #[test]
 fn threads_memory_and_files_do_not_change_the_result() {
-    let (sandbox, table) = (Sandbox::new(), sensors(20_000));
+    let sandbox = Sandbox::new();
+    let table = sensors(20_000);
     sandbox.write("whole.parquet", &table);
     sandbox.write("a.parquet", &table.slice(0, 777));
     sandbox.write("b.parquet", &table.slice(777, 20_000 - 777));
@@ -117,7 +120,8 @@ fn threads_memory_and_files_do_not_change_the_result() {
 
 #[test]
 fn sample_writes_whole_rows_and_a_model_that_gives_the_same_decomposition() {
-    let (sandbox, table) = (Sandbox::new(), sensors(20_000));
+    let sandbox = Sandbox::new();
+    let table = sensors(20_000);
     sandbox.write("in.parquet", &table);
     let summary = sandbox.run("sample in.parquet -o sampled");
     let sample = sandbox.read("sampled/sample.parquet");
@@ -138,7 +142,8 @@ fn sample_writes_whole_rows_and_a_model_that_gives_the_same_decomposition() {
 
 #[test]
 fn apply_fills_an_absent_feature_and_warns_of_drift() {
-    let (sandbox, table) = (Sandbox::new(), sensors(500));
+    let sandbox = Sandbox::new();
+    let table = sensors(500);
     sandbox.write("in.parquet", &table);
     sandbox.run("decompose in.parquet -o model --no-low-rank");
     assert!(!sandbox.path("model/low_rank.parquet").exists());
@@ -210,8 +215,8 @@ impl Body<'_> {
 #[test]
 fn the_stored_model_follows_its_specification_and_still_cleans_rows() {
     assert_eq!(STORED[..16], *b"\x89SUBSEG\nRPCA\x01\0\0\0");
-    let (model, mut body) =
-        (DecomposeModel::from_bytes(STORED).unwrap(), Body(&STORED[24..STORED.len() - 8]));
+    let model = DecomposeModel::from_bytes(STORED).unwrap();
+    let mut body = Body(&STORED[24..STORED.len() - 8]);
     assert_eq!((body.count(), body.list(u8::from_le_bytes), body.count()), (0, b"x".to_vec(), 24));
     assert_eq!(
         (&*body.list(f64::from_le_bytes), &*body.list(f64::from_le_bytes)),

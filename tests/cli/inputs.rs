@@ -28,7 +28,8 @@ fn csv(matrix: &Matrix) -> String {
 
 #[test]
 fn every_format_gives_the_same_labels() {
-    let (sandbox, matrix) = (Sandbox::new(), planes());
+    let sandbox = Sandbox::new();
+    let matrix = planes();
     sandbox.save("vectors.parquet", &matrix);
     fs::write(sandbox.path("plain.csv"), csv(&matrix)).unwrap();
     fs::write(

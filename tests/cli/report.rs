@@ -35,7 +35,8 @@ fn low_rank(rows: usize, features: usize) -> Matrix {
 
 #[test]
 fn names_stay_text_and_carried_values_stay_out() {
-    let (sandbox, rows) = (Sandbox::new(), low_rank(300, 12));
+    let sandbox = Sandbox::new();
+    let rows = low_rank(300, 12);
     let feature =
         |j| (format!("\"><b>{j}"), Arc::new(Float32Array::from_iter_values(rows.column(j))) as ArrayRef);
     let note = ("<note>".to_owned(), Arc::new(StringArray::from(vec!["secret"; 300])) as ArrayRef);
@@ -78,7 +79,8 @@ fn warnings_come_first() {
 
 #[test]
 fn lists_of_files_and_clusters_are_cut_short() {
-    let (sandbox, rows) = (Sandbox::new(), low_rank(1500, 8));
+    let sandbox = Sandbox::new();
+    let rows = low_rank(1500, 8);
     fs::create_dir(sandbox.path("t")).unwrap();
     for file in 0..50 {
         sandbox.save(&format!("t/{file:02}.parquet"), &rows.select_rows(30 * file..30 * (file + 1)));
@@ -111,12 +113,13 @@ fn the_map_parts_subspaces_whatever_the_threads() {
 
 #[test]
 fn a_planted_corruption_leads_the_worst_rows_and_features() {
-    let (sandbox, mut rows) = (Sandbox::new(), low_rank(9000, 20));
+    let sandbox = Sandbox::new();
+    let mut rows = low_rank(9000, 20);
     (0..9000).step_by(45).for_each(|row| rows[(row, 7)] += 3.0);
     (rows[(8123, 7)], rows[(40, 7)], rows[(5000, 3)]) = (90.0, -60.0, 30.0);
     sandbox.save("t.parquet", &rows);
-    let (whole, lean) =
-        (page(&sandbox, "decompose t.parquet"), page(&sandbox, "decompose t.parquet --no-low-rank"));
+    let whole = page(&sandbox, "decompose t.parquet");
+    let lean = page(&sandbox, "decompose t.parquet --no-low-rank");
     let lines: Vec<&str> = card(&whole, "Worst rows").split("<tr>").skip(2).collect();
     for (line, (row, feature)) in lines.iter().zip([(8123, 7), (40, 7), (5000, 3)]) {
         assert!(line.contains(&format!(">{row}<")) && line.contains(&format!("x[{feature}]")), "{line}");

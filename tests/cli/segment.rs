@@ -10,7 +10,9 @@ use crate::harness::{Sandbox, warnings};
 
 /// Rows from random subspaces of 30 features, in order of subspace. The subspaces do not depend on `seed`.
 fn draw(sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
-    let (mut random, mut rows, mut truth) = (Random::new(seed, "rows"), Matrix::zeros(0, 30), Vec::new());
+    let mut random = Random::new(seed, "rows");
+    let mut rows = Matrix::zeros(0, 30);
+    let mut truth = Vec::new();
     for (cluster, &size) in sizes.iter().enumerate() {
         let basis = dense::orthonormal_rows(&Random::new(cluster as u64, "basis").gaussian(3, 30)).cast();
         rows.append(&dense::product(&random.gaussian(size, 3), &basis));
@@ -47,7 +49,8 @@ fn both_methods_find_generated_subspaces_and_their_count() {
 
 #[test]
 fn labels_do_not_depend_on_threads_budget_or_files() {
-    let (sandbox, mut random) = (Sandbox::new(), Random::new(0, "test"));
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(0, "test");
     // A cloud has no right answer, so any difference in the arithmetic would show.
     let rows = Matrix::from_fn(24_000, 9, |_, j| random.normal() as f32 / (1.0 + j as f32));
     sandbox.save("whole.parquet", &rows);
@@ -60,7 +63,8 @@ fn labels_do_not_depend_on_threads_budget_or_files() {
 
 #[test]
 fn untidy_tables_give_the_clean_result() {
-    let (sandbox, mut random) = (Sandbox::new(), Random::new(1, "test"));
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(1, "test");
     let (rows, truth) = draw(&[500, 400, 300], 0);
     type Change<'a> = &'a mut dyn FnMut(usize, usize) -> f32;
     let changes: [(&str, Change); 6] = [
@@ -121,7 +125,8 @@ fn junk_that_outnumbers_a_small_cluster_is_still_flagged() {
 
 #[test]
 fn robust_sees_through_corrupted_cells() {
-    let (sandbox, mut random) = (Sandbox::new(), Random::new(3, "test"));
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(3, "test");
     let (rows, truth) = draw(&[900, 600], 0);
     sandbox.save(
         "t.parquet",
@@ -136,7 +141,9 @@ fn robust_sees_through_corrupted_cells() {
 
 #[test]
 fn skewed_coefficients_do_not_multiply_the_count() {
-    let (sandbox, mut random, mut rows) = (Sandbox::new(), Random::new(5, "test"), Matrix::zeros(0, 30));
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(5, "test");
+    let mut rows = Matrix::zeros(0, 30);
     for _ in 0..3 {
         let coefficients = Matrix::from_fn(2000, 4, |_, _| -(1.0 - random.uniform()).ln() as f32);
         rows.append(&dense::product(&coefficients, &random.gaussian(4, 30)));
@@ -147,7 +154,8 @@ fn skewed_coefficients_do_not_multiply_the_count() {
 
 #[test]
 fn a_feature_that_never_varied_says_nothing_of_later_rows() {
-    let (sandbox, rows) = (Sandbox::new(), draw(&[400, 300], 0).0);
+    let sandbox = Sandbox::new();
+    let rows = draw(&[400, 300], 0).0;
     for (name, first, second) in [("old.parquet", 7.0, f32::NAN), ("new.parquet", 8.0, 50.0)] {
         sandbox.save(
             name,
@@ -162,7 +170,8 @@ fn a_feature_that_never_varied_says_nothing_of_later_rows() {
 
 #[test]
 fn a_feature_named_row_keeps_its_place_and_times_are_not_features() {
-    let (sandbox, rows) = (Sandbox::new(), draw(&[200], 0).0);
+    let sandbox = Sandbox::new();
+    let rows = draw(&[200], 0).0;
     let lines = rows.iter_rows().enumerate().map(|(i, row)| {
         format!("{}.5,{},{},{},{},{}\n", 1_700_000_000 + i / 2, row[0], row[1], row[2], row[3], row[4])
     });

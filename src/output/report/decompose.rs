@@ -60,8 +60,10 @@ pub struct BadRow {
 
 impl Figures {
     pub(super) fn content(&self, summary: &Summary) -> Content {
-        let (rows, rank) = (summary.rows as f64, self.strengths.len());
-        let (cells, missing) = (rows * summary.features as f64, self.missing_cells as f64);
+        let rows = summary.rows as f64;
+        let rank = self.strengths.len();
+        let cells = rows * summary.features as f64;
+        let missing = self.missing_cells as f64;
         let corrupted = percent(self.corrupted_cells as f64, cells - missing);
         let unexplained = percent(self.unexplained_rows as f64, rows);
         let tiles = html! {
@@ -187,7 +189,8 @@ impl Figures {
     }
 
     fn spectrum(&self) -> Markup {
-        let (strengths, noise) = (self.strengths.iter().copied().map(f64::from), f64::from(self.noise));
+        let strengths = self.strengths.iter().copied().map(f64::from);
+        let noise = f64::from(self.noise);
         let plot = Plot {
             width: HALF,
             x: Axis::counting(0.3, self.strengths.len() as f64 + 0.7),

@@ -44,7 +44,8 @@ impl Axis {
         let values = values.filter(|value| value.is_normal() && *value > 0.0);
         let high = values.clone().reduce(f64::max).unwrap_or(1.0);
         let low = values.fold(high, f64::min).max(DEPTH * high);
-        let (low, high) = (low / 1.6, high * 1.6);
+        let low = low / 1.6;
+        let high = high * 1.6;
         let decades = (high / low).log10();
         let multiples: &[f64] = match decades {
             ..0.9 => &[1.0, 1.5, 2.0, 3.0, 5.0, 7.0],
@@ -118,7 +119,8 @@ impl Plot {
 
     /// The axes, named `across` and `up`, around `marks`.
     pub fn draw(&self, across: &str, up: &str, marks: Markup) -> Markup {
-        let (right, floor) = (self.width - RIGHT, HEIGHT - BOTTOM);
+        let right = self.width - RIGHT;
+        let floor = HEIGHT - BOTTOM;
         let content = html! {
             @for (value, label) in &self.y.ticks {
                 path.grid d=(format!("M{LEFT} {}H{right}", self.y(*value))) {}
@@ -163,7 +165,8 @@ impl Plot {
 
     /// A dashed upright line, named on the side that has more room.
     pub fn upright(&self, value: f64, label: &str) -> Markup {
-        let (x, leftward) = (self.x(value), self.x.share(value) > 0.65);
+        let x = self.x(value);
+        let leftward = self.x.share(value) > 0.65;
         html! {
             path.rule d=(format!("M{x} {TOP}V{}", HEIGHT - BOTTOM)) {}
             text.strong.end[leftward] x=(pixel(x + if leftward { -6.0 } else { 6.0 })) y=(TOP + 10.0) { (label) }

@@ -77,7 +77,8 @@ fn label(cluster: i32, dots: &[(f64, f64)]) -> Markup {
     let middle = |of: &dyn Fn(&(f64, f64)) -> f64| {
         pixel(median(&mut dots.iter().map(|dot| of(dot) as f32).collect::<Vec<_>>()).into())
     };
-    let (x, y) = (middle(&|dot| dot.0), middle(&|dot| dot.1));
+    let x = middle(&|dot| dot.0);
+    let y = middle(&|dot| dot.1);
     let reach = middle(&|dot| (dot.0 - x).hypot(dot.1 - y));
     html! {
         @if reach > 1.2 * RADIUS {
@@ -91,7 +92,8 @@ fn label(cluster: i32, dots: &[(f64, f64)]) -> Markup {
 
 impl Figures {
     pub(super) fn content(&self, summary: &Summary) -> Content {
-        let (clusters, rows) = (self.clusters.len(), summary.rows as f64);
+        let clusters = self.clusters.len();
+        let rows = summary.rows as f64;
         let how =
             self.clarity.map_or("as asked".into(), |clarity| format!("estimated, clarity {clarity:.2}"));
         let share = |part: usize| format!("{} of rows", percent(part as f64, rows));
@@ -157,8 +159,10 @@ impl Figures {
         /// Shades of the cells, and steps of the key.
         const SHADES: usize = 20;
         let clusters = self.pictured.len();
-        let (cell, every) = (SIDE / clusters as f64, clusters.div_ceil(20).max(1));
-        let (x, y) = (|j: f64| pixel(LEFT + j * cell), |i: f64| pixel(TOP + i * cell));
+        let cell = SIDE / clusters as f64;
+        let every = clusters.div_ceil(20).max(1);
+        let x = |j: f64| pixel(LEFT + j * cell);
+        let y = |i: f64| pixel(TOP + i * cell);
         let side = pixel(cell - if clusters <= FEW { 2.0 } else { 1.0 });
         let pairs = || (0..clusters).flat_map(|i| (0..clusters).map(move |j| (i, j)));
         let mut paths = vec![String::new(); SHADES + 1];
@@ -168,28 +172,30 @@ impl Figures {
         }
         // Steeper toward the top, since only pairs near one can be mistaken for each other.
         let opacity = |shade: usize| format!("{:.2}", 0.04 + 0.96 * (shade as f64 / SHADES as f64).powf(1.5));
-        let (key, step) = (LEFT + SIDE + 20.0, SIDE / (SHADES + 1) as f64);
+        let key = LEFT + SIDE + 20.0;
+        let step = SIDE / (SHADES + 1) as f64;
         let content = html! {
-            @for (shade, path) in paths.iter().enumerate() {
-                @let top = pixel(TOP + (SHADES - shade) as f64 * step);
-                path.bars.accent opacity=(opacity(shade)) d={ (path) (format!("M{key} {top}h12v{}h-12z", pixel(step - 1.0))) } {}
-                @if shade % 5 == 0 { text x=(key + 18.0) y=(pixel(top + 13.0)) { (shade as f64 / SHADES as f64) } }
-            }
-            @for (i, &cluster) in self.pictured.iter().enumerate() {
-                @let (at, middle) = (i as f64, i as f64 + 0.5);
-                circle class={ "bars " (colour(cluster)) } cx=(pixel(x(at) + side / 2.0)) cy=(pixel(y(at) + side / 2.0)) r=(pixel(side / 2.5).min(6.0)) {}
-                @if i % every == 0 {
-                    text.end x=(LEFT - 7.0) y=(pixel(y(middle) + 3.0)) { (cluster) }
-                    text.middle x=(x(middle)) y=(TOP - 7.0) { (cluster) }
-                }
-            }
-            @for (i, j) in pairs().filter(|(i, j)| i != j && clusters <= FEW) {
-                @let affinity = self.affinity[(i, j)];
-                text.middle.cell.inverse[affinity > 0.8] x=(pixel(x(j as f64) + side / 2.0)) y=(pixel(y(i as f64 + 0.5) + 3.0)) {
-                    (format!("{affinity:.2}"))
-                }
-            }
-        };
+                    @for (shade, path) in paths.iter().enumerate() {
+                        @let top = pixel(TOP + (SHADES - shade) as f64 * step);
+                        path.bars.accent opacity=(opacity(shade)) d={ (path) (format!("M{key} {top}h12v{}h-12z", pixel(step - 1.0))) } {}
+                        @if shade % 5 == 0 { text x=(key + 18.0) y=(pixel(top + 13.0)) { (shade as f64 / SHADES as f64) } }
+                    }
+                    @for (i, &cluster) in self.pictured.iter().enumerate() {
+                        @let at = i as f64;
+        let middle = i as f64 + 0.5;
+                        circle class={ "bars " (colour(cluster)) } cx=(pixel(x(at) + side / 2.0)) cy=(pixel(y(at) + side / 2.0)) r=(pixel(side / 2.5).min(6.0)) {}
+                        @if i % every == 0 {
+                            text.end x=(LEFT - 7.0) y=(pixel(y(middle) + 3.0)) { (cluster) }
+                            text.middle x=(x(middle)) y=(TOP - 7.0) { (cluster) }
+                        }
+                    }
+                    @for (i, j) in pairs().filter(|(i, j)| i != j && clusters <= FEW) {
+                        @let affinity = self.affinity[(i, j)];
+                        text.middle.cell.inverse[affinity > 0.8] x=(pixel(x(j as f64) + side / 2.0)) y=(pixel(y(i as f64 + 0.5) + 3.0)) {
+                            (format!("{affinity:.2}"))
+                        }
+                    }
+                };
         let caption = format!(
             "A row's distance to its own cluster over that to another, given their spreads. Near 0 the two are far apart; at 1 either would do.{}",
             self.left_out()
@@ -201,7 +207,8 @@ impl Figures {
         let every = self.clusters.len().div_ceil(LISTED).max(1);
         let shown: Vec<&Cluster> = self.clusters.iter().step_by(every).collect();
         let size = |cluster: Option<&Cluster>| cluster.map_or(0, |cluster| cluster.size);
-        let (largest, smallest) = (size(self.clusters.first()), size(self.clusters.last()));
+        let largest = size(self.clusters.first());
+        let smallest = size(self.clusters.last());
         let labels = shown.iter().enumerate().step_by(shown.len().div_ceil(FEW).max(1));
         let plot = Plot {
             width: HALF,

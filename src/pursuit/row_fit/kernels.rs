@@ -56,7 +56,8 @@ pub fn registers_mut<S: Simd>(values: &mut [f32]) -> &mut [S::f32s] {
 /// `out = Σ coefficients[k] · directions[k]`, where each direction is as long as `out`.
 #[inline(always)]
 pub fn combine<S: Simd>(simd: S, directions: &[f32], coefficients: &[f32], out: &mut [f32]) {
-    let (directions, out) = (registers::<S>(directions), registers_mut::<S>(out));
+    let directions = registers::<S>(directions);
+    let out = registers_mut::<S>(out);
     let mut first = 0;
     while first < out.len() {
         first += match out.len() - first {
@@ -78,7 +79,8 @@ fn combine_tile<S: Simd, const N: usize>(
 ) -> usize {
     let mut totals = [simd.splat_f32s(0.0); N];
     for (k, &coefficient) in coefficients.iter().enumerate() {
-        let (factor, direction) = (simd.splat_f32s(coefficient), &directions[k * out.len() + first..][..N]);
+        let factor = simd.splat_f32s(coefficient);
+        let direction = &directions[k * out.len() + first..][..N];
         for n in 0..N {
             totals[n] = simd.mul_add_e_f32s(factor, direction[n], totals[n]);
         }
@@ -90,10 +92,12 @@ fn combine_tile<S: Simd, const N: usize>(
 /// `out[k] = ⟨directions[k], row⟩`.
 #[inline(always)]
 pub fn project<S: Simd>(simd: S, directions: &[f32], row: &[f32], out: &mut [f32]) {
-    let (directions, row) = (registers::<S>(directions), registers::<S>(row));
+    let directions = registers::<S>(directions);
+    let row = registers::<S>(row);
     let mut first = 0;
     while first < out.len() {
-        let (directions, out) = (&directions[first * row.len()..], &mut out[first..]);
+        let directions = &directions[first * row.len()..];
+        let out = &mut out[first..];
         first += match out.len() {
             8 | 12.. => project_tile::<S, 8>(simd, directions, row, out),
             5.. => project_tile::<S, 5>(simd, directions, row, out),
@@ -132,8 +136,11 @@ fn project_tile<S: Simd, const N: usize>(
 /// Leaves every `|row - fitted|` in `sizes`.
 #[inline(always)]
 pub fn measure<S: Simd>(simd: S, row: &[f32], fitted: &[f32], limit: f32, sizes: &mut [f32]) -> f32 {
-    let (zero, one, bound) = (simd.splat_f32s(0.0), simd.splat_f32s(1.0), simd.splat_f32s(limit));
-    let (mut sum, mut count) = (zero, zero);
+    let zero = simd.splat_f32s(0.0);
+    let one = simd.splat_f32s(1.0);
+    let bound = simd.splat_f32s(limit);
+    let mut sum = zero;
+    let mut count = zero;
     let cells = registers::<S>(row).iter().zip(registers::<S>(fitted));
     for ((&cell, &fit), size) in cells.zip(registers_mut::<S>(sizes)) {
         *size = simd.abs_f32s(simd.sub_f32s(cell, fit));
@@ -160,7 +167,9 @@ pub fn count_within(sizes: &[f32], limit: f32) -> usize {
 #[inline(always)]
 pub fn order_statistic(sizes: &[f32], observed: usize, wanted: usize, guess: f32, least: f32) -> f32 {
     let slack = (observed - wanted) / 4;
-    let (mut low, mut high, mut limit) = (0.0, f32::INFINITY, guess.max(least));
+    let mut low = 0.0;
+    let mut high = f32::INFINITY;
+    let mut limit = guess.max(least);
     loop {
         let count = count_within(sizes, limit);
         // Near its median, the count of a noise's sizes grows about in proportion to the limit.
@@ -189,8 +198,10 @@ pub fn order_statistic(sizes: &[f32], observed: usize, wanted: usize, guess: f32
 /// Each diagonal cell holds its reciprocal.
 #[inline(always)]
 pub fn factor<S: Simd>(simd: S, rows: &mut [f32], count: usize, rank: usize, damping: f32) -> f32 {
-    let (width, lanes) = (padded(rank), S::F32_LANES);
-    let (mut least, last) = (1.0f32, rank.div_ceil(lanes));
+    let width = padded(rank);
+    let lanes = S::F32_LANES;
+    let mut least = 1.0f32;
+    let last = rank.div_ceil(lanes);
     for a in 0..rank {
         let (earlier, rest) = rows.split_at_mut((count + a) * width);
         let row = &mut rest[..width];
@@ -224,7 +235,8 @@ fn subtract_tile<S: Simd, const N: usize>(
     // Two sets of totals take turns, since one would wait for its own last addition.
     let mut totals = [[simd.splat_f32s(0.0); N]; 2];
     for other in earlier.chunks_exact(row.len()) {
-        let (factor, tile) = (simd.splat_f32s(-other[a]), &registers::<S>(other)[first..][..N]);
+        let factor = simd.splat_f32s(-other[a]);
+        let tile = &registers::<S>(other)[first..][..N];
         let mut sum = totals[0];
         for n in 0..N {
             sum[n] = simd.mul_add_e_f32s(factor, tile[n], sum[n]);
@@ -240,7 +252,8 @@ fn subtract_tile<S: Simd, const N: usize>(
 /// Replaces `b` with the `x` of `uᵀ · u · x = b`, for `u` as [`factor`] leaves it.
 #[inline(always)]
 pub fn solve(u: &[f32], b: &mut [f32]) {
-    let (rank, width) = (b.len(), padded(b.len()));
+    let rank = b.len();
+    let width = padded(b.len());
     for a in 0..rank {
         let row = &u[a * width..][..rank];
         b[a] *= row[a];

@@ -97,7 +97,8 @@ impl FitState {
 impl RowFit {
     /// For a `basis` of orthonormal rows.
     pub fn new(basis: &Matrix) -> Self {
-        let (rank, cells) = (basis.rows(), basis.cols());
+        let rank = basis.rows();
+        let cells = basis.cols();
         let mut directions = Aligned::filled(rank * padded(cells), 0.0);
         let mut loadings = Aligned::filled(cells * padded(rank), 0.0);
         let mut leverage = Aligned::filled(cells, 0.0);
@@ -174,13 +175,15 @@ impl RowFit {
         /// Cells in a task: under a millisecond of work at a low rank.
         const TASK: usize = 1 << 15;
         let each = TASK.div_ceil(self.cells.max(1));
-        let (mut coefficients, mut levels) = (Matrix::zeros(0, self.rank), Vec::with_capacity(count));
+        let mut coefficients = Matrix::zeros(0, self.rank);
+        let mut levels = Vec::with_capacity(count);
         runtime.map_ordered(
             count.div_ceil(each),
             Self::bytes(self.rank, self.cells),
             || (self.state(), vec![0.0; self.cells]),
             |(state, row), task| {
-                let (mut coefficients, mut levels) = (Matrix::zeros(0, self.rank), Vec::new());
+                let mut coefficients = Matrix::zeros(0, self.rank);
+                let mut levels = Vec::new();
                 for i in task * each..count.min((task + 1) * each) {
                     load(i, row);
                     levels.push(self.fit(state, row).level);
@@ -235,13 +238,16 @@ impl Fit<'_> {
     /// their weight still determine every direction.
     #[inline(always)]
     fn descend<S: Simd>(&mut self, simd: S, observed: usize, gradual: bool) -> (f32, bool) {
-        let (basis, rank) = (self.basis, self.basis.rank);
+        let basis = self.basis;
+        let rank = self.basis.rank;
         let typical = self.typical_cell(simd, observed);
         let rounding = ROUNDING * typical;
         let floor = rounding.max(basis.least_tolerance);
         // A fit can pass through `rank` cells exactly, so the median is taken among the others.
         let middle = ((observed + rank) / 2 + 1).min(observed);
-        let (mut threshold, mut level, mut last_move) = ((THRESHOLD * typical).max(floor), typical, f32::MAX);
+        let mut threshold = (THRESHOLD * typical).max(floor);
+        let mut level = typical;
+        let mut last_move = f32::MAX;
         let mut exact = gradual || basis.gradual;
         // Noise alone moves the fit by √(rank / cells) of its size; a third of that is not worth a step.
         let precision = (0.3 * (rank as f32 / observed as f32).sqrt()).max(0.03);
@@ -314,18 +320,23 @@ impl Fit<'_> {
     #[inline(always)]
     fn reweight<S: Simd>(&mut self, simd: S, threshold: f32, step: usize) -> f32 {
         let FitState { row, fitted, weights, pull, .. } = &mut *self.state;
-        let (weights, pull) = (registers_mut::<S>(weights), registers_mut::<S>(pull));
+        let weights = registers_mut::<S>(weights);
+        let pull = registers_mut::<S>(pull);
         let length = weights.len();
-        let (row, fitted) = (&registers::<S>(row)[..length], &registers::<S>(fitted)[..length]);
+        let row = &registers::<S>(row)[..length];
+        let fitted = &registers::<S>(fitted)[..length];
         let tolerance = &registers::<S>(&self.basis.tolerance)[..length];
-        let (leverage, pull) = (&registers::<S>(&self.basis.leverage)[..length], &mut pull[..length]);
-        let (zero, threshold) = (simd.splat_f32s(0.0), simd.splat_f32s(threshold));
+        let leverage = &registers::<S>(&self.basis.leverage)[..length];
+        let pull = &mut pull[..length];
+        let zero = simd.splat_f32s(0.0);
+        let threshold = simd.splat_f32s(threshold);
         // Cells this many limits away get no weight: their powers would be slow subnormal numbers.
         let reach = simd.splat_f32s(if step == 0 { 1e12 } else { 1e6 });
         let mut kept = zero;
         for place in 0..length {
             let residual = simd.sub_f32s(row[place], fitted[place]);
-            let (size, limit) = (simd.abs_f32s(residual), simd.max_f32s(threshold, tolerance[place]));
+            let size = simd.abs_f32s(residual);
+            let limit = simd.max_f32s(threshold, tolerance[place]);
             let near = simd.less_than_f32s(
                 size,
                 simd.min_f32s(simd.mul_f32s(limit, reach), simd.splat_f32s(0.5 * ABSENT)),
@@ -349,7 +360,8 @@ impl Fit<'_> {
     #[inline(always)]
     fn factor<S: Simd>(&mut self, simd: S) -> (usize, f32) {
         let FitState { weights, normal, lightened, .. } = &mut *self.state;
-        let (width, mut count) = (padded(self.basis.rank), 0);
+        let width = padded(self.basis.rank);
+        let mut count = 0;
         for (cell, &weight) in weights[..lightened.len()].iter().enumerate() {
             lightened[count] = cell as u32;
             count += usize::from(weight < 1.0);

@@ -12,7 +12,8 @@ fn problem(rank: usize, cells: usize, random: &mut Random) -> (Matrix, Matrix) {
 }
 
 fn fitted(fit: &RowFit, rows: &Matrix) -> Matrix {
-    let (mut state, mut out) = (fit.state(), Matrix::zeros(0, rows.cols()));
+    let mut state = fit.state();
+    let mut out = Matrix::zeros(0, rows.cols());
     for row in rows.iter_rows() {
         fit.fit(&mut state, row);
         out.push_row(state.fitted());
@@ -84,7 +85,8 @@ fn too_few_cells_give_no_level() {
 fn the_searched_median_is_near_the_sorted_one() {
     let mut random = Random::new(4, "test");
     for _ in 0..300 {
-        let (count, scale) = (1 + random.below(300), 10f64.powf(8.0 * random.uniform() - 4.0));
+        let count = 1 + random.below(300);
+        let scale = 10f64.powf(8.0 * random.uniform() - 4.0);
         let mut sizes: Vec<f32> = (0..count).map(|_| (scale * random.normal().abs()) as f32).collect();
         let found = kernels::order_statistic(&sizes, count, count / 2 + 1, 1.0, 1e-12);
         assert!((0.5..2.0).contains(&(found / vector::median(&mut sizes))));

@@ -51,7 +51,9 @@ impl IpcIndexer {
     }
 
     fn with_fields(schema: ipc::Schema, fields: Fields, file: &Arc<DataFile>) -> Self {
-        let (mut columns, mut types, mut dictionary_ids) = (vec![], vec![], vec![]);
+        let mut columns = vec![];
+        let mut types = vec![];
+        let mut dictionary_ids = vec![];
         for field in &fields {
             columns.push(types.len());
             node_types(field.data_type(), &mut types);
@@ -63,7 +65,8 @@ impl IpcIndexer {
 
     /// Indexes whole messages that were written at `offset`. Returns the bytes that the index grew by.
     pub fn add_staged(&mut self, messages: &[u8], offset: u64) -> Result<usize> {
-        let (mut at, mut grown) = (0, 0);
+        let mut at = 0;
+        let mut grown = 0;
         while at < messages.len() {
             let body =
                 at + FRAME + bytemuck::pod_read_unaligned::<u32>(&messages[at + 4..at + FRAME]) as usize;
@@ -135,7 +138,8 @@ impl IpcIndexer {
             buffers.push(start..start.saturating_add(buffer.length() as u64));
         }
         let mut variadic = header.variadicBufferCounts().into_iter().flatten();
-        let (mut nodes, mut used) = (Vec::with_capacity(types.len()), 0usize);
+        let mut nodes = Vec::with_capacity(types.len());
+        let mut used = 0usize;
         for (node, data_type) in header.nodes().into_iter().flatten().zip(types) {
             nodes.push(Node {
                 length: node.length() as usize,

@@ -66,8 +66,10 @@ impl Place<'_> {
 
 impl Cursor for Slicer<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
-        let (source, (place, within)) = (self.source, self.locate(&rows));
-        let (start, mut count) = (within.start, within.len());
+        let source = self.source;
+        let (place, within) = self.locate(&rows);
+        let start = within.start;
+        let mut count = within.len();
         loop {
             (self.room, self.excess) = (self.request.bytes, (count == 1).then(Vec::new));
             match self.slice(source.fields[self.column].data_type(), place, start..start + count) {
@@ -203,7 +205,8 @@ impl<'a> Slicer<'a> {
     ) -> Result<(Buffer, Range<usize>), Stop> {
         fn rebased<O: OffsetSizeTrait + bytemuck::Pod>(bytes: &[u8]) -> Result<(Buffer, Range<usize>)> {
             let mut offsets: Vec<O> = bytemuck::pod_collect_to_vec(bytes);
-            let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
+            let first = offsets[0];
+            let last = offsets[offsets.len() - 1];
             if first < O::zero() || !offsets.is_sorted() {
                 return Err(damaged("offsets are out of order"));
             }
@@ -221,7 +224,8 @@ impl<'a> Slicer<'a> {
     fn views(&mut self, place: Place, rows: &Range<usize>) -> Result<Vec<Buffer>, Stop> {
         let mut views: Vec<u128> =
             bytemuck::pod_collect_to_vec(&self.fetch(place, 1, rows.start * 16..rows.end * 16)?);
-        let (mut stretches, mut total) = (Vec::<Range<u64>>::new(), 0);
+        let mut stretches = Vec::<Range<u64>>::new();
+        let mut total = 0;
         for raw in views.iter_mut().filter(|raw| **raw as u32 > INLINE) {
             let view = ByteView::from(*raw);
             let within = view.offset as usize..view.offset as usize + view.length as usize;
@@ -234,7 +238,8 @@ impl<'a> Slicer<'a> {
             total += view.length as usize;
         }
         self.spend(total)?;
-        let (mut strings, mut at) = (vec![0u8; total], 0);
+        let mut strings = vec![0u8; total];
+        let mut at = 0;
         for stretch in stretches {
             let length = (stretch.end - stretch.start) as usize;
             self.reader(place.batch)?.fill(stretch.start, &mut strings[at..at + length])?;

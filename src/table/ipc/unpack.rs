@@ -21,7 +21,8 @@ const DECODER: usize = 13 * MIB;
 
 /// Points `batch` at an unpacked copy of its buffers.
 pub(super) fn unpack(batch: &mut Batch, codec: CompressionType, opening: &Opening) -> Result<()> {
-    let (pass, staging) = (&opening.pass, opening.staging);
+    let pass = &opening.pass;
+    let staging = opening.staging;
     let _memory = pass.runtime.reserve(DECODER, "unpacking an Arrow batch")?;
     let reader = batch.file.open(Access::Whole, &pass.traffic)?;
     let mut zstd = zstd::zstd_safe::DCtx::create();
@@ -44,7 +45,8 @@ pub(super) fn unpack(batch: &mut Batch, codec: CompressionType, opening: &Openin
                 }
                 _ => return Err(damaged("a batch has an unknown codec")),
             };
-        let (start, mut unpacked) = (staging.bytes(), unpacked.take(length.saturating_add(1)));
+        let start = staging.bytes();
+        let mut unpacked = unpacked.take(length.saturating_add(1));
         while unpacked.by_ref().take(STEP as u64).read_to_end(&mut step).map_err(damaged)? > 0 {
             pass.runtime.check()?;
             staging.append(&step)?;

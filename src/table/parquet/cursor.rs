@@ -47,14 +47,19 @@ impl<'a> ColumnCursor<'a> {
         let direct =
             schema.columns().first().and_then(|leaf| Direct::new(source.fields[column].data_type(), leaf));
         let reader = source.file.open(request.pass.access, &request.pass.traffic)?;
-        let (group, leaves, excess, uneven, general) = (0..0, vec![], None, false, None);
+        let group = 0..0;
+        let leaves = vec![];
+        let excess = None;
+        let uneven = false;
+        let general = None;
         Ok(Self { source, column, request, reader, schema, group, leaves, excess, direct, uneven, general })
     }
 
     /// Moves to the row group of `rows.start`, and returns those rows as it counts them.
     fn enter(&mut self, rows: Range<usize>) -> Result<Range<usize>> {
         if !self.group.contains(&rows.start) {
-            let (source, runtime) = (self.source, self.request.pass.runtime);
+            let source = self.source;
+            let runtime = self.request.pass.runtime;
             let group = source.groups.partition_point(|&first| first <= rows.start) - 1;
             let count = source.groups[group + 1] - source.groups[group];
             self.direct.iter_mut().for_each(Direct::leave);

@@ -69,7 +69,8 @@ impl Direct {
         rows: Range<usize>,
         length: usize,
     ) -> Result<Option<Cells>> {
-        let (start, width) = (rows.start * length, self.number.width());
+        let start = rows.start * length;
+        let width = self.number.width();
         let Some(mut page) = self.open(directory, loader, start, length)? else { return Ok(None) };
         let whole = ((page.cells.end - start) / length).min(rows.len());
         if let (Values::Plain(values), 1..) = (&page.values, whole) {
@@ -80,7 +81,8 @@ impl Direct {
         }
         // Indices, or one row that runs on into further pages.
         let mut piece = loader.reader.lend(whole.max(1) * length * width);
-        let (mut at, end) = (start, start + whole.max(1) * length);
+        let mut at = start;
+        let end = start + whole.max(1) * length;
         loop {
             let stop = end.min(page.cells.end);
             self.copy(&mut page, at, &mut piece[(at - start) * width..(stop - start) * width])?;
@@ -128,7 +130,8 @@ impl Direct {
 
     /// Fills `out` with the page's numbers from cell `at` on.
     fn copy(&self, page: &mut OpenPage, at: usize, out: &mut [u8]) -> Result<()> {
-        let (skipped, width) = (at - page.cells.start, self.number.width());
+        let skipped = at - page.cells.start;
+        let width = self.number.width();
         match &mut page.values {
             Values::Plain(values) => out.copy_from_slice(&values[skipped * width..][..out.len()]),
             Values::Indices(indices) => {
@@ -171,7 +174,8 @@ fn is_even(
 }
 
 fn look_up<const N: usize>(indices: &mut Runs, dictionary: &[u8], out: &mut [u8]) -> Result<()> {
-    let (dictionary, out) = (dictionary.as_chunks::<N>().0, out.as_chunks_mut::<N>().0);
+    let dictionary = dictionary.as_chunks::<N>().0;
+    let out = out.as_chunks_mut::<N>().0;
     let mut valid = true;
     indices.for_each(
         out.len(),

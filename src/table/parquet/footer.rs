@@ -62,7 +62,8 @@ impl Footer {
     }
 
     pub fn fields(&self) -> Result<Vec<Field>> {
-        let (descriptor, notes) = (self.metadata.schema_descr(), self.metadata.key_value_metadata());
+        let descriptor = self.metadata.schema_descr();
+        let notes = self.metadata.key_value_metadata();
         // The Arrow schema that a writer leaves is only a hint, and not every writer's can be followed.
         let unhinted = || {
             notes
@@ -91,17 +92,19 @@ impl Footer {
     /// of those groups.
     pub fn row_groups(&self, file_length: u64, opening: &mut Opening) -> Result<(Vec<usize>, Vec<Chunk>)> {
         let senseless = || damaged("the row groups in the footer make no sense");
-        let (mut input, leaves) =
-            (Thrift(&self.bytes[self.groups.clone()]), self.metadata.schema_descr().num_columns());
+        let mut input = Thrift(&self.bytes[self.groups.clone()]);
+        let leaves = self.metadata.schema_descr().num_columns();
         let count = input.list().ok_or_else(senseless)?.0;
         let total = count
             .checked_mul(leaves)
             .filter(|&total| total <= self.groups.len() / LEAST_CHUNK)
             .ok_or_else(senseless)?;
         opening.keep(total * size_of::<Chunk>() + 2 * count * size_of::<usize>())?;
-        let (mut groups, mut chunks) = (vec![0usize], Vec::with_capacity(total));
+        let mut groups = vec![0usize];
+        let mut chunks = Vec::with_capacity(total);
         for _ in 0..count {
-            let (before, mut rows) = (chunks.len(), None);
+            let before = chunks.len();
+            let mut rows = None;
             let parsed = input.fields(&mut |input, field, code| match (field, code) {
                 (1, LIST) => {
                     (input.list()? == (leaves, STRUCT)).then_some(())?;

@@ -50,7 +50,8 @@ impl General {
         rows: Range<usize>,
         request: &Request,
     ) -> Result<Self> {
-        let (mut row_bytes, mut end) = (0, rows.end);
+        let mut row_bytes = 0;
+        let mut end = rows.end;
         for leaf in leaves {
             let (bytes, until) = leaf.stretch(&rows, request.bytes / request.rows / leaves.len())?;
             (row_bytes, end) = (row_bytes + bytes, end.min(until));
@@ -123,7 +124,8 @@ impl Leaf {
             return Ok(self.loader.leaf.type_length().max(0) as usize);
         };
         let page = self.loader.load(&dictionary)?;
-        let (mut rest, mut longest) = (&**page.buffer(), 0);
+        let mut rest = &**page.buffer();
+        let mut longest = 0;
         while let Some((length, after)) = rest.split_first_chunk() {
             let length = after.len().min(u32::from_le_bytes(*length) as usize);
             (rest, longest) = (&after[length..], longest.max(length));

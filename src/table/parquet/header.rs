@@ -32,8 +32,10 @@ pub(super) struct Header {
 impl Header {
     /// `None` if `bytes` end before the header does, or hold no header.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
-        let (mut input, mut header) = (Thrift(bytes), Self::default());
-        let (mut kind, mut encoding) = (u32::MAX, 0);
+        let mut input = Thrift(bytes);
+        let mut header = Self::default();
+        let mut kind = u32::MAX;
+        let mut encoding = 0;
         input.fields(&mut |input, field, code| {
             match (field, code) {
                 (1, I32) => kind = input.count()?,

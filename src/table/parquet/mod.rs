@@ -82,7 +82,8 @@ impl ParquetFile {
         let plain = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.plain));
         let kept = (plain / BYTES_PER_KEPT).min(reader.file().length() / 64);
         opening.keep(kept as usize)?;
-        let (file, directory_room) = (reader.file().clone(), AtomicUsize::new(kept as usize));
+        let file = reader.file().clone();
+        let directory_room = AtomicUsize::new(kept as usize);
         Ok(Self { file, fields, schema, leaves, groups, chunks, footprints: vec![], directory_room })
     }
 
@@ -137,7 +138,8 @@ impl Source for ParquetFile {
         let Some(group) = (0..self.groups.len() - 1).max_by_key(size) else {
             return Ok(Footprint::default());
         };
-        let (rows, mut footprint) = (self.groups[group + 1] - self.groups[group], Footprint::default());
+        let rows = self.groups[group + 1] - self.groups[group];
+        let mut footprint = Footprint::default();
         for chunk in self.chunks(group, column) {
             let (bytes, pages) = if chunk.plain <= SMALL_CHUNK {
                 (2 * chunk.plain as usize, 1)

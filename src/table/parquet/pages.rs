@@ -46,7 +46,8 @@ pub(super) struct Directory {
 impl Directory {
     /// Walks the headers. The rows are not yet numbered.
     pub fn walk(reader: &Reader, chunk: &Chunk, runtime: &Runtime) -> Result<Self> {
-        let (mut directory, mut offset) = (Self::default(), chunk.bytes.start);
+        let mut directory = Self::default();
+        let mut offset = chunk.bytes.start;
         while offset < chunk.bytes.end {
             runtime.check()?;
             let header = read_header(reader, offset, chunk.bytes.end)?;
@@ -201,7 +202,8 @@ impl Loader {
         let mut page = self.reader.lend(plain);
         page[..kept].copy_from_slice(&packed[..kept]);
         if kept < plain {
-            let (packed, page) = (&packed[kept..], &mut page[kept..]);
+            let packed = &packed[kept..];
+            let page = &mut page[kept..];
             let unpacked = match self.codec {
                 Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, page).map_err(damaged)?,
                 _ => zstd::bulk::decompress_to_buffer(packed, page).map_err(damaged)?,
@@ -237,7 +239,8 @@ impl Sections {
             }
             Runs::levels(values.split_to(length as usize), highest)
         };
-        let (repeats, defines) = (leaf.max_rep_level(), leaf.max_def_level());
+        let repeats = leaf.max_rep_level();
+        let defines = leaf.max_def_level();
         let (repetition, definition) = match *page {
             Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
                 (levels(Some(rep_levels_byte_len), repeats)?, levels(Some(def_levels_byte_len), defines)?)

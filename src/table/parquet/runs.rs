@@ -65,7 +65,8 @@ impl Runs {
                     }
                 }
                 Run::Packed(first) => {
-                    let (bytes, width) = (&*self.bytes, self.width);
+                    let bytes = &*self.bytes;
+                    let width = self.width;
                     for index in 0..length {
                         let bit = first + index * width;
                         visit(
@@ -87,7 +88,8 @@ impl Runs {
         while self.left == 0 {
             self.start_run().ok_or_else(|| damaged("a page has fewer values than it states"))?;
         }
-        let (run, count) = (self.run, self.left.min(at_most));
+        let run = self.run;
+        let count = self.left.min(at_most);
         self.left -= count;
         if let Run::Packed(bit) = &mut self.run {
             *bit += count * self.width;
@@ -99,7 +101,8 @@ impl Runs {
     fn start_run(&mut self) -> Option<()> {
         let mut rest = self.bytes.get(self.next..)?;
         let header = u32::try_from(varint(&mut rest)?).ok()? as usize;
-        let (start, count) = (self.bytes.len() - rest.len(), header / 2);
+        let start = self.bytes.len() - rest.len();
+        let count = header / 2;
         if header.is_multiple_of(2) {
             let value = rest.get(..self.width.div_ceil(8))?;
             self.run = Run::Repeated(value.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)));

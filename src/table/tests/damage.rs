@@ -48,7 +48,8 @@ fn every_cut_is_refused() {
 /// to anything else must be refused, or leave the rows where they are.
 #[test]
 fn no_altered_byte_panics_or_shifts_rows() {
-    let (bench, mut random) = (Bench::new(), Random::new(0, "damage"));
+    let bench = Bench::new();
+    let mut random = Random::new(0, "damage");
     for path in samples(&bench) {
         let bytes = std::fs::read(&path).unwrap();
         for place in 0..bytes.len() {
@@ -64,22 +65,22 @@ fn no_altered_byte_panics_or_shifts_rows() {
 
 #[test]
 fn an_infinity_is_named_even_under_a_factor_of_zero() {
-    let (bench, mut matrix) = (Bench::new(), Matrix::zeros(9000, 4));
+    let bench = Bench::new();
+    let mut matrix = Matrix::zeros(9000, 4);
     bench.parquet("t/a.parquet", &batch(columns(&matrix)), None);
     matrix[(5417, 2)] = f32::NEG_INFINITY;
     bench.parquet("t/b.parquet", &batch(columns(&matrix)), None);
     let table = bench.open(&bench.path("t")).unwrap();
-    let (view, words) = (
-        View { factor: Some(&[0.0; 4]), ..View::default() },
-        ["b.parquet", "row 5417", "\"f2\"", "infinite"],
-    );
+    let view = View { factor: Some(&[0.0; 4]), ..View::default() };
+    let words = ["b.parquet", "row 5417", "\"f2\"", "infinite"];
     assert_refused(bench.scan(&table, view), 3, &words);
     assert_refused(table.read::<f64>(&bench.runtime.stage("read", 0, "rows"), &[3, 14_417], view), 3, &words);
 }
 
 #[test]
 fn a_value_beyond_single_precision_needs_a_factor() {
-    let (bench, table) = (Bench::new(), Table::from_matrix(Matrix::from_vec(2, 1, vec![1e60, 2e60])));
+    let bench = Bench::new();
+    let table = Table::from_matrix(Matrix::from_vec(2, 1, vec![1e60, 2e60]));
     assert_refused(bench.scan(&table, View::default()), 3, &["row 0", "32-bit"]);
     assert_eq!(
         bench.scan(&table, View { factor: Some(&[1e-60]), ..View::default() }).unwrap().values(),

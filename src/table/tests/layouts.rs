@@ -161,7 +161,8 @@ fn parquet_and_arrow_in_any_layout() {
     for seed in 0..40 {
         let random = &mut Random::new(seed, "layouts");
         let bench = Bench::with(Runtime::new(Some(1024 * MIB), Some(1 + random.below(4))));
-        let (matrix, named) = (random_matrix(random), random.below(2) == 0);
+        let matrix = random_matrix(random);
+        let named = random.below(2) == 0;
         let extras = extras(matrix.rows());
         let cut = pick(random, &[0, matrix.rows() / 3]);
         for (name, rows) in [("t/a", 0..cut), ("t/b", cut..matrix.rows())] {
@@ -183,7 +184,8 @@ fn parquet_and_arrow_in_any_layout() {
 #[test]
 fn npy_text_and_memory() {
     for seed in 0..12 {
-        let (random, bench) = (&mut Random::new(seed, "layouts"), Bench::new());
+        let random = &mut Random::new(seed, "layouts");
+        let bench = Bench::new();
         let matrix = random_matrix(random);
         let shape = format!("{}, {}", matrix.rows(), matrix.cols());
         let big_endian: Vec<u8> =
@@ -228,7 +230,8 @@ fn rows_that_straddle_pages() {
     use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 
     for (page_levels, null_row) in [(7, None), (1000, None), (7, Some(4500)), (1000, Some(4500))] {
-        let (random, bench) = (&mut Random::new(0, "straddle"), Bench::new());
+        let random = &mut Random::new(0, "straddle");
+        let bench = Bench::new();
         let matrix =
             Matrix::from_fn(
                 6000,
@@ -253,7 +256,8 @@ fn rows_that_straddle_pages() {
                 page.iter().filter(|cell| !cell.1.is_nan()).flat_map(|cell| cell.1.to_le_bytes()).collect();
             let buf =
                 [runs(|cell| cell.0), runs(|cell| if cell.1.is_nan() { 0 } else { 2 }), values].concat();
-            let (length, rle) = (buf.len(), Encoding::RLE);
+            let length = buf.len();
+            let rle = Encoding::RLE;
             let page = Page::DataPage {
                 buf: buf.into(),
                 num_values: page.len() as u32,
@@ -311,7 +315,8 @@ fn pages_that_do_not_fit_the_budget_go_through_scratch() {
 
 #[test]
 fn many_small_wide_files_share_their_staged_copies() {
-    let (random, bench) = (&mut Random::new(0, "staged"), Bench::with(Runtime::new(Some(96 * MIB), Some(2))));
+    let random = &mut Random::new(0, "staged");
+    let bench = Bench::with(Runtime::new(Some(96 * MIB), Some(2)));
     let matrix: Matrix = random.gaussian(600, 2500);
     let groups = WriterProperties::builder().set_max_row_group_row_count(Some(20)).build();
     for file in 0..10 {
@@ -327,10 +332,12 @@ fn many_small_wide_files_share_their_staged_copies() {
 
 #[test]
 fn slices_fetch_a_small_share_of_the_file() {
-    let (bench, matrix) = (Bench::new(), Random::new(0, "slices").gaussian::<f32>(40_000, 50));
+    let bench = Bench::new();
+    let matrix = Random::new(0, "slices").gaussian::<f32>(40_000, 50);
     let small_pages =
         WriterProperties::builder().set_dictionary_enabled(false).set_data_page_size_limit(4096).build();
-    let (wide, all) = (batch(columns(&matrix)), (0..40_000).collect::<Vec<_>>());
+    let wide = batch(columns(&matrix));
+    let all = (0..40_000).collect::<Vec<_>>();
     for path in
         [bench.arrow("arrow", &wide, 10_000, false, None), bench.parquet("parquet", &wide, Some(small_pages))]
     {
@@ -361,7 +368,8 @@ fn long_text_is_carried_in_bounded_pieces() {
     let table = batch([("x", vectors(&Matrix::zeros(3000, 2))), ("text", Arc::new(text) as ArrayRef)]);
     for path in [bench.arrow("arrow", &table, 3000, false, None), bench.parquet("parquet", &table, None)] {
         let table = bench.open(&path).unwrap();
-        let (mut carried, mut row) = (table.carried(&bench.runtime).unwrap(), 0);
+        let mut carried = table.carried(&bench.runtime).unwrap();
+        let mut row = 0;
         while row < 3000 {
             let piece = carried.next(3000).unwrap();
             assert!(

@@ -66,10 +66,8 @@ impl Bench {
         stream: bool,
         codec: Option<CompressionType>,
     ) -> PathBuf {
-        let (file, options) = (
-            File::create(self.path(name)).unwrap(),
-            IpcWriteOptions::default().try_with_compression(codec).unwrap(),
-        );
+        let file = File::create(self.path(name)).unwrap();
+        let options = IpcWriteOptions::default().try_with_compression(codec).unwrap();
         let batches = (0..batch.num_rows())
             .step_by(rows)
             .map(|first| batch.slice(first, rows.min(batch.num_rows() - first)));
@@ -132,7 +130,9 @@ impl Bench {
     }
 
     fn carried(&self, table: &Table) -> Result<RecordBatch> {
-        let (mut carried, mut batches, mut left) = (table.carried(&self.runtime)?, vec![], table.rows());
+        let mut carried = table.carried(&self.runtime)?;
+        let mut batches = vec![];
+        let mut left = table.rows();
         while left > 0 {
             batches.push(carried.next(left.min(777))?);
             left -= batches[batches.len() - 1].num_rows();

@@ -84,7 +84,8 @@ fn one_vector_column_is_the_features() {
 
 #[test]
 fn a_model_finds_its_features_by_name() {
-    let (bench, matrix) = (Bench::new(), Matrix::from_vec(1, 3, vec![10.0, 11.0, 12.0]));
+    let bench = Bench::new();
+    let matrix = Matrix::from_vec(1, 3, vec![10.0, 11.0, 12.0]);
     let path = bench.parquet("t", &batch(columns(&matrix)), None);
     let open =
         |features| bench.open_with(&path, &Selection::default(), Some(&Features::Named(names(features))));
@@ -100,7 +101,8 @@ fn a_model_finds_its_features_by_name() {
 
 #[test]
 fn a_partitioned_folder_is_one_table() {
-    let (bench, matrix) = (Bench::new(), Matrix::from_fn(2, 3, |i, j| (3 * i + j) as f32));
+    let bench = Bench::new();
+    let matrix = Matrix::from_fn(2, 3, |i, j| (3 * i + j) as f32);
     let mut second = columns(&matrix);
     second.reverse();
     second.remove(1);

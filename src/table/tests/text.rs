@@ -18,7 +18,8 @@ fn sample() -> (Matrix, String) {
 
 #[test]
 fn every_dialect_gives_the_same_numbers() {
-    let (bench, (matrix, body)) = (Bench::new(), sample());
+    let bench = Bench::new();
+    let (matrix, body) = sample();
     let plain = format!("a,b,c,d\n{body}");
     let each_line = |text: &str, change: &dyn Fn(usize, &str) -> String| {
         text.lines().enumerate().map(|(i, line)| change(i, line) + "\n").collect::<String>()
@@ -87,7 +88,8 @@ fn every_dialect_gives_the_same_numbers() {
 
 #[test]
 fn unobserved_cells_and_rows_keep_their_place() {
-    let (bench, nan) = (Bench::new(), f32::NAN);
+    let bench = Bench::new();
+    let nan = f32::NAN;
     let cells = bench.cells(&bench.file("t.csv", "a,b\n,\n1.5,NA\nnull,2\nN/A,nan\n\n3,4.5\n")).unwrap();
     assert_same(&cells, &Matrix::from_vec(5, 2, vec![nan, nan, 1.5, nan, nan, 2.0, nan, nan, 3.0, 4.5]), "");
 }
@@ -109,7 +111,8 @@ fn carried_text_stays_as_typed() {
 
 #[test]
 fn what_is_wrong_or_in_doubt_is_shown() {
-    let (bench, (_, body)) = (Bench::new(), sample());
+    let bench = Bench::new();
+    let (_, body) = sample();
     let long = body.repeat(3000);
     for (text, words) in [
         (format!("a,b,c,d\n{long}\n1,2,1.2.3,4\n"), &["row 90000", "line 90003", "\"c\"", "1.2.3"][..]),

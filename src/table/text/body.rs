@@ -72,7 +72,8 @@ pub(super) struct Body<'a> {
 
 impl<'a> Body<'a> {
     pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
-        let (mut record, mut more) = (ByteRecord::new(), true);
+        let mut record = ByteRecord::new();
+        let mut more = true;
         for _ in 0..=heading.records {
             more = records.next(&mut record)?;
         }
@@ -90,14 +91,16 @@ impl<'a> Body<'a> {
     ) -> Result<()> {
         let most = runtime.memory() / CHUNK_SHARE;
         let usual = CHUNK_BYTES.max(CHUNK_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
-        let (mut waiting, mut next) = (BTreeMap::new(), self.chunks);
+        let mut waiting = BTreeMap::new();
+        let mut next = self.chunks;
         // How many chunks there are shows only at the end, so tasks are started in rounds. A task
         // takes whichever chunk is next, which need not be in the order of the tasks.
         while self.ahead.is_some() {
             let body = Mutex::new(&mut *self);
             let take = |chunk: &mut Chunk, _| {
                 let mut body = body.lock().unwrap_or_else(PoisonError::into_inner);
-                let (number, filled) = (body.chunks, body.ahead.is_some().then(|| body.fill(chunk, usual)));
+                let number = body.chunks;
+                let filled = body.ahead.is_some().then(|| body.fill(chunk, usual));
                 drop(body);
                 Ok(filled.map(|filled| (number, filled.and_then(|()| work(chunk)))))
             };

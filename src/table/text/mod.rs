@@ -51,7 +51,8 @@ pub(super) struct TextFile {
 
 impl TextFile {
     pub fn open(reader: &Reader, opening: &mut Opening) -> Result<Self> {
-        let (file, pass) = (reader.file().clone(), opening.pass.clone());
+        let file = reader.file().clone();
+        let pass = opening.pass.clone();
         let dialect = Dialect::of(reader, &mut opening.sniffed, limits::line(pass.runtime))?;
         let heading = read_heading(records(&file, dialect, &pass)?, &pass)?;
         let width = heading.names.len();
@@ -59,7 +60,8 @@ impl TextFile {
             (1 + 2 * pass.runtime.threads()) * width * size_of::<Tally>(),
             "the columns of a text file",
         )?;
-        let (mut tallies, mut rows) = (vec![Tally::default(); width], 0);
+        let mut tallies = vec![Tally::default(); width];
+        let mut rows = 0;
         let add = |(count, later): (usize, Vec<Tally>)| {
             tallies.iter_mut().zip(later).for_each(|(tally, later)| tally.add(later));
             rows += count;
@@ -127,7 +129,10 @@ fn records(file: &Arc<DataFile>, dialect: Dialect, pass: &Pass) -> Result<Record
 }
 
 fn read_heading(mut records: Records, pass: &Pass) -> Result<Heading> {
-    let (mut head, mut record, mut memory, mut bytes) = (vec![], ByteRecord::new(), vec![], 0);
+    let mut head = vec![];
+    let mut record = ByteRecord::new();
+    let mut memory = vec![];
+    let mut bytes = 0;
     while head.len() < HEAD.0 && (head.len() < HEAD.1 || bytes < MIB) && records.next(&mut record)? {
         bytes += record.as_slice().len() + record.len();
         memory.push(
@@ -166,7 +171,9 @@ impl Source for TextFile {
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
-        let (decimal, pass, staging) = (self.decimal(uses)?, opening.pass.clone(), opening.staging);
+        let decimal = self.decimal(uses)?;
+        let pass = opening.pass.clone();
+        let staging = opening.staging;
         let used: Vec<usize> = (0..uses.len()).filter(|&column| uses[column] != Use::Nothing).collect();
         let quantities = used.iter().filter(|&&column| {
             uses[column] == Use::Carried && self.columns[column].1.content == Content::Quantities

@@ -40,7 +40,9 @@ impl Dialect {
         let mut dialect =
             Self { separator: b',', encoding: encoding.filter(|&found| found != encoding_rs::UTF_8) };
 
-        let (mut text, mut sample, mut ends) = (dialect.text(reader), vec![], vec![]);
+        let mut text = dialect.text(reader);
+        let mut sample = vec![];
+        let mut ends = vec![];
         while ends.len() < SNIFFED_LINES.1 && sample.len() < line_limit {
             let known = sample.len();
             if text.by_ref().take(SAMPLE as u64).read_to_end(&mut sample).map_err(failure)? < SAMPLE {
@@ -170,7 +172,8 @@ impl Records {
     /// The position that `csv` gives a record is that of the empty lines before it, so this counts
     /// back from where it ends.
     fn first_line(&self, record: &ByteRecord) -> u64 {
-        let (before, after) = (record.position().map_or(1, csv::Position::line), self.csv.position().line());
+        let before = record.position().map_or(1, csv::Position::line);
+        let after = self.csv.position().line();
         if after <= before + 1 {
             return before;
         }
