@@ -66,7 +66,7 @@ mod job;
 pub mod math;
 pub mod neighbors;
 pub mod output;
-pub mod pursuit;
+
 pub mod runtime;
 mod score;
 pub mod segment;
@@ -76,11 +76,11 @@ pub mod subspace;
 pub mod table;
 
 pub use apply::apply;
+pub use decompose::pursuit::{DecomposeOptions, Sampling};
 pub use decompose::{DecomposeModel, decompose, sample};
 pub use error::{Error, InputError, Result};
 pub use job::Job;
 pub use output::Summary;
-pub use pursuit::{DecomposeOptions, Sampling};
 pub use runtime::{Event, Observer, Runtime, Warning};
 pub use score::score;
 pub use segment::{Method, SegmentModel, SegmentOptions, segment};

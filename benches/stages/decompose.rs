@@ -34,7 +34,7 @@ fn pursuit(bencher: Bencher, sampling: Sampling) {
 fn informative_features(bencher: Bencher) {
     let loadings: Matrix = Random::new(0, "").gaussian(10_000, 50);
     let runtime = Runtime::default();
-    bencher.bench_local(|| subseg::pursuit::informative(&loadings, 150, &runtime).unwrap());
+    bencher.bench_local(|| subseg::decompose::pursuit::informative(&loadings, 150, &runtime).unwrap());
 }
 
 /// On one thread, for each share of missing cells.

@@ -4,9 +4,9 @@
 
 use super::DecomposeModel;
 use super::figures::Grid;
+use super::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT, TOLERATED, UNEXPLAINED};
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
-use crate::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT, TOLERATED, UNEXPLAINED};
 use crate::runtime::Stage;
 use crate::table::{Table, View};
 

@@ -7,9 +7,10 @@
 use std::collections::HashSet;
 
 use super::DecomposeModel;
+use super::pursuit;
+use super::pursuit::DecomposeOptions;
 use crate::distributed::{Draw, Executors, Task, Work, no_rows};
 use crate::math::{Matrix, Random};
-use crate::pursuit::{self, DecomposeOptions};
 use crate::runtime::Stage;
 use crate::table::{Features, Table};
 use crate::{Result, Runtime, Sampling};

@@ -28,6 +28,7 @@ pub(crate) mod distributed;
 mod figures;
 mod files;
 mod model;
+pub mod pursuit;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -46,11 +47,12 @@ use tally::{Scored, Tally};
 use crate::job::{Job, Outcome, Workspace};
 use crate::output::report::Figures;
 use crate::output::{MODEL, Summary};
-use crate::pursuit::{self, DecomposeOptions};
+
 use crate::runtime::MIB;
 use crate::segment::Needs;
 use crate::table::Table;
 use crate::{Result, Runtime};
+use pursuit::DecomposeOptions;
 
 /// Bytes for the carried columns and a thread's own buffers, beside what a scan holds.
 const READING: usize = 16 * MIB;

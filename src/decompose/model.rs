@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::pursuit;
+use super::pursuit::{DecomposeOptions, Pursuit, Units};
 use super::{Cleaner, Shares, Tally};
 use crate::math::Matrix;
-use crate::pursuit::{self, DecomposeOptions, Pursuit, Units};
 use crate::store::framed::{Format, Unreadable};
 use crate::table::{Features, Table, View};
 use crate::{Result, Runtime};

@@ -1,10 +1,10 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Float32Type;
 
+use super::pursuit::testing::{clusters, corrupt, error, low_rank, noisy};
 use super::*;
 use crate::Sampling;
 use crate::math::{Matrix, Random, Real};
-use crate::pursuit::testing::{clusters, corrupt, error, low_rank, noisy};
 use crate::store::framed::Unreadable;
 use crate::table::{Table, View};
 

@@ -98,7 +98,7 @@ fn update_target(target: &mut Matrix, sample: &Matrix, low: &Matrix, limit: f32)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pursuit::testing::{corrupt, error, low_rank};
+    use crate::decompose::pursuit::testing::{corrupt, error, low_rank};
 
     /// The method as published, with every matrix stored and a full decomposition each time.
     fn plain(sample: &Matrix<f64>) -> Matrix<f64> {

@@ -191,7 +191,7 @@ impl Repaired {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pursuit::testing::{low_rank, noisy};
+    use crate::decompose::pursuit::testing::{low_rank, noisy};
 
     fn choose(sample: &Matrix, random: &mut Random) -> Choice {
         let repaired = Repaired { values: sample.clone(), sound: sample.map(|_| 1.0) };

@@ -1,6 +1,6 @@
 use super::*;
+use crate::decompose::pursuit::testing::{corrupt, error, noisy};
 use crate::math::{Random, dense};
-use crate::pursuit::testing::{corrupt, error, noisy};
 
 /// A random basis, and rows in its span whose cells are about 1.
 fn problem(rank: usize, cells: usize, random: &mut Random) -> (Matrix, Matrix) {
