@@ -9,6 +9,7 @@ use parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::math::{Matrix, Packed, Random, dense};
 use crate::output::ParquetFile;
+use crate::runtime::Tasks;
 use crate::store::Scratch;
 use crate::store::disk::{self, Sink};
 use crate::{Error, Result, Runtime};
@@ -131,8 +132,7 @@ impl Generator {
         let block = (BLOCK / width).max(1);
         let draw = |_: &mut (), index: usize| Ok(self.block(index, block.min(rows - index * block)));
         runtime.map_ordered(
-            rows.div_ceil(block),
-            24 * block * width,
+            Tasks { count: rows.div_ceil(block), worker_bytes: 24 * block * width },
             || (),
             draw,
             |batch| {

@@ -44,7 +44,7 @@ fn row_fit(bencher: Bencher, missing: f64) {
     let table = table(missing, &runtime);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
     let rows: Vec<usize> = (0..table.block_rows()).collect();
-    let block = table.read(&runtime.stage("", 0, ""), &rows, View::default()).unwrap();
+    let block = table.read(&runtime.uncounted_stage(""), &rows, View::default()).unwrap();
     let cleaner = Cleaner::new(&model, View::default());
     let mut state = cleaner.state();
     bencher

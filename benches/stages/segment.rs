@@ -26,7 +26,9 @@ fn table(runtime: &Runtime) -> Table {
 }
 
 fn rows(runtime: &Runtime) -> Matrix {
-    table(runtime).read(&runtime.stage("", 0, ""), &(0..ROWS).collect::<Vec<_>>(), View::default()).unwrap()
+    table(runtime)
+        .read(&runtime.uncounted_stage(""), &(0..ROWS).collect::<Vec<_>>(), View::default())
+        .unwrap()
 }
 
 fn embedded(runtime: &Runtime) -> Matrix {
@@ -52,7 +54,7 @@ fn sketch(bencher: Bencher) {
 fn store_points(bencher: Bencher) {
     let runtime = Runtime::default();
     let points = embedded(&runtime);
-    let stage = runtime.stage("", 0, "");
+    let stage = runtime.uncounted_stage("");
     bencher
         .counter(ItemsCount::new(ROWS))
         .bench_local(|| Points::of_matrix(&points, &scratch(), &stage).unwrap());
@@ -62,7 +64,7 @@ fn store_points(bencher: Bencher) {
 fn neighbors(bencher: Bencher) {
     let runtime = Runtime::default();
     let embedded = embedded(&runtime);
-    let stage = runtime.stage("", 0, "");
+    let stage = runtime.uncounted_stage("");
     let stored = || {
         let scratch = scratch();
         (Points::of_matrix(&embedded, &scratch, &stage).unwrap(), scratch)
@@ -77,7 +79,7 @@ fn neighbors(bencher: Bencher) {
 fn cut(bencher: Bencher) {
     let runtime = Runtime::default();
     let scratch = scratch();
-    let stage = runtime.stage("", 0, "");
+    let stage = runtime.uncounted_stage("");
     let points = Points::of_matrix(&embedded(&runtime), &scratch, &stage).unwrap();
     let graph = connect(&points, AFFINITY, 0, &scratch, &runtime).unwrap().graph.open(&scratch).unwrap();
     bencher

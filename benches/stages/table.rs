@@ -15,7 +15,7 @@ use parquet::file::properties::WriterProperties;
 use subseg::Runtime;
 use subseg::math::{Matrix, Random};
 use subseg::store::Scratch;
-use subseg::table::{Inputs, Selection, Table, View};
+use subseg::table::{Inputs, Scan, Selection, Table, View};
 
 const ROWS: usize = 100_000;
 const FEATURES: usize = 128;
@@ -63,7 +63,14 @@ fn scan(bencher: Bencher, layout: &str) {
         Table::open(&write(layout, &scratch), &Selection::default(), None, &scratch, &runtime).unwrap();
     bencher.counter(BytesCount::of_many::<f32>(ROWS * FEATURES)).bench(|| {
         let stage = runtime.stage("scan", ROWS, "rows");
-        table.scan(&stage, View::default(), 0, 0, || (), |(), _| Ok(()), Ok).unwrap();
+        table
+            .scan(
+                Scan { stage: &stage, view: View::default(), state_bytes: 0, result_bytes: 0 },
+                || (),
+                |(), _| Ok(()),
+                Ok,
+            )
+            .unwrap();
     });
 }
 
@@ -75,7 +82,7 @@ fn slices(bencher: Bencher, layout: &str) {
     let table =
         Table::open(&write(layout, &scratch), &Selection::default(), None, &scratch, &runtime).unwrap();
     let rows: Vec<usize> = (0..ROWS).filter(|row| row % (ROWS / 16) < 16).collect();
-    bencher.bench(|| table.read::<f32>(&runtime.stage("read", 0, "rows"), &rows, View::default()).unwrap());
+    bencher.bench(|| table.read::<f32>(&runtime.uncounted_stage("read"), &rows, View::default()).unwrap());
 }
 
 #[divan::bench(sample_count = 3)]

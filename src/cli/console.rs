@@ -1,7 +1,7 @@
 //! Standard error: bars on a terminal, plain timed lines off one, or one JSON object a line.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use arrow::temporal_conversions::timestamp_ms_to_datetime;
@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::args::Log;
 use super::signals::Signals;
+use crate::runtime::lock;
 use crate::{Error, Event, Observer};
 
 /// How long a stage may run off a terminal before a line shows that it is alive.
@@ -66,7 +67,7 @@ impl Console {
     }
 
     fn running(&self) -> MutexGuard<'_, Vec<Running>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.running)
     }
 
     fn start(&self, name: &str, total: usize, unit: &'static str) {

@@ -3,7 +3,7 @@
 use super::waves::{Buffers, sweep};
 use crate::Result;
 use crate::graph::{Arc, CsrGraph, Edge, GraphBuilder, NONE, Ranges, Tally, Window};
-use crate::runtime::{Reservation, Stage};
+use crate::runtime::{Reservation, Stage, Tasks};
 use crate::store::Scratch;
 
 /// Sweeps at each level. A third moves few nodes.
@@ -84,8 +84,7 @@ fn propagate(graph: &CsrGraph, (cap, island): (f32, f32), stage: &Stage) -> Resu
         Ok(graph.window(chunk)?.nodes().map(start).unzip())
     };
     stage.runtime().map_ordered(
-        graph.chunks(),
-        5 * graph.chunk_bytes(),
+        Tasks { count: graph.chunks(), worker_bytes: 5 * graph.chunk_bytes() },
         || (),
         alone,
         |(own, sums): (Vec<u32>, Vec<f32>)| {
@@ -174,8 +173,7 @@ pub fn contract(
     let ranges = Ranges::new(nodes, graph.edges / 2);
     let mut builder = GraphBuilder::new(scratch, name, ranges, stage)?;
     stage.runtime().map_ordered(
-        graph.chunks(),
-        8 * graph.chunk_bytes(),
+        Tasks { count: graph.chunks(), worker_bytes: 8 * graph.chunk_bytes() },
         || (Tally::default(), Vec::new(), Vec::new(), Vec::new()),
         |(tally, labels, arcs, run), chunk| {
             arcs.clear();

@@ -9,7 +9,7 @@ use super::refine::{Objective, refine};
 use super::spectral;
 use crate::graph::{CsrGraph, Edge, NONE};
 use crate::math::{Random, kmeans};
-use crate::runtime::Stage;
+use crate::runtime::{Stage, Tasks};
 use crate::{Result, Runtime};
 
 /// Nodes of the coarsest graph, at least and for each piece.
@@ -81,7 +81,7 @@ pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Resu
         let memory = runtime.reserve(12 * block, "the spectral embedding")?;
         let points = spectral::embed(&lists, count, &mut random.clone(), runtime)?;
         drop(memory);
-        starts = runtime.collect(STARTS, 2 * block, |start| {
+        starts = runtime.collect(Tasks { count: STARTS, worker_bytes: 2 * block }, |start| {
             Ok(kmeans(&points, &volumes, count, &mut random.fork(start)))
         })?;
     }

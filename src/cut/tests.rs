@@ -6,7 +6,7 @@ use crate::math::Random;
 fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: Pieces, threads: usize) -> Cut {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::new(None, Some(threads));
-    cut(&graph_of(nodes, edges, &scratch), pieces, 0, &scratch, &runtime.stage("cut", 0, "")).unwrap()
+    cut(&graph_of(nodes, edges, &scratch), pieces, 0, &scratch, &runtime.uncounted_stage("cut")).unwrap()
 }
 
 /// Node `i` is in group `i % groups`, and one edge in `stray` leaves its group.

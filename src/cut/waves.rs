@@ -5,7 +5,7 @@
 
 use crate::Result;
 use crate::graph::{CsrGraph, Tally, Window};
-use crate::runtime::Stage;
+use crate::runtime::{Stage, Tasks};
 
 /// The fewest waves in a sweep: later ones see the moves of earlier ones.
 const WAVES: usize = 8;
@@ -43,8 +43,7 @@ pub fn sweep<S: Sync, P: Send>(
         let work = |buffers: &mut Buffers, chunk| Ok(propose(frozen, &graph.window(first + chunk)?, buffers));
         let mut proposals = Vec::new();
         runtime.map_ordered(
-            wave.min(chunks - first),
-            3 * graph.chunk_bytes(),
+            Tasks { count: wave.min(chunks - first), worker_bytes: 3 * graph.chunk_bytes() },
             Buffers::default,
             work,
             |proposal| {

@@ -8,6 +8,7 @@ use super::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
 use crate::runtime::Stage;
+use crate::table::Scan;
 use crate::table::{Table, View};
 
 /// `z` is clamped to this size, so that the sum of its squares stays finite.
@@ -276,10 +277,12 @@ impl DecomposeModel {
         let cleaner = Cleaner::new(self, view);
         let grid = Grid::new(table.rows(), table.features().len());
         table.scan(
-            stage,
-            view,
-            Cleaner::bytes(self),
-            split_bytes(table, size_of::<T>()) + 4 * table.block_rows() * self.rank(),
+            Scan {
+                stage,
+                view,
+                state_bytes: Cleaner::bytes(self),
+                result_bytes: split_bytes(table, size_of::<T>()) + 4 * table.block_rows() * self.rank(),
+            },
             || cleaner.state(),
             |state, block| {
                 let glimpse = grid.pick(&block, |j, cell| cleaner.read_to_standard.at(j, cell) as f32);

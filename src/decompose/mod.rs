@@ -129,7 +129,7 @@ pub fn needs(table: &Table, whole: bool, runtime: &Runtime) -> Needs {
 
 fn fit(work: &Workspace, options: &DecomposeOptions) -> Result<(DecomposeModel, Provenance)> {
     let fit = || DecomposeModel::fit(work.table, options, work.runtime);
-    let (model, provenance) = work.scratch.checkpoint(work.runtime, "model", |_| Vec::new(), fit)?;
+    let (model, provenance) = work.scratch.checkpoint(work.runtime, "model", fit)?;
     model.warn(&provenance, work.runtime);
     Ok((model, provenance))
 }

@@ -45,6 +45,8 @@ pub struct Provenance {
     pub held_out_error: f32,
 }
 
+impl crate::store::Checkpoint for (DecomposeModel, Provenance) {}
+
 impl DecomposeModel {
     /// The envelope of a stored model.
     pub const FORMAT: Format = Format { kind: *b"RPCA", version: 1 };

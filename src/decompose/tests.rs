@@ -135,7 +135,7 @@ fn units_offsets_and_constants_do_no_harm() {
         found.append(&split.low_rank);
         Ok(())
     };
-    model.split_table(&table, true, &runtime.stage("test", 0, "rows"), keep).unwrap();
+    model.split_table(&table, true, &runtime.uncounted_stage("test"), keep).unwrap();
     assert!(model.rank() == 3 && found.column(0).all(|cell| cell == 1.0));
     let back = |i, j| if j == 0 { truth[(i, 0)] } else { ((found[(i, j)] - offset(j)) / unit(j)) as f32 };
     assert!(error(&Matrix::from_fn(2000, 50, back), &truth) < 1e-4);

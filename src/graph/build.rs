@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::csr::Chunk;
 use super::{Edge, StoredGraph, Tally};
 use crate::Result;
-use crate::runtime::Stage;
+use crate::runtime::{Stage, Tasks};
 use crate::store::{Extent, Grouped, Partitioner, Scratch};
 
 /// Edges sorted at a time, so that the sort stays in cache.
@@ -115,8 +115,7 @@ impl<'a> GraphBuilder<'a> {
         let chunk_edges = (arcs.file.bytes as usize / size_of::<Arc>() / CHUNKS).clamp(256, CHUNK_EDGES);
         let mut all = Sorted::default();
         stage.runtime().map_ordered(
-            ranges.count(),
-            3 * largest + (16 << ranges.shift),
+            Tasks { count: ranges.count(), worker_bytes: 3 * largest + (16 << ranges.shift) },
             Sorter::default,
             |sorter, range| {
                 reader.gather(&arcs.extents[range], &mut sorter.arcs)?;
@@ -202,7 +201,7 @@ pub(crate) mod tests {
         let arcs: Vec<Arc> = edges.iter().flat_map(|&(a, b, w)| [arc(a, b, w), arc(b, a, w)]).collect();
         let runtime = Runtime::default();
         let ranges = Ranges::new(nodes, 5 * RANGE_EDGES);
-        let stage = runtime.stage("test", 0, "");
+        let stage = runtime.uncounted_stage("test");
         let mut builder = GraphBuilder::new(scratch, "graph", ranges, &stage).unwrap();
         arcs.chunks(1000).for_each(|arcs| builder.add(&ranges.group(arcs)).unwrap());
         builder.finish(&stage).unwrap().open(scratch).unwrap()

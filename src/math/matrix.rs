@@ -1,5 +1,6 @@
 //! A row-major matrix: a row is a data point, as in the input.
 
+use std::cmp::Ordering;
 use std::fmt::Debug;
 use std::ops::{Index, IndexMut};
 
@@ -12,6 +13,9 @@ pub trait Real: faer::traits::RealField + bytemuck::Pod + Default + Debug + Into
 
     /// The nearest value of this type.
     fn of(value: f64) -> Self;
+
+    /// The total order of IEEE 754.
+    fn total_cmp(&self, other: &Self) -> Ordering;
 }
 
 impl Real for f32 {
@@ -21,6 +25,11 @@ impl Real for f32 {
     fn of(value: f64) -> Self {
         value as f32
     }
+
+    #[inline(always)]
+    fn total_cmp(&self, other: &Self) -> Ordering {
+        f32::total_cmp(self, other)
+    }
 }
 
 impl Real for f64 {
@@ -29,6 +38,11 @@ impl Real for f64 {
     #[inline(always)]
     fn of(value: f64) -> Self {
         value
+    }
+
+    #[inline(always)]
+    fn total_cmp(&self, other: &Self) -> Ordering {
+        f64::total_cmp(self, other)
     }
 }
 

@@ -16,6 +16,26 @@ pub fn hash(key: u64, value: u64) -> u64 {
     z ^ (z >> 31)
 }
 
+/// A uniform sample of rows that needs no list of them: a row is in it if its hash is small enough.
+#[derive(Debug, Clone, Copy)]
+pub struct Subsample {
+    key: u64,
+    largest_hash: u64,
+}
+
+impl Subsample {
+    /// About `wanted` of `rows` rows, or all if there are no more.
+    pub fn new(key: u64, wanted: usize, rows: usize) -> Self {
+        Self { key, largest_hash: (u64::MAX / rows.max(1) as u64).saturating_mul(wanted as u64) }
+    }
+
+    /// Whether that row is in the sample.
+    #[inline(always)]
+    pub fn contains(self, row: usize) -> bool {
+        hash(self.key, row as u64) <= self.largest_hash
+    }
+}
+
 /// A stream of random numbers (SplitMix64).
 #[derive(Debug, Clone)]
 pub struct Random {

@@ -65,20 +65,6 @@ pub fn argmax<T: PartialOrd + Copy>(values: impl IntoIterator<Item = T>) -> usiz
     values.into_iter().enumerate().reduce(later_wins).map_or(0, |(place, _)| place)
 }
 
-/// The value that `share` of the values lie below, or NaN if there are none. Reorders them.
-pub fn quantile(values: &mut [f32], share: f64) -> f32 {
-    if values.is_empty() {
-        return f32::NAN;
-    }
-    let place = ((values.len() as f64 * share) as usize).min(values.len() - 1);
-    *values.select_nth_unstable_by(place, f32::total_cmp).1
-}
-
-/// The upper median, or NaN if there are no values. Reorders them.
-pub fn median(values: &mut [f32]) -> f32 {
-    quantile(values, 0.5)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -94,9 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn order_statistics() {
+    fn the_first_of_the_largest_wins() {
         assert_eq!(argmax([1, 5, 5, 2]), 1);
-        assert_eq!(median(&mut [9.0, 1.0, 4.0]), 4.0);
-        assert_eq!(quantile(&mut [9.0, 1.0, 4.0], 1.0), 9.0);
     }
 }

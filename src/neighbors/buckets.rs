@@ -8,7 +8,7 @@ use super::pile::Pile;
 use super::recall::Recall;
 use super::tree::Tree;
 use crate::Result;
-use crate::runtime::Stage;
+use crate::runtime::{Stage, Tasks};
 use crate::store::{Grouped, Partitioner, Partitions, Scratch};
 
 /// The buckets of one table that are on disk, and the candidates found so far.
@@ -52,8 +52,10 @@ impl BucketStore<'_> {
         // The largest go first, so that the threads finish together.
         small.sort_by_key(|pile| std::cmp::Reverse(pile.len()));
         stage.runtime().map_ordered(
-            small.len(),
-            plan.tree_bytes(small.first().map_or(0, |pile| pile.len())),
+            Tasks {
+                count: small.len(),
+                worker_bytes: plan.tree_bytes(small.first().map_or(0, |pile| pile.len())),
+            },
             Tree::default,
             |tree, bucket| {
                 small[bucket].load(&mut tree.words)?;

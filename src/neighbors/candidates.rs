@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Plan, Weight};
 use crate::Result;
 use crate::graph::{Arc, Edge, GraphBuilder, StoredGraph};
-use crate::runtime::Stage;
+use crate::runtime::{Stage, Tasks};
 use crate::store::{Partitions, Scratch};
 
 /// A weight above the lightest that counts as an edge: below it, rows are orthogonal to rounding.
@@ -105,8 +105,12 @@ pub fn build_graph(
     let readers = tables.iter().map(|table| table.file.open(scratch)).collect::<Result<Vec<_>>>()?;
     let mut builder = GraphBuilder::new(scratch, "graph", ranges, stage)?;
     stage.runtime().map_ordered(
-        ranges.count(),
-        ranges.nodes(0).len() * (k + 1) * (2 * size_of::<Candidate>() + 6 * size_of::<Arc>()),
+        Tasks {
+            count: ranges.count(),
+            worker_bytes: ranges.nodes(0).len()
+                * (k + 1)
+                * (2 * size_of::<Candidate>() + 6 * size_of::<Arc>()),
+        },
         <(Vec<Candidate>, Vec<Candidate>, Vec<Arc>)>::default,
         |(records, lists, arcs), range| {
             let rows = ranges.nodes(range);

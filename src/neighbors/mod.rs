@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::graph::{Ranges, StoredGraph};
 use crate::math::{Random, hash as mix};
-use crate::store::{Partitions, Scratch};
+use crate::store::{Checkpoint, Partitions, Scratch, Sealed};
 use crate::{Result, Runtime};
 pub use points::{Layout, Points, PointsWriter};
 use recall::Recall;
@@ -75,6 +75,24 @@ pub struct Neighbors {
     pub recall: f64,
 }
 
+impl Checkpoint for Neighbors {
+    fn files(&self) -> Vec<&Sealed> {
+        vec![&self.graph.file]
+    }
+}
+
+impl Checkpoint for (Partitions, Recall) {
+    fn files(&self) -> Vec<&Sealed> {
+        vec![&self.0.file]
+    }
+}
+
+impl Checkpoint for Points {
+    fn files(&self) -> Vec<&Sealed> {
+        vec![&self.file, &self.twins]
+    }
+}
+
 /// What one hash table needs to know.
 #[derive(Debug, Clone, Copy)]
 struct Plan {
@@ -105,59 +123,41 @@ pub fn connect(
     runtime: &Runtime,
 ) -> Result<Neighbors> {
     let mut tables: Vec<Partitions> = Vec::new();
-    let neighbors = scratch.checkpoint(
-        runtime,
-        "graph",
-        |found: &Neighbors| vec![&found.graph.file],
-        || {
-            let count = points.distinct;
-            let affinity =
-                Affinity { neighbors: affinity.neighbors.min(count.saturating_sub(1)).max(1), ..affinity };
-            let bucket = if count <= EXACT { EXACT } else { (EFFORT / count).clamp(BUCKET, LARGE_BUCKET) };
-            let plan = Plan {
-                layout: points.layout,
-                affinity,
-                bucket: bucket.max(4 * affinity.neighbors),
-                key: Random::new(seed, "hash tables").bits(),
-                ranges: Ranges::new(points.rows, 2 * affinity.neighbors * count),
-            };
-            let source = points.open(scratch)?;
-            let mut recall = None::<Recall>;
-            let enough = |tables: usize, recall: &Recall| match tables {
-                _ if count <= plan.bucket => true,
-                tables if tables < *TABLES.start() => false,
-                tables => tables == *TABLES.end() || recall.share() >= RECALL,
-            };
-            while !recall.as_ref().is_some_and(|recall| enough(tables.len(), recall)) {
-                let name = format!("table {}", tables.len() + 1);
-                let (table, after) = scratch.checkpoint(
-                    runtime,
-                    &name,
-                    |found: &(Partitions, Recall)| vec![&found.0.file],
-                    || {
-                        let stage = runtime.stage(&name, count, "rows");
-                        let mut recall =
-                            recall.take().map_or_else(|| Recall::new(&source, plan, &stage), Ok)?;
-                        let plan = plan.of_table(tables.len());
-                        let file = format!("candidates-{}", tables.len() + 1);
-                        Ok((
-                            buckets::search_table(&source, plan, &mut recall, &file, scratch, &stage)?,
-                            recall,
-                        ))
-                    },
-                )?;
-                tables.push(table);
-                recall = Some(after);
-            }
-            let graph = candidates::build_graph(
-                &tables,
-                plan,
-                scratch,
-                &runtime.stage("graph", points.rows, "rows"),
-            )?;
-            Ok(Neighbors { graph, tables: tables.len(), recall: recall.map_or(1.0, |recall| recall.share()) })
-        },
-    )?;
+    let neighbors = scratch.checkpoint(runtime, "graph", || {
+        let count = points.distinct;
+        let affinity =
+            Affinity { neighbors: affinity.neighbors.min(count.saturating_sub(1)).max(1), ..affinity };
+        let bucket = if count <= EXACT { EXACT } else { (EFFORT / count).clamp(BUCKET, LARGE_BUCKET) };
+        let plan = Plan {
+            layout: points.layout,
+            affinity,
+            bucket: bucket.max(4 * affinity.neighbors),
+            key: Random::new(seed, "hash tables").bits(),
+            ranges: Ranges::new(points.rows, 2 * affinity.neighbors * count),
+        };
+        let source = points.open(scratch)?;
+        let mut recall = None::<Recall>;
+        let enough = |tables: usize, recall: &Recall| match tables {
+            _ if count <= plan.bucket => true,
+            tables if tables < *TABLES.start() => false,
+            tables => tables == *TABLES.end() || recall.share() >= RECALL,
+        };
+        while !recall.as_ref().is_some_and(|recall| enough(tables.len(), recall)) {
+            let name = format!("table {}", tables.len() + 1);
+            let (table, after) = scratch.checkpoint(runtime, &name, || {
+                let stage = runtime.stage(&name, count, "rows");
+                let mut recall = recall.take().map_or_else(|| Recall::new(&source, plan, &stage), Ok)?;
+                let plan = plan.of_table(tables.len());
+                let file = format!("candidates-{}", tables.len() + 1);
+                Ok((buckets::search_table(&source, plan, &mut recall, &file, scratch, &stage)?, recall))
+            })?;
+            tables.push(table);
+            recall = Some(after);
+        }
+        let graph =
+            candidates::build_graph(&tables, plan, scratch, &runtime.stage("graph", points.rows, "rows"))?;
+        Ok(Neighbors { graph, tables: tables.len(), recall: recall.map_or(1.0, |recall| recall.share()) })
+    })?;
     tables.iter().for_each(|table| scratch.remove(&table.file.name));
     Ok(neighbors)
 }

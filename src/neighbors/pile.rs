@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::Layout;
 use crate::Result;
-use crate::runtime::{MIB, Stage};
+use crate::runtime::{MIB, Stage, Tasks};
 use crate::store::{Extent, SpillReader};
 
 /// Records on disk, in the order of their rows: the whole embedding, or one bucket of it.
@@ -60,8 +60,7 @@ impl Pile {
             Ok(work(state, words))
         };
         stage.runtime().map_ordered(
-            self.batches.len(),
-            6 * largest + worker_bytes,
+            Tasks { count: self.batches.len(), worker_bytes: 6 * largest + worker_bytes },
             || (Vec::new(), init()),
             work,
             consume,

@@ -270,15 +270,9 @@ impl Points {
 
     /// Gives each twin the label of the first row like it.
     pub fn label_twins(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
-        let reader = self.twins.open(scratch)?;
-        let mut pairs = Vec::<[u32; 2]>::new();
-        for offset in (0..self.twins.bytes).step_by(MIB) {
-            reader.gather(
-                &[Extent { offset, bytes: MIB.min((self.twins.bytes - offset) as usize) }],
-                &mut pairs,
-            )?;
+        self.twins.open(scratch)?.for_each_block(|pairs: &[[u32; 2]]| {
             pairs.iter().for_each(|&[twin, first]| labels[twin as usize] = labels[first as usize]);
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -11,7 +11,7 @@ use super::pile::Pile;
 use super::search::Searcher;
 use super::{LARGE_BUCKET, Plan};
 use crate::Result;
-use crate::math::hash;
+use crate::math::{Subsample, hash};
 use crate::runtime::Stage;
 use crate::store::Grouped;
 
@@ -23,7 +23,7 @@ const REFERENCE: usize = 100_000;
 const THINNING: usize = 64;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Recall {
+pub(super) struct Recall {
     probes: Vec<Probe>,
 }
 
@@ -41,11 +41,11 @@ impl Recall {
         let probes = points.least(PROBES, stage, |row| hash(plan.key, row.into()))?;
         let queries: Vec<&[u32]> = probes.iter().map(Vec::as_slice).collect();
         let count = points.len().max(1);
-        let share = (u64::MAX / count as u64).saturating_mul(REFERENCE.max(count / THINNING) as u64);
+        let reference = Subsample::new(!plan.key, REFERENCE.max(count / THINNING), count);
         let search = |searcher: &mut Searcher, words: &[u32]| {
             let records = words.chunks_exact(plan.layout.words());
             let members: Vec<&[u32]> =
-                records.filter(|record| hash(!plan.key, record[0].into()) <= share).collect();
+                records.filter(|record| reference.contains(record[0] as usize)).collect();
             let mut lists = vec![Candidate(0); queries.len() * k];
             for members in members.chunks(LARGE_BUCKET) {
                 let itself =

@@ -5,7 +5,7 @@ use crate::math::{Matrix, dense};
 use crate::runtime::MIB;
 
 fn store(rows: &Matrix, scratch: &Scratch, runtime: &Runtime) -> Points {
-    Points::of_matrix(rows, scratch, &runtime.stage("embed", 0, "")).unwrap()
+    Points::of_matrix(rows, scratch, &runtime.uncounted_stage("embed")).unwrap()
 }
 
 fn lists(rows: &Matrix, affinity: Affinity, runtime: &Runtime) -> Vec<Vec<Edge>> {

@@ -4,7 +4,7 @@ use super::candidates::{Candidate, merge};
 use super::hash::{self, Hasher, WAYS};
 use super::search::Searcher;
 use super::{BUCKET, Plan};
-use crate::math::vector::quantile;
+use crate::math::stats::quantile;
 use crate::store::Grouped;
 use crate::{Result, Runtime};
 

@@ -4,10 +4,11 @@
 //! `*.parquet` in hidden folders too.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::{OutputFile, SUMMARY, Summary};
 use crate::Result;
+use crate::runtime::lock;
 use crate::store::disk::{self, Sink};
 
 const UNFINISHED: &str = ".part";
@@ -40,7 +41,7 @@ impl ResultFolder {
         sink.sync()?;
         let name = sink.path().file_stem().unwrap_or_default().to_string_lossy();
         let entry = OutputFile::new(&name, (sink.bytes(), sink.checksum()));
-        self.finished.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
+        lock(&self.finished).push(entry);
         Ok(sink.bytes())
     }
 
@@ -53,7 +54,7 @@ impl ResultFolder {
 
     /// Adds the manifest to `summary`, writes that, and gives every file its final name.
     pub(super) fn complete(&self, summary: &mut Summary) -> Result<&Path> {
-        summary.outputs = self.finished.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        summary.outputs = lock(&self.finished).clone();
         self.write(SUMMARY, summary.to_json().as_bytes())?;
         for name in summary.outputs.iter().map(|file| file.name.as_str()).chain([SUMMARY]) {
             disk::rename(&self.path.join(format!("{name}{UNFINISHED}")), &self.path.join(name))?;

@@ -9,11 +9,13 @@ mod parallel;
 mod stage;
 
 use std::num::NonZero;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use budget::Budget;
 pub use budget::{MIB, Reservation};
 pub use observer::{Event, Observer, Warning};
+pub use parallel::Tasks;
+pub(crate) use parallel::lock;
 pub use stage::{Stage, StageRecord};
 
 use crate::{Error, Result};
@@ -99,6 +101,11 @@ impl Runtime {
         Stage::start(self, name, total, unit)
     }
 
+    /// Starts timing a stage whose amount of work is not known beforehand.
+    pub fn uncounted_stage(&self, name: &str) -> Stage<'_> {
+        self.stage(name, 0, "")
+    }
+
     /// Tells the user something that needs no action.
     pub fn note(&self, message: &str) {
         self.observer.notify(Event::Note(message));
@@ -118,6 +125,6 @@ impl Runtime {
     }
 
     pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.journal)
     }
 }

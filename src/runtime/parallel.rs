@@ -17,6 +17,15 @@ const IN_FLIGHT: usize = 2;
 /// Bytes that a thread holds beside its task: its stack, and faer's packing buffers.
 const THREAD: usize = 2 << 20;
 
+/// The size of a parallel map.
+#[derive(Debug, Clone, Copy)]
+pub struct Tasks {
+    /// The tasks are numbered `0..count`.
+    pub count: usize,
+    /// The most that one worker holds: its state, one running task and one waiting result.
+    pub worker_bytes: usize,
+}
+
 struct Queue<R> {
     started: usize,
     consumed: usize,
@@ -25,22 +34,19 @@ struct Queue<R> {
 }
 
 impl Runtime {
-    /// Runs `work` on tasks `0..tasks` and hands each result to `consume`, in order.
+    /// Runs `work` on each task and hands the results to `consume`, in order.
     ///
-    /// `worker_bytes` is the most that one worker holds: its state from `init`, one running task
-    /// and one waiting result. As many workers start as the budget has room for. The error
+    /// As many workers start as the budget has room for, each with a state from `init`. The error
     /// returned is that of the first task to fail, in task order.
     pub fn map_ordered<S, R: Send>(
         &self,
-        tasks: usize,
-        worker_bytes: usize,
+        tasks: Tasks,
         init: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, usize) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
         self.run_ordered(
             tasks,
-            worker_bytes,
             &|| {
                 let mut state = init();
                 let work = &work;
@@ -51,18 +57,13 @@ impl Runtime {
     }
 
     /// [`map_ordered`](Self::map_ordered) for tasks with no state, whose results are all kept.
-    pub fn collect<R: Send>(
-        &self,
-        tasks: usize,
-        worker_bytes: usize,
-        work: impl Fn(usize) -> Result<R> + Sync,
-    ) -> Result<Vec<R>> {
-        let mut results = Vec::with_capacity(tasks);
+    pub fn collect<R: Send>(&self, tasks: Tasks, work: impl Fn(usize) -> Result<R> + Sync) -> Result<Vec<R>> {
+        let mut results = Vec::with_capacity(tasks.count);
         let keep = |result| {
             results.push(result);
             Ok(())
         };
-        self.map_ordered(tasks, worker_bytes, || (), |(), task| work(task), keep)?;
+        self.map_ordered(tasks, || (), |(), task| work(task), keep)?;
         Ok(results)
     }
 
@@ -73,8 +74,7 @@ impl Runtime {
 
     fn run_ordered<'a, R: Send>(
         &self,
-        tasks: usize,
-        worker_bytes: usize,
+        Tasks { count: tasks, worker_bytes }: Tasks,
         new_worker: &(dyn Fn() -> Box<dyn FnMut(usize) -> Result<R> + 'a> + Sync),
         consume: &mut (dyn FnMut(R) -> Result<()> + Send),
     ) -> Result<()> {
@@ -129,7 +129,8 @@ impl<R> Queue<R> {
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// Locks `mutex` even if a panic has poisoned it: that panic already ends the run, as an error.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -145,7 +146,8 @@ mod tests {
     #[test]
     fn results_arrive_in_order() {
         for threads in [1, 2, 7] {
-            let squares = Runtime::new(None, Some(threads)).collect(500, 0, |task| Ok(task * task));
+            let squares = Runtime::new(None, Some(threads))
+                .collect(Tasks { count: 500, worker_bytes: 0 }, |task| Ok(task * task));
             assert_eq!(squares.unwrap(), (0..500).map(|task| task * task).collect::<Vec<_>>());
         }
     }
@@ -153,13 +155,15 @@ mod tests {
     #[test]
     fn the_first_failure_in_task_order_wins() {
         let fail = |task| if task >= 40 { Err(Error::Options(format!("{task}"))) } else { Ok(()) };
-        let error = Runtime::new(None, Some(5)).collect(100, 0, fail).unwrap_err();
+        let error =
+            Runtime::new(None, Some(5)).collect(Tasks { count: 100, worker_bytes: 0 }, fail).unwrap_err();
         assert_eq!(error.to_string(), "40");
     }
 
     #[test]
     fn a_panic_becomes_an_error() {
-        let outcome = Runtime::new(None, Some(3)).collect(100, 0, |task| Ok([0; 9][task]));
+        let outcome = Runtime::new(None, Some(3))
+            .collect(Tasks { count: 100, worker_bytes: 0 }, |task| Ok([0; 9][task]));
         assert!(matches!(outcome, Err(Error::Internal(_))));
     }
 }

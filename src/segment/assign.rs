@@ -11,7 +11,7 @@ use super::model::{Part, SegmentModel, Shares};
 use super::passes::Survey;
 use super::rare::{self, Worst};
 use crate::math::{Matrix, dense};
-use crate::store::{Extent, Scratch, Sealed};
+use crate::store::{Scratch, Sealed};
 use crate::subspace::{Component, MOST_DIMENSIONS, Order, Path, Scatter};
 use crate::table::{Block, Features, Table};
 use crate::{Error, Result, Runtime};
@@ -223,14 +223,7 @@ impl Labelled {
     }
 
     /// Hands every row's mark to `consume`, a block at a time.
-    pub fn marks(&self, scratch: &Scratch, mut consume: impl FnMut(&[Mark]) -> Result<()>) -> Result<()> {
-        const BLOCK: usize = size_of::<Mark>() << 16;
-        let reader = self.marks.open(scratch)?;
-        let bytes = self.marks.bytes;
-        let mut marks = Vec::new();
-        (0..bytes).step_by(BLOCK).try_for_each(|offset| {
-            reader.gather(&[Extent { offset, bytes: BLOCK.min((bytes - offset) as usize) }], &mut marks)?;
-            consume(&marks)
-        })
+    pub fn marks(&self, scratch: &Scratch, consume: impl FnMut(&[Mark]) -> Result<()>) -> Result<()> {
+        self.marks.open(scratch)?.for_each_block(consume)
     }
 }

@@ -196,7 +196,7 @@ impl Census {
 mod tests {
     use super::*;
     use crate::math::Random;
-    use crate::math::vector::median;
+    use crate::math::stats::median;
 
     #[test]
     fn the_threshold_parts_noise_from_junk() {
@@ -209,6 +209,6 @@ mod tests {
         let flagged =
             residuals.iter().filter(|&&residual| residual > histogram.threshold(&histogram)).count();
         assert!((1000..1010).contains(&flagged), "{flagged}");
-        assert!((histogram.median() / median(&mut residuals) - 1.0).abs() < 0.01);
+        assert!((histogram.median() / median(residuals) - 1.0).abs() < 0.01);
     }
 }

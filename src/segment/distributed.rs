@@ -53,7 +53,7 @@ pub fn segment(
     let mut run = |draw, work| executors(&Task { features: features.clone(), draw, work });
 
     let mut random = Random::new(options.seed, "distributed");
-    let stage = runtime.stage("sketch", 0, "");
+    let stage = runtime.uncounted_stage("sketch");
     let _sample = runtime.reserve(Draw::bytes(capacity, width).saturating_mul(2), "the sample")?;
     let memory = runtime.reserve(passes::survey_bytes(usize::MAX, width, options.rank), "the sketch")?;
     let first = run(Draw::new(Plan::rows(width), random.bits()), Work::Draw)?.draw;
@@ -71,7 +71,7 @@ pub fn segment(
         clustering.components.iter_mut().for_each(|component| component.size *= weight);
     }
     let pass = |model: &SegmentModel, _: &_| {
-        let _stage = runtime.stage("label", 0, "");
+        let _stage = runtime.uncounted_stage("label");
         let counts = run(Draw::default(), Work::Count(model.clone()))?.counts;
         let Counts { census, worst } = counts.ok_or_else(no_rows)?;
         // No row's mark leaves its executor.

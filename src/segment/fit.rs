@@ -10,9 +10,9 @@ use super::numbering::{self, Lineage};
 use super::passes::{self, Survey};
 use super::pieces::Cutter;
 use super::{SegmentOptions, pilot};
-use crate::neighbors::{self, Layout, Points, PointsWriter};
+use crate::neighbors::{self, Layout, PointsWriter};
 use crate::runtime::MIB;
-use crate::store::{Scratch, Sealed, disk};
+use crate::store::{Checkpoint, Scratch, Sealed, disk};
 use crate::table::Table;
 use crate::{Error, InputError, Result, Runtime, cut};
 
@@ -44,6 +44,20 @@ pub struct GraphFigures {
     pub edges: usize,
     pub tables: usize,
     pub recall: f64,
+}
+
+impl Checkpoint for Survey {}
+
+impl Checkpoint for (Proposals, GraphFigures) {
+    fn files(&self) -> Vec<&Sealed> {
+        self.0.graph.iter().flat_map(|clustering| &clustering.labels).collect()
+    }
+}
+
+impl Checkpoint for (SegmentModel, Labelled) {
+    fn files(&self) -> Vec<&Sealed> {
+        vec![&self.1.marks]
+    }
 }
 
 /// What a run is expected to take.
@@ -94,22 +108,13 @@ pub fn fit(
     previous.map(|previous| numbering::check_comparable(previous, table)).transpose()?;
     drop(runtime.reserve(least_bytes(table, options), "a table of this size")?);
 
-    let survey: Survey = scratch.checkpoint(
-        runtime,
-        "sketch",
-        |_| Vec::new(),
-        || passes::survey(table, options, scratch, runtime),
-    )?;
+    let survey: Survey =
+        scratch.checkpoint(runtime, "sketch", || passes::survey(table, options, scratch, runtime))?;
     let (proposals, graph) = cut_graph(table, &survey, options, scratch, runtime)?;
-    let (mut model, labelled) = scratch.checkpoint(
-        runtime,
-        "label",
-        |(_, labelled): &(_, Labelled)| vec![&labelled.marks],
-        || {
-            let pass = |model: &_, clustering: &_| assign::pass(table, model, clustering, scratch, runtime);
-            assign::label_rows(table.features(), &survey, proposals, pass, options, runtime)
-        },
-    )?;
+    let (mut model, labelled) = scratch.checkpoint(runtime, "label", || {
+        let pass = |model: &_, clustering: &_| assign::pass(table, model, clustering, scratch, runtime);
+        assign::label_rows(table.features(), &survey, proposals, pass, options, runtime)
+    })?;
     labelled.warn(&model, options, runtime);
 
     let mut outliers = 0;
@@ -148,24 +153,16 @@ pub fn cut_graph(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<(Proposals, GraphFigures)> {
-    fn labels((proposals, _): &(Proposals, GraphFigures)) -> Vec<&Sealed> {
-        proposals.graph.iter().flat_map(|clustering| &clustering.labels).collect()
-    }
     let seed = options.seed;
     let settings = &survey.settings;
-    let outcome = scratch.checkpoint(runtime, "cut", labels, || {
-        let points = scratch.checkpoint(
-            runtime,
-            "embed",
-            |points: &Points| vec![&points.file, &points.twins],
-            || {
-                disk::require_space(
-                    scratch.folder(),
-                    scratch_bytes(table.rows(), settings.embedding.rank(), options),
-                )?;
-                passes::embed(table, survey, scratch, runtime)
-            },
-        )?;
+    let outcome = scratch.checkpoint(runtime, "cut", || {
+        let points = scratch.checkpoint(runtime, "embed", || {
+            disk::require_space(
+                scratch.folder(),
+                scratch_bytes(table.rows(), settings.embedding.rank(), options),
+            )?;
+            passes::embed(table, survey, scratch, runtime)
+        })?;
         if let Some(clusters) = options.clusters.or(Some(1)).filter(|&clusters| clusters > points.distinct) {
             return Err(match options.rank {
                 Some(1) => Error::Options(format!(
@@ -178,7 +175,7 @@ pub fn cut_graph(
             neighbors::connect(&points, settings.affinity, seed, scratch, runtime)?;
         let figures = GraphFigures { nodes: points.distinct, edges: graph.edges / 2, tables, recall };
         let graph = graph.open(scratch)?;
-        let stage = runtime.stage("cut", 0, "");
+        let stage = runtime.uncounted_stage("cut");
         let _memory = runtime.reserve(cut::NODE_BYTES * table.rows(), "the labels of the cut")?;
         let cutter = Cutter { graph: &graph, points: &points, settings, seed, scratch, stage: &stage };
         Ok((clusters::propose(&cutter, options)?, figures))

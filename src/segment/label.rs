@@ -9,6 +9,7 @@ use crate::math::vector::energy;
 use crate::math::{Matrix, Packed};
 use crate::runtime::Stage;
 use crate::subspace::{Fit, Scorer, ScorerBuffers};
+use crate::table::Scan;
 use crate::table::{Block, Table};
 use crate::{Result, Runtime};
 
@@ -118,10 +119,12 @@ impl<'a> Labeller<'a> {
         let rows = table.block_rows();
         let view = self.model.preparation.view();
         table.scan(
-            stage,
-            view,
-            rows * (4 * self.basis.cols() + 24),
-            rows * 48 + result_bytes,
+            Scan {
+                stage,
+                view,
+                state_bytes: rows * (4 * self.basis.cols() + 24),
+                result_bytes: rows * 48 + result_bytes,
+            },
             Buffers::default,
             mark,
             consume,

@@ -97,7 +97,7 @@ fn inherit(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<BTreeMap<i32, i32>> {
-    let stage = runtime.stage("numbering", 0, "");
+    let stage = runtime.uncounted_stage("numbering");
     let features = table.features().len().max(previous.features.len());
     let wanted = (ASKED_CELLS / features / sizes.len()).clamp(8, ASKED_ROWS);
     let place: HashMap<i32, usize> = sizes.iter().map(|size| size.0).zip(0..).collect();

@@ -8,11 +8,12 @@ use super::prepare::Preparation;
 use super::{Method, SegmentOptions};
 use crate::decompose::DecomposeModel;
 use crate::decompose::pursuit::DecomposeOptions;
-use crate::math::{Matrix, Packed, Random, hash};
+use crate::math::{Matrix, Packed, Random, Subsample};
 use crate::neighbors::{Layout, Points, PointsWriter};
 use crate::runtime::{Reservation, Stage};
 use crate::sketch::{Probe, Sketch, Spectrum};
 use crate::store::Scratch;
+use crate::table::Scan;
 use crate::table::{Table, View};
 use crate::{InputError, Result, Runtime};
 
@@ -121,17 +122,19 @@ impl Plan {
         let rows = table.rows();
         let features = table.features().len();
         let pilot_rows = key.map_or(0, |_| PILOT_ROWS.min(PILOT_CELLS / features));
-        let share = (u64::MAX / rows as u64).saturating_mul(pilot_rows as u64);
-        let is_drawn = |row: usize| key.is_some_and(|key| hash(key, row as u64) <= share);
+        let subsample = key.map(|key| Subsample::new(key, pilot_rows, rows));
+        let is_drawn = |row: usize| subsample.is_some_and(|subsample| subsample.contains(row));
         let sketcher = probe.sketcher();
         let preparer = preparation.preparer();
         let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
         table.scan(
-            stage,
-            preparation.view(),
-            0,
-            4 * probe.cells()
-                + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
+            Scan {
+                stage,
+                view: preparation.view(),
+                state_bytes: 0,
+                result_bytes: 4 * probe.cells()
+                    + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
+            },
             || (),
             |(), block| {
                 preparer.prepare(block.values, block.complete, *unit);
@@ -185,10 +188,12 @@ pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtim
     let preparer = preparation.preparer();
     let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
     table.scan(
-        &stage,
-        preparation.view(),
-        4 * table.block_rows() * layout.rank,
-        4 * table.block_rows() * (layout.words() + 2),
+        Scan {
+            stage: &stage,
+            view: preparation.view(),
+            state_bytes: 4 * table.block_rows() * layout.rank,
+            result_bytes: 4 * table.block_rows() * (layout.words() + 2),
+        },
         Matrix::default,
         |embedded, block| {
             preparer.prepare(block.values, block.complete, settings.method == Method::Auto);

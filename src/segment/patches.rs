@@ -2,6 +2,7 @@
 
 use super::pieces::Drawn;
 use crate::math::{Random, kmeans};
+use crate::runtime::Tasks;
 use crate::subspace::{self, Component, Scorer};
 use crate::{Result, Runtime};
 
@@ -28,7 +29,7 @@ pub fn patches(
     let random = Random::new(seed, "patches");
     let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
     let bytes = Component::fit_bytes(largest, drawn.points.cols());
-    let all = runtime.collect(clusters.len(), bytes, |cluster| {
+    let all = runtime.collect(Tasks { count: clusters.len(), worker_bytes: bytes }, |cluster| {
         of_cluster(drawn, &clusters[cluster], &mut random.fork(cluster))
     })?;
     Ok((0..)

@@ -5,9 +5,9 @@ use crate::Result;
 use crate::cut::{self, Cut, Pieces};
 use crate::graph::{CsrGraph, NONE};
 use crate::math::vector::normalize;
-use crate::math::{Matrix, Random, hash};
+use crate::math::{Matrix, Random, Subsample};
 use crate::neighbors::Points;
-use crate::runtime::{Reservation, Stage};
+use crate::runtime::{Reservation, Stage, Tasks};
 use crate::store::Scratch;
 use crate::subspace::{self, Component, Sample, Scatter};
 
@@ -76,10 +76,11 @@ impl Cutter<'_> {
         let memory = self.stage.runtime().reserve(expected * (9 * rank + 64), "samples of the pieces")?;
 
         let key = Random::new(self.seed, "rows of pieces").bits();
-        let shares: Vec<u64> =
-            sizes.iter().map(|&size| (u64::MAX / size.max(1) as u64).saturating_mul(wanted as u64)).collect();
+        let subsamples: Vec<_> = sizes.iter().map(|&size| Subsample::new(key, wanted, size)).collect();
         let chosen = |row: u32| {
-            shares.get(cut.labels[row as usize] as usize).is_some_and(|&share| hash(key, row.into()) <= share)
+            subsamples
+                .get(cut.labels[row as usize] as usize)
+                .is_some_and(|piece| piece.contains(row as usize))
         };
         let (rows, mut points) = self.points.select(chosen, self.scratch, self.stage)?;
         let mut directions = self.settings.embedding.restore(&points);
@@ -105,8 +106,17 @@ impl Cutter<'_> {
         let rank = self.points.layout.rank;
         let largest = members.iter().map(Vec::len).max().unwrap_or(0);
         let ridge = RIDGE / rank as f64 + groups as f64 / self.points.distinct as f64;
-        self.stage.runtime().collect(groups, Component::fit_bytes(largest, rank), |group| {
-            Scatter::of_rows(&drawn.points, &drawn.sample, &members[group], ridge, self.directions(groups))
-        })
+        self.stage.runtime().collect(
+            Tasks { count: groups, worker_bytes: Component::fit_bytes(largest, rank) },
+            |group| {
+                Scatter::of_rows(
+                    &drawn.points,
+                    &drawn.sample,
+                    &members[group],
+                    ridge,
+                    self.directions(groups),
+                )
+            },
+        )
     }
 }

@@ -132,7 +132,7 @@ pub fn trial(
     runtime: &Runtime,
 ) -> Result<f64> {
     let scratch = Scratch::temporary(Some(scratch.folder()))?;
-    let stage = runtime.stage("trial", 0, "");
+    let stage = runtime.uncounted_stage("trial");
     let points = Points::of_matrix(points, &scratch, &stage)?;
     let affinity = Affinity { neighbors: NEIGHBORS, weight: Weight::Equal };
     let graph = connect(&points, affinity, seed, &scratch, runtime)?.graph.open(&scratch)?;

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::complete::Completion;
 use crate::Result;
 use crate::decompose::{Cleaner, DecomposeModel};
-use crate::math::vector::{dot, energy, median, quantile, scale, vectorized};
+use crate::math::stats::{ColumnScale, median, quantile};
+use crate::math::vector::{dot, energy, scale, vectorized};
 use crate::math::{Matrix, Random};
 use crate::sketch::Spectrum;
 use crate::table::View;
@@ -52,13 +53,6 @@ pub struct Preparer<'a> {
     origin: Option<Vec<f32>>,
 }
 
-/// One feature in the sample.
-struct Spread {
-    median: f64,
-    /// The median distance from that, among the values that differ from it; 0 if none does.
-    deviation: f64,
-}
-
 impl Preparation {
     /// Chooses from `sample`, and returns that prepared too.
     pub fn choose(
@@ -66,9 +60,10 @@ impl Preparation {
         repair: Option<DecomposeModel>,
         random: &mut Random,
     ) -> Result<(Self, Matrix)> {
-        let spreads: Vec<Spread> = (0..sample.cols()).map(|j| Spread::of(sample.column(j))).collect();
-        let factor = choose_factors(sample, &spreads);
-        let centre = choose_centre(sample, &spreads, factor.as_deref());
+        let columns: Vec<ColumnScale> =
+            (0..sample.cols()).map(|j| ColumnScale::of(sample.column(j))).collect();
+        let factor = choose_factors(sample, &columns);
+        let centre = choose_centre(sample, &columns, factor.as_deref());
         let mut preparation =
             Self { centre, factor, repair, ignored: Vec::new(), completion: Completion::default() };
         let viewed = preparation.viewed(sample);
@@ -191,65 +186,50 @@ fn to_unit_length(row: &mut [f32]) -> f32 {
     largest * square.sqrt()
 }
 
-impl Spread {
-    fn of(values: impl Iterator<Item = f64>) -> Self {
-        let middle = |values: &mut [f64]| match values.len() {
-            0 => 0.0,
-            count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
-        };
-        let mut values: Vec<f64> = values.filter(|value| !value.is_nan()).collect();
-        let median = middle(&mut values);
-        values.retain_mut(|value| {
-            *value = (*value - median).abs();
-            *value > 0.0
-        });
-        Self { median, deviation: middle(&mut values) }
-    }
-}
-
-fn choose_factors(sample: &Matrix<f64>, spreads: &[Spread]) -> Option<Vec<f64>> {
-    let varying = spreads.iter().filter(|spread| spread.deviation > 0.0);
-    let mut logs: Vec<f32> = varying.map(|spread| spread.deviation.ln() as f32).collect();
+fn choose_factors(sample: &Matrix<f64>, columns: &[ColumnScale]) -> Option<Vec<f64>> {
+    let varying = columns.iter().filter(|column| column.nonzero_mad > 0.0);
+    let mut logs: Vec<f32> = varying.map(|column| column.nonzero_mad.ln() as f32).collect();
     if logs.is_empty() {
         return None;
     }
     let low = quantile(&mut logs, 0.25);
-    let typical = f64::from(median(&mut logs)).exp();
+    let typical = f64::from(quantile(&mut logs, 0.5)).exp();
     let widest = quantile(&mut logs, 1.0);
     let limit = f64::from(widest).exp() / f64::from(MIXED_UNITS);
-    if f64::from(low).exp() < limit && !is_white_noise(sample, spreads, limit) {
+    if f64::from(low).exp() < limit && !is_white_noise(sample, columns, limit) {
         return Some(
-            spreads
+            columns
                 .iter()
-                .map(|spread| if spread.deviation > 0.0 { spread.deviation } else { typical }.recip())
+                .map(|column| if column.nonzero_mad > 0.0 { column.nonzero_mad } else { typical }.recip())
                 .collect(),
         );
     }
-    (!MAGNITUDES.contains(&typical)).then(|| vec![typical.recip(); spreads.len()])
+    (!MAGNITUDES.contains(&typical)).then(|| vec![typical.recip(); columns.len()])
 }
 
 /// Whether the features of spread below `limit` are small because they hold only noise, not because
 /// of their unit: they are all alike in size, and follow no other feature.
-fn is_white_noise(sample: &Matrix<f64>, spreads: &[Spread], limit: f64) -> bool {
+fn is_white_noise(sample: &Matrix<f64>, columns: &[ColumnScale], limit: f64) -> bool {
     /// Features looked at, of the small ones and of all.
     const SMALL: usize = 32;
     const OTHERS: usize = 256;
     /// Standard deviations of a correlation that chance does not reach among so many.
     const CHANCE: f32 = 4.5;
-    let small: Vec<usize> =
-        (0..spreads.len()).filter(|&j| spreads[j].deviation > 0.0 && spreads[j].deviation < limit).collect();
-    let mut sizes: Vec<f32> = small.iter().map(|&j| (spreads[j].deviation / limit) as f32).collect();
+    let small: Vec<usize> = (0..columns.len())
+        .filter(|&j| columns[j].nonzero_mad > 0.0 && columns[j].nonzero_mad < limit)
+        .collect();
+    let mut sizes: Vec<f32> = small.iter().map(|&j| (columns[j].nonzero_mad / limit) as f32).collect();
     if quantile(&mut sizes, 0.75) > 2.0 * quantile(&mut sizes, 0.25) {
         return false;
     }
     let signs = |j: usize| -> Vec<f32> {
         sample
             .column(j)
-            .map(|value| value.partial_cmp(&spreads[j].median).map_or(0.0, |side| f32::from(side as i8)))
+            .map(|value| value.partial_cmp(&columns[j].median).map_or(0.0, |side| f32::from(side as i8)))
             .collect()
     };
     let others: Vec<_> =
-        (0..spreads.len()).step_by(spreads.len().div_ceil(OTHERS)).map(|j| (j, signs(j))).collect();
+        (0..columns.len()).step_by(columns.len().div_ceil(OTHERS)).map(|j| (j, signs(j))).collect();
     let follows = |&&j: &&usize| {
         let own = signs(j);
         others
@@ -262,9 +242,9 @@ fn is_white_noise(sample: &Matrix<f64>, spreads: &[Spread], limit: f64) -> bool 
 
 /// Constant features go to zero. A large offset is cut down but not removed: clusters that do not
 /// pass through the centre must still span subspaces of their own.
-fn choose_centre(sample: &Matrix<f64>, spreads: &[Spread], factor: Option<&[f64]>) -> Option<Vec<f64>> {
+fn choose_centre(sample: &Matrix<f64>, columns: &[ColumnScale], factor: Option<&[f64]>) -> Option<Vec<f64>> {
     let factor =
-        |j: usize| if spreads[j].deviation > 0.0 { factor.map_or(1.0, |factor| factor[j]) } else { 0.0 };
+        |j: usize| if columns[j].nonzero_mad > 0.0 { factor.map_or(1.0, |factor| factor[j]) } else { 0.0 };
     let length = |cells: &mut dyn Iterator<Item = f64>| {
         cells
             .enumerate()
@@ -275,16 +255,16 @@ fn choose_centre(sample: &Matrix<f64>, spreads: &[Spread], factor: Option<&[f64]
     };
     let distances = sample
         .iter_rows()
-        .map(|row| length(&mut row.iter().zip(spreads).map(|(cell, spread)| cell - spread.median)));
-    let typical = Spread::of(distances.filter(|&distance| distance > 0.0)).median;
-    let offset = length(&mut spreads.iter().map(|spread| spread.median));
+        .map(|row| length(&mut row.iter().zip(columns).map(|(cell, column)| cell - column.median)));
+    let typical = median(distances.filter(|&distance| distance > 0.0));
+    let offset = length(&mut columns.iter().map(|column| column.median));
     if typical == 0.0 {
         return None;
     }
     let removed = if offset > LARGE_OFFSET * typical { 1.0 - typical / offset } else { 0.0 };
-    let centre: Vec<f64> = spreads
+    let centre: Vec<f64> = columns
         .iter()
-        .map(|spread| spread.median * if spread.deviation > 0.0 { removed } else { 1.0 })
+        .map(|column| column.median * if column.nonzero_mad > 0.0 { removed } else { 1.0 })
         .collect();
     centre.iter().any(|&value| value != 0.0).then_some(centre)
 }

@@ -124,7 +124,7 @@ pub fn widen(
     if unexplained.rows() < FEWEST_ROWS {
         return Ok(0);
     }
-    let _stage = runtime.stage("rare subspaces", 0, "");
+    let _stage = runtime.uncounted_stage("rare subspaces");
     let _memory = runtime.reserve(20 * unexplained.values().len(), "the unexplained rows")?;
     let limit = (LOOSER * usual_residual).max(TIGHT);
     let found = grow(&unexplained, residuals(model, &unexplained), limit, runtime)?;

@@ -6,7 +6,7 @@ use super::pieces::Cutter;
 use super::pilot::trial;
 use crate::Result;
 use crate::cut::laplacian_spectrum;
-use crate::math::{Matrix, Random, hash};
+use crate::math::{Matrix, Random, Subsample};
 use crate::neighbors::{Points, connect};
 use crate::store::Scratch;
 
@@ -37,8 +37,8 @@ const CELLS: usize = 1 << 20;
 fn even_sample(cutter: &Cutter, rows: usize) -> Result<Matrix> {
     let key = Random::new(cutter.seed, "even sample").bits();
     let rows = rows.min(CELLS / cutter.points.layout.rank);
-    let share = (u64::MAX / cutter.points.distinct as u64).saturating_mul(rows as u64);
-    Ok(cutter.points.select(|row| hash(key, row.into()) <= share, cutter.scratch, cutter.stage)?.1)
+    let subsample = Subsample::new(key, rows, cutter.points.distinct);
+    Ok(cutter.points.select(|row| subsample.contains(row as usize), cutter.scratch, cutter.stage)?.1)
 }
 
 /// Whether the rows cut no better than a Gaussian cloud with their mean and spread.
@@ -76,7 +76,7 @@ pub fn is_cloud(cutter: &Cutter, clusters: Option<usize>) -> Result<bool> {
 pub fn count_by_gap(cutter: &Cutter) -> Result<(usize, f64)> {
     let runtime = cutter.stage.runtime().muted();
     let scratch = Scratch::temporary(Some(cutter.scratch.folder()))?;
-    let stage = runtime.stage("count", 0, "");
+    let stage = runtime.uncounted_stage("count");
     let _memory = runtime.reserve(4 * CELLS, "counting the clusters")?;
     let points = Points::of_matrix(&even_sample(cutter, COUNTED_ROWS)?, &scratch, &stage)?;
     let graph =

@@ -8,5 +8,5 @@ mod scratch;
 mod spill;
 
 pub use partitions::{Extent, Grouped, Partitioner, Partitions};
-pub use scratch::Scratch;
+pub use scratch::{Checkpoint, Scratch};
 pub use spill::{Sealed, SpillReader, SpillWriter};

@@ -17,11 +17,19 @@ use crate::{Error, Result, Runtime};
 
 const CHECKPOINT: Format = Format { kind: *b"CKPT", version: 1 };
 
-/// A folder of subseg's own.
+/// The outcome of a stage, from which a killed run can go on.
+pub trait Checkpoint: Serialize + DeserializeOwned {
+    /// The spill files that it refers to.
+    fn files(&self) -> Vec<&Sealed> {
+        Vec::new()
+    }
+}
+
+/// A folder for spill files.
 #[derive(Debug)]
 pub struct Scratch {
     folder: PathBuf,
-    _temporary: Option<TempDir>,
+    temporary: Option<TempDir>,
 }
 
 impl Scratch {
@@ -29,12 +37,17 @@ impl Scratch {
     pub fn temporary(parent: Option<&Path>) -> Result<Self> {
         let parent = parent.map_or_else(std::env::temp_dir, Path::to_owned);
         let folder = TempDir::with_prefix_in(".subseg-", &parent).map_err(Error::storage(&parent))?;
-        Ok(Self { folder: folder.path().to_owned(), _temporary: Some(folder) })
+        Ok(Self { folder: folder.path().to_owned(), temporary: Some(folder) })
+    }
+
+    /// A temporary folder inside this one, whose files no other work can meet.
+    pub(crate) fn nested(&self) -> Result<Self> {
+        Self::temporary(Some(&self.folder))
     }
 
     /// Opens `folder`, and empties it unless it was left by a run with the same `key`.
     pub(crate) fn keyed(folder: PathBuf, key: &str) -> Result<Self> {
-        let scratch = Self { folder, _temporary: None };
+        let scratch = Self { folder, temporary: None };
         if scratch.load::<String>("key").as_deref() != Some(key) {
             disk::remove_folder(&scratch.folder)?;
             disk::create_folder(&scratch.folder)?;
@@ -70,57 +83,60 @@ impl Scratch {
         let _ = fs::remove_file(self.path(name));
     }
 
-    /// Stores a checkpoint, in place of any earlier one of that name.
-    pub fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    /// The outcome of `stage`: from its checkpoint if that and its spill files are whole, or else
+    /// computed and stored. A temporary folder has no key to say which table a checkpoint is of, so
+    /// there it is always computed.
+    pub(crate) fn checkpoint<T: Checkpoint>(
+        &self,
+        runtime: &Runtime,
+        stage: &str,
+        compute: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if self.temporary.is_some() {
+            return compute();
+        }
+        if let Some(outcome) = self.load::<T>(stage)
+            && self.are_whole(&outcome.files(), runtime)?
+        {
+            runtime.resumed(stage);
+            return Ok(outcome);
+        }
+        let outcome = compute()?;
+        self.save(stage, &outcome)?;
+        Ok(outcome)
+    }
+
+    fn save(&self, name: &str, value: &impl Serialize) -> Result<()> {
         let unfinished = self.path(&format!("{name}.part"));
         Sink::create(&unfinished)?.put(&CHECKPOINT.encode(value))?;
         disk::rename(&unfinished, &self.path(&format!("{name}.checkpoint")))
     }
 
-    /// A checkpoint, if it is there and whole.
-    pub fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+    fn load<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         CHECKPOINT.decode(&fs::read(self.path(&format!("{name}.checkpoint"))).ok()?).ok()
     }
 
-    /// The outcome of `stage`, if its checkpoint and the spill files that it names are all whole.
-    pub fn resume<T: DeserializeOwned>(
-        &self,
-        runtime: &Runtime,
-        stage: &str,
-        files: impl FnOnce(&T) -> Vec<&Sealed>,
-    ) -> Result<Option<T>> {
-        let Some(value) = self.load(stage) else { return Ok(None) };
-        for file in files(&value) {
+    fn are_whole(&self, files: &[&Sealed], runtime: &Runtime) -> Result<bool> {
+        for file in files {
             match disk::measure(&self.path(&file.name), || runtime.check()) {
                 Ok(found) if found == (file.bytes, file.checksum) => {}
                 Err(Error::Cancelled) => return Err(Error::Cancelled),
-                _ => return Ok(None),
+                _ => return Ok(false),
             }
         }
-        runtime.resumed(stage);
-        Ok(Some(value))
-    }
-
-    /// [`resume`](Self::resume)s `stage`, or else computes it and stores its checkpoint.
-    pub fn checkpoint<T: Serialize + DeserializeOwned>(
-        &self,
-        runtime: &Runtime,
-        stage: &str,
-        files: impl FnOnce(&T) -> Vec<&Sealed>,
-        compute: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        if let Some(value) = self.resume(runtime, stage, files)? {
-            return Ok(value);
-        }
-        let value = compute()?;
-        self.save(stage, &value)?;
-        Ok(value)
+        Ok(true)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    impl Checkpoint for Sealed {
+        fn files(&self) -> Vec<&Sealed> {
+            vec![self]
+        }
+    }
 
     #[test]
     fn a_checkpoint_is_trusted_only_while_its_key_and_its_files_hold() {
@@ -135,7 +151,7 @@ mod tests {
                 file.put(&[1u32, 2, 3])?;
                 Ok(file.seal())
             };
-            scratch.checkpoint(&runtime, "stage", |file: &Sealed| vec![file], compute).unwrap();
+            scratch.checkpoint(&runtime, "stage", compute).unwrap();
             computed
         };
         assert_eq!([computes("a"), computes("a"), computes("b")], [true, false, true]);

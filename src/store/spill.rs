@@ -12,6 +12,9 @@ use super::disk::Sink;
 use super::{Scratch, map};
 use crate::{Error, Result};
 
+/// Records read at once by [`SpillReader::for_each_block`].
+const BLOCK_RECORDS: usize = 1 << 16;
+
 /// A spill file being written. It does not buffer: hand it whole blocks.
 pub struct SpillWriter {
     name: String,
@@ -34,6 +37,7 @@ pub struct Sealed {
 pub struct SpillReader {
     file: File,
     path: PathBuf,
+    bytes: u64,
 }
 
 impl SpillWriter {
@@ -58,7 +62,7 @@ impl Sealed {
     /// Opens the file.
     pub fn open(&self, scratch: &Scratch) -> Result<SpillReader> {
         let path = scratch.path(&self.name);
-        Ok(SpillReader { file: File::open(&path).map_err(Error::storage(&path))?, path })
+        Ok(SpillReader { file: File::open(&path).map_err(Error::storage(&path))?, path, bytes: self.bytes })
     }
 }
 
@@ -66,6 +70,17 @@ impl SpillReader {
     /// Fills `values` from byte `offset` on.
     pub fn read<T: Pod>(&self, offset: u64, values: &mut [T]) -> Result<()> {
         self.file.read_exact_at(bytemuck::cast_slice_mut(values), offset).map_err(Error::storage(&self.path))
+    }
+
+    /// Hands all the file's records to `consume` in order, a block at a time.
+    pub fn for_each_block<T: Pod>(&self, mut consume: impl FnMut(&[T]) -> Result<()>) -> Result<()> {
+        let records = self.bytes as usize / size_of::<T>();
+        let mut buffer = bytemuck::zeroed_vec(records.min(BLOCK_RECORDS));
+        (0..records).step_by(BLOCK_RECORDS).try_for_each(|first| {
+            let block = &mut buffer[..BLOCK_RECORDS.min(records - first)];
+            self.read((first * size_of::<T>()) as u64, block)?;
+            consume(block)
+        })
     }
 
     /// Maps `length` bytes from `offset` on. They count as resident until they are dropped.

@@ -8,6 +8,7 @@
 use super::{Component, MOST_DIMENSIONS};
 use crate::math::vector::{argmax, dot, energy, normalize};
 use crate::math::{Matrix, dense};
+use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// The fewest rows that make a subspace.
@@ -69,14 +70,17 @@ pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime)
 fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
     let count = directions.rows();
     let width = directions.cols();
-    let densities = runtime.collect(count.div_ceil(TASK_ROWS), 4 * TASK_ROWS * (count + width), |task| {
-        let some = directions.select_rows(task * TASK_ROWS..count.min((task + 1) * TASK_ROWS));
-        let density = |cosines: &mut [f32]| {
-            let nearer = |a: &f32, b: &f32| b.abs().total_cmp(&a.abs());
-            cosines.select_nth_unstable_by(DENSITY_RANK.min(count) - 1, nearer).1.abs()
-        };
-        Ok(dense::row_products(&some, directions).iter_rows_mut().map(density).collect::<Vec<_>>())
-    })?;
+    let densities = runtime.collect(
+        Tasks { count: count.div_ceil(TASK_ROWS), worker_bytes: 4 * TASK_ROWS * (count + width) },
+        |task| {
+            let some = directions.select_rows(task * TASK_ROWS..count.min((task + 1) * TASK_ROWS));
+            let density = |cosines: &mut [f32]| {
+                let nearer = |a: &f32, b: &f32| b.abs().total_cmp(&a.abs());
+                cosines.select_nth_unstable_by(DENSITY_RANK.min(count) - 1, nearer).1.abs()
+            };
+            Ok(dense::row_products(&some, directions).iter_rows_mut().map(density).collect::<Vec<_>>())
+        },
+    )?;
     Ok(densities.concat())
 }
 

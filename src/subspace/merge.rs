@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
 use super::Scatter;
 use crate::graph::Edge;
+use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// With at most this many groups, every pair is costed.
@@ -188,7 +189,9 @@ impl Merger<'_> {
 
     fn cost_pairs(&self, groups: &[usize], runtime: &Runtime) -> Result<Vec<Entry>> {
         let live = self.live();
-        let shortlists = runtime.collect(groups.len(), 0, |i| Ok(self.shortlist(groups[i], &live)))?;
+        let shortlists = runtime.collect(Tasks { count: groups.len(), worker_bytes: 0 }, |i| {
+            Ok(self.shortlist(groups[i], &live))
+        })?;
         let pairs = groups
             .iter()
             .zip(shortlists)
@@ -210,7 +213,7 @@ impl Merger<'_> {
         if work < SMALL_WORK {
             (0..pairs.len()).map(cost).collect()
         } else {
-            runtime.collect(pairs.len(), 0, cost)
+            runtime.collect(Tasks { count: pairs.len(), worker_bytes: 0 }, cost)
         }
     }
 }

@@ -7,7 +7,8 @@
 
 use super::{Component, Fit, Order, Path, Sample, Scatter, Scorer, ScorerBuffers, members, spans, split};
 use crate::math::Random;
-use crate::math::vector::median;
+use crate::math::stats::median;
+use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// The largest dimension of a subspace.
@@ -76,9 +77,10 @@ impl Mixture {
     pub fn split(self, sample: &Sample, seed: u64, runtime: &Runtime) -> Result<Option<Self>> {
         let random = Random::new(seed, "splits");
         let alone = runtime.single_threaded();
-        let parts = runtime.collect(self.components.len(), split::BYTES, |i| {
-            split::parts(sample, &self.members[i], &self.components[i], &mut random.fork(i), &alone)
-        })?;
+        let parts = runtime
+            .collect(Tasks { count: self.components.len(), worker_bytes: split::BYTES }, |i| {
+                split::parts(sample, &self.members[i], &self.components[i], &mut random.fork(i), &alone)
+            })?;
         if parts.iter().all(Option::is_none) {
             return Ok(Some(self));
         }
@@ -185,10 +187,15 @@ impl Mixture {
             scorer.score(tasks[task], |_, _| true, buffers, &mut fits);
             Ok(fits)
         };
-        runtime.map_ordered(tasks.len(), 0, ScorerBuffers::default, score, |more| {
-            fits.extend(more);
-            Ok(())
-        })?;
+        runtime.map_ordered(
+            Tasks { count: tasks.len(), worker_bytes: 0 },
+            ScorerBuffers::default,
+            score,
+            |more| {
+                fits.extend(more);
+                Ok(())
+            },
+        )?;
         let stayed = |(component, members): (u32, &Vec<usize>)| {
             members.iter().filter(|&&row| fits[row].component == component).count()
         };
@@ -203,12 +210,12 @@ impl Mixture {
         self.members.retain(|members| members.len() >= FEWEST_ROWS);
         let rank = sample.rows.cols();
         let largest = self.members.iter().map(Vec::len).max().unwrap_or(0);
-        self.components =
-            runtime.collect(self.members.len(), Component::fit_bytes(largest, rank), |group| {
+        self.components = runtime.collect(
+            Tasks { count: self.members.len(), worker_bytes: Component::fit_bytes(largest, rank) },
+            |group| {
                 let members = &self.members[group];
                 let size = members.iter().map(|&row| sample.weights[row]).sum();
-                let least = median(&mut members.iter().map(|&row| self.distances[row]).collect::<Vec<_>>())
-                    / HEAVIEST;
+                let least = median(members.iter().map(|&row| self.distances[row])) / HEAVIEST;
                 Component::fit_without_strays(
                     &sample.rows,
                     members,
@@ -216,7 +223,8 @@ impl Mixture {
                     size,
                     MOST_DIMENSIONS,
                 )
-            })?;
+            },
+        )?;
         Ok(())
     }
 }

@@ -10,11 +10,12 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
 
 use super::traffic::{Loan, Traffic};
+use crate::runtime::lock;
 use crate::store::map;
 use crate::{Error, InputError, Result};
 
@@ -86,7 +87,7 @@ impl DataFile {
 
     /// Opens the file. The bytes that the reader fetches are counted on `traffic`.
     pub fn open(self: &Arc<Self>, access: Access, traffic: &Arc<Traffic>) -> Result<Reader> {
-        let mut handles = self.handles.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut handles = lock(&self.handles);
         let handle = match handles[access as usize].upgrade() {
             Some(handle) => handle,
             None => {

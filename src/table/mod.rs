@@ -37,7 +37,7 @@ mod tests;
 mod text;
 mod traffic;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{FieldRef, SchemaRef};
@@ -45,10 +45,11 @@ pub use carried::Carried;
 pub use column::{Column, Features, Role, Selection};
 pub use inputs::Inputs;
 pub use limits::{MAX_FEATURES, MAX_ROWS};
+pub use scan::Scan;
 
 use crate::Runtime;
 use crate::math::Matrix;
-use crate::runtime::{MIB, Reservation};
+use crate::runtime::{MIB, Reservation, lock};
 
 /// Bytes of a block: it stays in a core's own cache while it is worked on.
 const BLOCK_BYTES: usize = MIB;
@@ -135,8 +136,7 @@ impl Table {
 
     /// The least memory budget for a run that reserves `working` bytes beside the table's own.
     pub fn least_budget(&self, working: usize) -> usize {
-        let kept: usize =
-            self.memory.lock().unwrap_or_else(PoisonError::into_inner).iter().map(Reservation::bytes).sum();
+        let kept: usize = lock(&self.memory).iter().map(Reservation::bytes).sum();
         let pages = self
             .parts
             .iter()

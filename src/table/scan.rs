@@ -11,7 +11,7 @@ use super::source::Pass;
 use super::spill::BESIDE_PAGES;
 use super::{Block, Table, View};
 use crate::math::Matrix;
-use crate::runtime::{MIB, Stage};
+use crate::runtime::{MIB, Stage, Tasks};
 use crate::{Result, Runtime};
 
 /// Scalar columns that are turned into rows together: a cache line of `f32`.
@@ -29,6 +29,19 @@ const SPANS_PER_THREAD: usize = 4;
 /// The most bytes of one span's results.
 const SPAN_RESULTS: usize = 8 * MIB;
 
+/// What a [`Table::scan`] reads, and the memory that its caller's work takes.
+#[derive(Clone, Copy)]
+pub struct Scan<'a> {
+    /// It is advanced by rows.
+    pub stage: &'a Stage<'a>,
+    /// The features, and their units.
+    pub view: View<'a>,
+    /// The size of one thread's state.
+    pub state_bytes: usize,
+    /// The most that one block's result holds.
+    pub result_bytes: usize,
+}
+
 struct Worker<'a> {
     lanes: Vec<Lane<'a>>,
     block: Matrix<f32>,
@@ -39,27 +52,22 @@ struct Worker<'a> {
 impl Table {
     /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
     /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
-    /// gets its results in row order. `stage` is advanced by rows.
-    ///
-    /// `worker_bytes` is the size of one state, and `result_bytes` the most that one result holds.
-    #[allow(clippy::too_many_arguments)]
+    /// gets its results in row order.
     pub fn scan<S, R: Send>(
         &self,
-        stage: &Stage,
-        view: View,
-        worker_bytes: usize,
-        result_bytes: usize,
+        scan: Scan,
         init: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, Block) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
+        let Scan { stage, view, state_bytes, result_bytes } = scan;
         let runtime = stage.runtime();
         let most = view
             .features
             .is_none_or(|chosen| 2 * chosen.len() > self.features.len() || self.vector_field.is_some());
         let pass = Pass::new(runtime, if most { Access::Whole } else { Access::Slices });
         let lanes = Lanes::new(self, view, &pass, true);
-        let (span_rows, worker_bytes) = self.plan(stage, &lanes, worker_bytes, result_bytes)?;
+        let (span_rows, worker_bytes) = self.plan(stage, &lanes, state_bytes, result_bytes)?;
         let run_span = |(worker, state): &mut (Worker, S), span: usize| {
             let start = span * span_rows;
             let end = self.rows().min((span + 1) * span_rows);
@@ -78,8 +86,12 @@ impl Table {
             Ok(())
         };
         let spans = self.rows().div_ceil(span_rows);
-        let outcome =
-            runtime.map_ordered(spans, worker_bytes, || (Worker::new(&lanes), init()), run_span, finish_span);
+        let outcome = runtime.map_ordered(
+            Tasks { count: spans, worker_bytes },
+            || (Worker::new(&lanes), init()),
+            run_span,
+            finish_span,
+        );
         stage.read(pass.traffic.take_fetched());
         self.verify_unchanged().and(outcome)
     }

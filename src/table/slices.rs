@@ -11,7 +11,7 @@ use super::source::Pass;
 use super::{Table, View};
 use crate::Result;
 use crate::math::{Matrix, Real};
-use crate::runtime::{MIB, Stage};
+use crate::runtime::{MIB, Stage, Tasks};
 
 /// The most bytes that a task returns, unless one row is larger.
 const TASK_BYTES: usize = MIB;
@@ -65,8 +65,12 @@ impl Table {
             }
             Ok(())
         };
-        let outcome =
-            runtime.map_ordered(groups.len() * count, worker_bytes, Worker::default, read_task, place);
+        let outcome = runtime.map_ordered(
+            Tasks { count: groups.len() * count, worker_bytes },
+            Worker::default,
+            read_task,
+            place,
+        );
         stage.read(pass.traffic.take_fetched());
         self.verify_unchanged().and(outcome)?;
         lanes.check(matrix.values(), |i| rows[i])?;

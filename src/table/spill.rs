@@ -2,7 +2,7 @@
 //! file one at a time, and read from there in pieces of any size.
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
@@ -14,7 +14,7 @@ use super::ipc::IpcFile;
 use super::part::Part;
 use super::source::{Cursor, Pass, Request, Source};
 use super::staging::{StagedCopy, Staging};
-use crate::runtime::MIB;
+use crate::runtime::{MIB, Tasks, lock};
 use crate::{Result, Runtime};
 
 /// Bytes of a piece on its way into the scratch file.
@@ -122,14 +122,20 @@ impl Table {
         require_room(largest, runtime)?;
         let pass = Pass::new(runtime, Access::Whole);
         let copy = |task: usize| self.copy(tasks[task].0, &crowded[tasks[task].1.clone()], staging, &pass);
-        self.keep(runtime.collect(tasks.len(), largest + COPYING, copy)?.iter().sum(), runtime)?;
+        self.keep(
+            runtime
+                .collect(Tasks { count: tasks.len(), worker_bytes: largest + COPYING }, copy)?
+                .iter()
+                .sum(),
+            runtime,
+        )?;
         self.verify_unchanged()?;
         Ok(pass.traffic.take_fetched())
     }
 
     fn keep(&self, bytes: usize, runtime: &Runtime) -> Result<()> {
         let memory = runtime.reserve(bytes, "the index of the input files")?;
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner).push(memory);
+        lock(&self.memory).push(memory);
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
@@ -12,6 +12,7 @@ use arrow::ipc::writer::StreamWriter;
 
 use super::file::DataFile;
 use super::ipc::{IpcFile, IpcIndexer};
+use crate::runtime::lock;
 use crate::store::disk::Sink;
 use crate::{Error, Result};
 
@@ -60,7 +61,7 @@ impl Staging {
     }
 
     fn sink(&self) -> MutexGuard<'_, Option<Sink>> {
-        self.sink.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.sink)
     }
 }
 

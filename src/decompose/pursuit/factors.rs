@@ -4,10 +4,12 @@
 //! extension (the paper's equation 5), with a robust fit in place of the pseudo-inverse. Repeating
 //! it removes the bias that the nuclear norm leaves in small clusters.
 
-use super::robust::{SIGMAS_PER_MEDIAN, column_spreads, median, row_sizes, row_weights};
+use super::robust::{column_spreads, row_sizes, row_weights};
 use super::row_fit::{ROUNDING, RowFit};
 use super::spectrum::{Spectrum, leverage, project_out, subtract, without_lone_directions};
+use crate::math::stats::{SIGMAS_PER_MAD, median};
 use crate::math::{Matrix, Random, dense, vector};
+use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// A residual within this many of its feature's noise levels has full weight in a row's fit.
@@ -264,7 +266,7 @@ impl Factors {
         let basis = if rank == Rank::AtMost {
             let energy: f32 =
                 feature_levels.iter().filter(|level| !level.is_nan()).map(|level| level * level).sum();
-            let sigma = SIGMAS_PER_MEDIAN * (energy / features as f32).sqrt();
+            let sigma = SIGMAS_PER_MAD * (energy / features as f32).sqrt();
             let edge = ABOVE_NOISE * sigma * ((rows as f32).sqrt() + (features as f32).sqrt());
             let least = edge.max(WEAKEST * spectrum.values.first().unwrap_or(&0.0));
             without_lone_directions(spectrum.above(least).right, LONE_FEATURE, SUPPORT)?
@@ -289,8 +291,12 @@ impl Factors {
         let bands: Vec<&[usize]> = features.chunks(BAND).collect();
         let band =
             |task: usize| Ok(column_spreads(&self.residuals(sample, &rows, bands[task]), rows.len().max(1)));
-        let mut noise =
-            runtime.collect(bands.len(), 4 * rows.len() * (2 * BAND + self.rank()), band)?.concat();
+        let mut noise = runtime
+            .collect(
+                Tasks { count: bands.len(), worker_bytes: 4 * rows.len() * (2 * BAND + self.rank()) },
+                band,
+            )?
+            .concat();
         // A cell that is set aside no longer draws the fit toward itself, so its residual is this much larger.
         noise
             .iter_mut()

@@ -1,15 +1,7 @@
 //! Sizes that corrupted and missing cells do not disturb.
 
+use crate::math::stats::{SIGMAS_PER_MAD, median};
 use crate::math::{Matrix, vector};
-
-/// The standard deviation of a Gaussian over the median of its sizes.
-pub const SIGMAS_PER_MEDIAN: f32 = 1.4826;
-
-/// The median of the values that are not NaN; 0 if there are none.
-pub fn median(values: impl IntoIterator<Item = f32>) -> f32 {
-    let mut known: Vec<f32> = values.into_iter().filter(|value| !value.is_nan()).collect();
-    if known.is_empty() { 0.0 } else { vector::median(&mut known) }
-}
 
 /// The standard deviation about zero that the median size of `values` implies; 0 if all are NaN.
 pub fn spread(values: impl IntoIterator<Item = f32>, buffer: &mut Vec<u32>) -> f32 {
@@ -20,7 +12,7 @@ pub fn spread(values: impl IntoIterator<Item = f32>, buffer: &mut Vec<u32>) -> f
     if buffer.is_empty() {
         0.0
     } else {
-        SIGMAS_PER_MEDIAN * f32::from_bits(*buffer.select_nth_unstable(middle).1)
+        SIGMAS_PER_MAD * f32::from_bits(*buffer.select_nth_unstable(middle).1)
     }
 }
 

@@ -7,12 +7,14 @@
 use super::factors::{Factors, Sample, TOLERATED};
 use super::growth::UNEXPLAINED;
 use super::informative::informative;
-use super::robust::{median, row_weights};
+use super::robust::row_weights;
 use super::row_fit::{FitState, RowFit};
 use super::spectrum::{Spectrum, scale_rows};
 use super::units::Units;
+use crate::math::stats::median;
 use crate::math::{Matrix, Packed, hash, vector};
 use crate::runtime::Stage;
+use crate::table::Scan;
 use crate::table::{Block, Table, View};
 use crate::{Result, Runtime};
 
@@ -119,10 +121,12 @@ impl<'a> Survey<'a> {
             View { features: Some(self.features), centre: Some(&self.centre), factor: Some(&self.factor) };
         let mut all = Candidates::default();
         table.scan(
-            stage,
-            view,
-            RowFit::bytes(self.whitening.cols(), width),
-            bytes(table.block_rows()),
+            Scan {
+                stage,
+                view,
+                state_bytes: RowFit::bytes(self.whitening.cols(), width),
+                result_bytes: bytes(table.block_rows()),
+            },
             || self.fit.state(),
             |state, block| Ok(self.judge(state, &block, sampled, key)),
             |found| {

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::robust::SIGMAS_PER_MEDIAN;
 use crate::math::Matrix;
+use crate::math::stats::{ColumnScale, SIGMAS_PER_MAD, median};
 use crate::{Result, Runtime};
 
 /// Features whose spreads are within this factor of the typical one share its scale. They are likely
@@ -33,35 +33,25 @@ impl Units {
     pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<(Self, bool)> {
         let mut centre = Vec::new();
         let mut spreads = Vec::new();
-        let mut cells = Vec::new();
-        let median = |cells: &mut [f64]| match cells.len() {
-            0 => 0.0,
-            count => *cells.select_nth_unstable_by(count / 2, f64::total_cmp).1,
-        };
         for j in 0..sample.cols() {
             runtime.check()?;
-            cells.clear();
-            cells.extend(sample.column(j).filter(|cell| !cell.is_nan()));
+            let cells: Vec<f64> = sample.column(j).filter(|cell| !cell.is_nan()).collect();
             let step = cells.len().div_ceil(ROWS).max(1);
             // The stride is not even, so that it does not fall in step with a period of the rows.
-            let mut cells: Vec<f64> =
-                cells.chunks(step).enumerate().map(|(i, run)| run[i % run.len()]).collect();
-            let middle = median(&mut cells);
-            cells.iter_mut().for_each(|cell| *cell = (*cell - middle).abs().min(f64::MAX / 2.0));
-            let mut spread = f64::from(SIGMAS_PER_MEDIAN) * median(&mut cells);
+            let column = ColumnScale::of(cells.chunks(step).enumerate().map(|(i, run)| run[i % run.len()]));
             // A feature that is mostly one value has a spread all the same, unless it so seldom
             // leaves that value that those cells may be corrupted.
-            let seen = cells.len();
-            cells.retain(|&deviation| deviation > 0.0);
-            if spread == 0.0 && 4 * cells.len() > seen {
-                spread = median(&mut cells);
-            }
-            centre.push(middle);
+            let spread = if column.mad == 0.0 && column.varying > 0.25 {
+                column.nonzero_mad
+            } else {
+                f64::from(SIGMAS_PER_MAD) * column.mad
+            };
+            centre.push(column.median);
             spreads.push(if spread.is_normal() { spread } else { 0.0 });
         }
 
-        let mut varying: Vec<f64> = spreads.iter().copied().filter(|&spread| spread > 0.0).collect();
-        let typical = if varying.is_empty() { 1.0 } else { median(&mut varying) };
+        let varying: Vec<f64> = spreads.iter().copied().filter(|&spread| spread > 0.0).collect();
+        let typical = if varying.is_empty() { 1.0 } else { median(varying.iter().copied()) };
         let unusual = |spread: f64| spread > SAME_UNIT * typical || spread < typical / SAME_UNIT;
         let others = varying.iter().filter(|&&spread| unusual(spread)).count();
         let mixed = varying.len() < FEW_FEATURES || others as f64 > MIXED * varying.len() as f64;

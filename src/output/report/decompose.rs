@@ -7,7 +7,7 @@ use super::text::{self, count, counted, number, percent};
 use super::{Content, card, heat, meter, run, tile, wide_card};
 use crate::Summary;
 use crate::math::Matrix;
-use crate::math::vector::quantile;
+use crate::math::stats::quantile;
 
 /// The share of the input's cells that lie within the heat maps' scale.
 const WITHIN_SCALE: f64 = 0.95;

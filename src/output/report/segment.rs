@@ -7,7 +7,7 @@ use super::text::{self, count, counted, number, percent};
 use super::{Content, card, run, tile, wide_card};
 use crate::Summary;
 use crate::math::Matrix;
-use crate::math::vector::median;
+use crate::math::stats::median;
 
 /// Clusters in the table, and bars in the chart of sizes, at most.
 const LISTED: usize = 100;
@@ -74,9 +74,7 @@ fn colour(cluster: i32) -> String {
 /// A cluster's number amid its `dots` on the map, or above an island so small that it would be hidden.
 fn label(cluster: i32, dots: &[(f64, f64)]) -> Markup {
     const RADIUS: f64 = 8.5;
-    let middle = |of: &dyn Fn(&(f64, f64)) -> f64| {
-        pixel(median(&mut dots.iter().map(|dot| of(dot) as f32).collect::<Vec<_>>()).into())
-    };
+    let middle = |of: &dyn Fn(&(f64, f64)) -> f64| pixel(median(dots.iter().map(of)));
     let x = middle(&|dot| dot.0);
     let y = middle(&|dot| dot.1);
     let reach = middle(&|dot| (dot.0 - x).hypot(dot.1 - y));
@@ -175,27 +173,27 @@ impl Figures {
         let key = LEFT + SIDE + 20.0;
         let step = SIDE / (SHADES + 1) as f64;
         let content = html! {
-                    @for (shade, path) in paths.iter().enumerate() {
-                        @let top = pixel(TOP + (SHADES - shade) as f64 * step);
-                        path.bars.accent opacity=(opacity(shade)) d={ (path) (format!("M{key} {top}h12v{}h-12z", pixel(step - 1.0))) } {}
-                        @if shade % 5 == 0 { text x=(key + 18.0) y=(pixel(top + 13.0)) { (shade as f64 / SHADES as f64) } }
-                    }
-                    @for (i, &cluster) in self.pictured.iter().enumerate() {
-                        @let at = i as f64;
-        let middle = i as f64 + 0.5;
-                        circle class={ "bars " (colour(cluster)) } cx=(pixel(x(at) + side / 2.0)) cy=(pixel(y(at) + side / 2.0)) r=(pixel(side / 2.5).min(6.0)) {}
-                        @if i % every == 0 {
-                            text.end x=(LEFT - 7.0) y=(pixel(y(middle) + 3.0)) { (cluster) }
-                            text.middle x=(x(middle)) y=(TOP - 7.0) { (cluster) }
-                        }
-                    }
-                    @for (i, j) in pairs().filter(|(i, j)| i != j && clusters <= FEW) {
-                        @let affinity = self.affinity[(i, j)];
-                        text.middle.cell.inverse[affinity > 0.8] x=(pixel(x(j as f64) + side / 2.0)) y=(pixel(y(i as f64 + 0.5) + 3.0)) {
-                            (format!("{affinity:.2}"))
-                        }
-                    }
-                };
+            @for (shade, path) in paths.iter().enumerate() {
+                @let top = pixel(TOP + (SHADES - shade) as f64 * step);
+                path.bars.accent opacity=(opacity(shade)) d={ (path) (format!("M{key} {top}h12v{}h-12z", pixel(step - 1.0))) } {}
+                @if shade % 5 == 0 { text x=(key + 18.0) y=(pixel(top + 13.0)) { (shade as f64 / SHADES as f64) } }
+            }
+            @for (i, &cluster) in self.pictured.iter().enumerate() {
+                @let at = i as f64;
+                @let middle = at + 0.5;
+                circle class={ "bars " (colour(cluster)) } cx=(pixel(x(at) + side / 2.0)) cy=(pixel(y(at) + side / 2.0)) r=(pixel(side / 2.5).min(6.0)) {}
+                @if i % every == 0 {
+                    text.end x=(LEFT - 7.0) y=(pixel(y(middle) + 3.0)) { (cluster) }
+                    text.middle x=(x(middle)) y=(TOP - 7.0) { (cluster) }
+                }
+            }
+            @for (i, j) in pairs().filter(|(i, j)| i != j && clusters <= FEW) {
+                @let affinity = self.affinity[(i, j)];
+                text.middle.cell.inverse[affinity > 0.8] x=(pixel(x(j as f64) + side / 2.0)) y=(pixel(y(i as f64 + 0.5) + 3.0)) {
+                    (format!("{affinity:.2}"))
+                }
+            }
+        };
         let caption = format!(
             "A row's distance to its own cluster over that to another, given their spreads. Near 0 the two are far apart; at 1 either would do.{}",
             self.left_out()

@@ -14,7 +14,7 @@ mod thrift;
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::Fields;
 use parquet::basic::Compression;
@@ -23,6 +23,7 @@ use parquet::schema::types::{Type, TypePtr};
 use self::footer::Footer;
 use self::pages::{Directory, Entry};
 use super::file::{DataFile, Reader, damaged};
+use crate::runtime::lock;
 
 use super::source::{Cursor, Footprint, Opening, Pass, Request, Source, Use};
 
@@ -94,7 +95,7 @@ impl ParquetFile {
 
     /// A chunk's directory, from `make` unless an earlier cursor left it.
     fn directory(&self, chunk: &Chunk, make: impl FnOnce() -> Result<Directory>) -> Result<Arc<Directory>> {
-        let mut kept = chunk.directory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&chunk.directory);
         if let Some(directory) = &*kept {
             return Ok(directory.clone());
         }

@@ -6,6 +6,7 @@ use parquet::basic::Compression;
 
 use super::*;
 use crate::math::Random;
+use crate::table::Scan;
 
 /// A small table in each binary layout.
 fn samples(bench: &Bench) -> Vec<PathBuf> {
@@ -74,7 +75,7 @@ fn an_infinity_is_named_even_under_a_factor_of_zero() {
     let view = View { factor: Some(&[0.0; 4]), ..View::default() };
     let words = ["b.parquet", "row 5417", "\"f2\"", "infinite"];
     assert_refused(bench.scan(&table, view), 3, &words);
-    assert_refused(table.read::<f64>(&bench.runtime.stage("read", 0, "rows"), &[3, 14_417], view), 3, &words);
+    assert_refused(table.read::<f64>(&bench.runtime.uncounted_stage("read"), &[3, 14_417], view), 3, &words);
 }
 
 #[test]
@@ -116,10 +117,12 @@ fn a_file_that_shrinks_during_a_scan_is_named() {
         Ok(())
     };
     let outcome = bench.open(&path).unwrap().scan(
-        &bench.runtime.stage("scan", 0, "rows"),
-        View::default(),
-        0,
-        0,
+        Scan {
+            stage: &bench.runtime.uncounted_stage("scan"),
+            view: View::default(),
+            state_bytes: 0,
+            result_bytes: 0,
+        },
         || (),
         shrink,
         Ok,

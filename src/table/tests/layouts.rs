@@ -147,7 +147,7 @@ fn check(bench: &Bench, random: &mut Random, table: &Table, matrix: &Matrix, wha
 
     let share = pick(random, &[2, 50, 1000]);
     let rows: Vec<usize> = (0..matrix.rows()).filter(|_| random.below(share) == 0).collect();
-    let stage = bench.runtime.stage("read", 0, "rows");
+    let stage = bench.runtime.uncounted_stage("read");
     assert_same(&table.read(&stage, &rows, view).unwrap(), &expected.select_rows(rows.clone()), what);
     assert_same(
         &table.read::<f64>(&stage, &rows, View::default()).unwrap().cast(),
@@ -345,7 +345,7 @@ fn slices_fetch_a_small_share_of_the_file() {
         for (rows, features) in [(&[5, 6, 30_000][..], None), (&all, Some(&[3, 40][..]))] {
             let cells = table
                 .read::<f32>(
-                    &bench.runtime.stage("read", 0, "rows"),
+                    &bench.runtime.uncounted_stage("read"),
                     rows,
                     View { features, ..View::default() },
                 )

@@ -21,6 +21,7 @@ use super::{Block, Features, Inputs, Role, Selection, Table, View};
 use crate::math::Matrix;
 use crate::runtime::MIB;
 use crate::store::Scratch;
+use crate::table::Scan;
 use crate::{Result, Runtime};
 
 /// A folder for input files and scratch, and a runtime.
@@ -114,10 +115,12 @@ impl Bench {
             Ok(())
         };
         table.scan(
-            &self.runtime.stage("scan", 0, "rows"),
-            view,
-            0,
-            4 * table.block_rows() * table.features().len(),
+            Scan {
+                stage: &self.runtime.uncounted_stage("scan"),
+                view,
+                state_bytes: 0,
+                result_bytes: 4 * table.block_rows() * table.features().len(),
+            },
             || (),
             work,
             keep,

@@ -1,13 +1,13 @@
 //! The rows of a text file in chunks: split on one thread at a time, and parsed on all.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use csv::ByteRecord;
 
 use super::heading::Heading;
 use super::records::Records;
-use crate::runtime::MIB;
+use crate::runtime::{MIB, Tasks, lock};
 use crate::{InputError, Result, Runtime};
 
 /// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
@@ -98,7 +98,7 @@ impl<'a> Body<'a> {
         while self.ahead.is_some() {
             let body = Mutex::new(&mut *self);
             let take = |chunk: &mut Chunk, _| {
-                let mut body = body.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut body = lock(&body);
                 let number = body.chunks;
                 let filled = body.ahead.is_some().then(|| body.fill(chunk, usual));
                 drop(body);
@@ -113,8 +113,7 @@ impl<'a> Body<'a> {
                 Ok(())
             };
             runtime.map_ordered(
-                1 + 8 * file_bytes as usize / usual,
-                2 * usual,
+                Tasks { count: 1 + 8 * file_bytes as usize / usual, worker_bytes: 2 * usual },
                 Chunk::default,
                 take,
                 reorder,

@@ -13,6 +13,7 @@ mod kernels;
 use pulp::{Arch, Simd, WithSimd};
 
 use crate::math::{Matrix, vector};
+use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 use kernels::{Aligned, padded, registers, registers_mut};
 
@@ -178,8 +179,7 @@ impl RowFit {
         let mut coefficients = Matrix::zeros(0, self.rank);
         let mut levels = Vec::with_capacity(count);
         runtime.map_ordered(
-            count.div_ceil(each),
-            Self::bytes(self.rank, self.cells),
+            Tasks { count: count.div_ceil(each), worker_bytes: Self::bytes(self.rank, self.cells) },
             || (self.state(), vec![0.0; self.cells]),
             |(state, row), task| {
                 let mut coefficients = Matrix::zeros(0, self.rank);

@@ -87,8 +87,8 @@ fn the_searched_median_is_near_the_sorted_one() {
     for _ in 0..300 {
         let count = 1 + random.below(300);
         let scale = 10f64.powf(8.0 * random.uniform() - 4.0);
-        let mut sizes: Vec<f32> = (0..count).map(|_| (scale * random.normal().abs()) as f32).collect();
+        let sizes: Vec<f32> = (0..count).map(|_| (scale * random.normal().abs()) as f32).collect();
         let found = kernels::order_statistic(&sizes, count, count / 2 + 1, 1.0, 1e-12);
-        assert!((0.5..2.0).contains(&(found / vector::median(&mut sizes))));
+        assert!((0.5..2.0).contains(&(found / crate::math::stats::median(sizes))));
     }
 }
