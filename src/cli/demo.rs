@@ -12,7 +12,7 @@ use serde_json::json;
 use super::args::Resources;
 use super::console::Console;
 use super::{Answer, headline};
-use crate::generate::{Generator, LowRank, Recipe, Subspaces};
+use crate::commands::generate::{Generator, LowRank, Recipe, Subspaces};
 use crate::{DecomposeOptions, Error, Job, Result, SegmentOptions};
 
 const ROWS: usize = 20_000;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::Answer;
 use super::args::{Resources, positive};
 use super::console::Console;
-use crate::generate::{Generator, LowRank, Recipe, Subspaces};
+use crate::commands::generate::{Generator, LowRank, Recipe, Subspaces};
 use crate::{Error, Result};
 
 #[derive(Subcommand)]

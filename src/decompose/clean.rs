@@ -3,10 +3,10 @@
 //! One robust fit a row, which depends on no other row. Memory is the basis and one block's results.
 
 use super::DecomposeModel;
-use super::figures::Grid;
 use super::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT, TOLERATED, UNEXPLAINED};
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
+use crate::report::decompose::figures::Grid;
 use crate::runtime::Stage;
 use crate::table::Scan;
 use crate::table::{Table, View};
@@ -32,7 +32,7 @@ pub struct Split<T> {
     /// The rows in which most cells are far from the fit.
     pub unexplained: Vec<usize>,
     /// The few cells of the block that the report shows, in standard units.
-    pub(super) glimpse: Matrix,
+    pub(crate) glimpse: Matrix,
 }
 
 /// Cells that stand out, as columns of one length.
@@ -253,7 +253,7 @@ fn split_bytes(table: &Table, cell: usize) -> usize {
 }
 
 /// The bytes of a pass on one thread, at a usual rank.
-pub(super) fn pass_bytes(table: &Table) -> usize {
+pub(crate) fn pass_bytes(table: &Table) -> usize {
     2 * (RowFit::bytes(16, table.features().len())
         + 48 * table.features().len()
         + split_bytes(table, super::cell_bytes(table)))

@@ -22,31 +22,29 @@
 //! # Ok::<(), subseg::Error>(())
 //! ```
 
-mod clean;
-mod columns;
-pub(crate) mod distributed;
-mod figures;
-mod files;
-mod model;
+pub(crate) mod clean;
+pub(crate) mod columns;
+pub(crate) mod model;
 pub mod pursuit;
-mod tally;
+pub(crate) mod tally;
+
 #[cfg(test)]
 mod tests;
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::commands::files::decomposition::{self as files, Files};
+use crate::report::decompose::figures::Gatherer;
 pub use clean::{Cells, Cleaner, CleanerState, Split};
 use columns::Float;
-use figures::Gatherer;
-use files::Files;
 pub use model::{DecomposeModel, Provenance};
 pub use tally::Shares;
-use tally::{Scored, Tally};
+pub(crate) use tally::{Scored, Tally};
 
-use crate::job::{Job, Outcome, Workspace};
-use crate::output::report::Figures;
+use crate::commands::job::{Job, Outcome, Workspace};
 use crate::output::{MODEL, Summary};
+use crate::report::Figures;
 
 use crate::runtime::MIB;
 use crate::segment::Needs;
@@ -143,7 +141,7 @@ fn result_bytes(table: &Table, low_rank: bool) -> u64 {
 }
 
 /// The size of a cell in the results.
-fn cell_bytes(table: &Table) -> usize {
+pub(crate) fn cell_bytes(table: &Table) -> usize {
     if table.is_double() { size_of::<f64>() } else { size_of::<f32>() }
 }
 

@@ -20,12 +20,12 @@ const EXPLAINED: f32 = 0.1;
 /// `centre + scale ⊙ (coefficients · basis)`. Its size does not depend on the count of rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DecomposeModel {
-    pub(super) features: Features,
+    pub(crate) features: Features,
     units: Units,
     basis: Matrix,
     noise: Vec<f32>,
     level: f32,
-    pub(super) baseline: Shares,
+    pub(crate) baseline: Shares,
 }
 
 /// How a model was found.
@@ -57,7 +57,7 @@ impl DecomposeModel {
     }
 
     /// The same, where only the first `fair` rows are a fair picture of the data.
-    pub(super) fn fit_drawing_from(
+    pub(crate) fn fit_drawing_from(
         fair: usize,
         table: &Table,
         options: &DecomposeOptions,
@@ -218,17 +218,17 @@ impl DecomposeModel {
     }
 
     /// The median residual of a typical row, in standard units.
-    pub(super) fn level(&self) -> f32 {
+    pub(crate) fn level(&self) -> f32 {
         self.level
     }
 
     /// With the centre, what a [`View`] needs to give standard units.
-    pub(super) fn factor(&self) -> Vec<f64> {
+    pub(crate) fn factor(&self) -> Vec<f64> {
         self.scale().iter().map(|scale| scale.recip()).collect()
     }
 
     /// The features that are not modelled.
-    pub(super) fn unplaced(&self) -> Vec<usize> {
+    pub(crate) fn unplaced(&self) -> Vec<usize> {
         (0..self.noise.len()).filter(|&j| self.noise[j].is_infinite()).collect()
     }
 }

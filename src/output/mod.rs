@@ -4,7 +4,7 @@ mod destination;
 mod file;
 mod folder;
 mod model;
-pub(crate) mod report;
+
 mod rows;
 mod summary;
 mod vectors;

@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::assign::{self, Labelled};
-use super::clusters::{self, Proposals};
+use super::SegmentOptions;
 use super::label::{Labels, Mark};
 use super::model::SegmentModel;
 use super::numbering::{self, Lineage};
-use super::passes::{self, Survey};
-use super::pieces::Cutter;
-use super::{SegmentOptions, pilot};
+use super::prepare::pilot;
+use super::prepare::survey::Survey;
+use super::select::Proposals;
+use super::select::pieces::Cutter;
+use super::select::settle::Labelled;
 use crate::neighbors::{self, Layout, PointsWriter};
 use crate::runtime::MIB;
 use crate::store::{Checkpoint, Scratch, Sealed, disk};
@@ -29,12 +30,12 @@ const WORKING: usize = 40 * MIB;
 pub struct Segmentation {
     /// The model, which labels further rows.
     pub model: SegmentModel,
-    pub(super) survey: Survey,
-    pub(super) graph: GraphFigures,
-    pub(super) labelled: Labelled,
-    pub(super) lineage: Lineage,
-    pub(super) outliers: usize,
-    pub(super) estimated: bool,
+    pub(crate) survey: Survey,
+    pub(crate) graph: GraphFigures,
+    pub(crate) labelled: Labelled,
+    pub(crate) lineage: Lineage,
+    pub(crate) outliers: usize,
+    pub(crate) estimated: bool,
 }
 
 /// What the summary says of the graph.
@@ -84,7 +85,8 @@ pub fn needs(table: &Table, options: &SegmentOptions) -> Needs {
 }
 
 fn least_bytes(table: &Table, options: &SegmentOptions) -> usize {
-    let sketching = passes::survey_bytes(table.rows(), table.features().len(), options.rank);
+    let sketching =
+        crate::segment::prepare::survey::survey_bytes(table.rows(), table.features().len(), options.rank);
     WORKING + sketching.max(PointsWriter::ROW_BYTES * table.rows())
 }
 
@@ -108,12 +110,22 @@ pub fn fit(
     previous.map(|previous| numbering::check_comparable(previous, table)).transpose()?;
     drop(runtime.reserve(least_bytes(table, options), "a table of this size")?);
 
-    let survey: Survey =
-        scratch.checkpoint(runtime, "sketch", || passes::survey(table, options, scratch, runtime))?;
+    let survey: Survey = scratch.checkpoint(runtime, "sketch", || {
+        crate::segment::prepare::survey::survey(table, options, scratch, runtime)
+    })?;
     let (proposals, graph) = cut_graph(table, &survey, options, scratch, runtime)?;
     let (mut model, labelled) = scratch.checkpoint(runtime, "label", || {
-        let pass = |model: &_, clustering: &_| assign::pass(table, model, clustering, scratch, runtime);
-        assign::label_rows(table.features(), &survey, proposals, pass, options, runtime)
+        let pass = |model: &_, clustering: &_| {
+            crate::segment::select::settle::pass(table, model, clustering, scratch, runtime)
+        };
+        crate::segment::select::settle::label_rows(
+            table.features(),
+            &survey,
+            proposals,
+            pass,
+            options,
+            runtime,
+        )
     })?;
     labelled.warn(&model, options, runtime);
 
@@ -161,7 +173,7 @@ pub fn cut_graph(
                 scratch.folder(),
                 scratch_bytes(table.rows(), settings.embedding.rank(), options),
             )?;
-            passes::embed(table, survey, scratch, runtime)
+            crate::segment::prepare::survey::embed(table, survey, scratch, runtime)
         })?;
         if let Some(clusters) = options.clusters.or(Some(1)).filter(|&clusters| clusters > points.distinct) {
             return Err(match options.rank {
@@ -178,7 +190,7 @@ pub fn cut_graph(
         let stage = runtime.uncounted_stage("cut");
         let _memory = runtime.reserve(cut::NODE_BYTES * table.rows(), "the labels of the cut")?;
         let cutter = Cutter { graph: &graph, points: &points, settings, seed, scratch, stage: &stage };
-        Ok((clusters::propose(&cutter, options)?, figures))
+        Ok((crate::segment::select::propose(&cutter, options)?, figures))
     })?;
     ["points", "twins", "graph"].iter().for_each(|name| scratch.remove(name));
     Ok(outcome)
@@ -196,7 +208,7 @@ impl Segmentation {
     }
 
     /// `options`, with each choice filled in.
-    pub(super) fn resolved(&self, options: &SegmentOptions) -> SegmentOptions {
+    pub(crate) fn resolved(&self, options: &SegmentOptions) -> SegmentOptions {
         let settings = &self.survey.settings;
         let rank = Some(settings.embedding.rank());
         let neighbors = Some(settings.affinity.neighbors);

@@ -7,39 +7,24 @@
 //! The features are read three times (sketch, embed, label), and once more whenever rare subspaces
 //! are found. Memory is 14 bytes a row at its peak, beside bounded samples.
 
-mod apply;
-mod assign;
-mod census;
-mod clusters;
-mod complete;
-mod describe;
-pub(crate) mod distributed;
-mod figures;
-mod fit;
-mod label;
-mod labels_file;
-mod layout;
-mod model;
-mod numbering;
-mod passes;
-mod patches;
-mod pieces;
-mod pilot;
-mod prepare;
-mod rare;
-mod structure;
+pub(crate) mod fit;
+pub(crate) mod label;
+pub(crate) mod model;
+pub(crate) mod numbering;
+pub(crate) mod prepare;
+pub(crate) mod select;
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::{Outcome, Workspace};
+use crate::commands::job::{Outcome, Workspace};
 use crate::output::MODEL;
-use crate::output::report::Figures;
+use crate::report::Figures;
 use crate::{Error, Job, Result, Runtime, Summary};
-pub(crate) use apply::apply;
 pub use fit::{Needs, Segmentation, fit, needs};
 pub use label::Labels;
+pub(crate) use label::drift::apply;
 pub use model::SegmentModel;
 
 /// How rows are embedded, and what follows the cut.
@@ -92,18 +77,18 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
 
     job.run("segment", &(options, numbers), None, runtime, |work| {
         let Workspace { table, scratch, folder, runtime } = *work;
-        folder.require_space(labels_file::ROW_BYTES * table.rows() as u64)?;
+        folder.require_space(crate::commands::files::labels::ROW_BYTES * table.rows() as u64)?;
         let found = fit(table, options, previous.as_ref(), scratch, runtime)?;
-        labels_file::write_fitted(&found, work)?;
+        crate::commands::files::labels::write_fitted(&found, work)?;
         folder.write(MODEL, &found.model.to_bytes())?;
-        let findings = describe::findings(&found);
-        let figures = Figures::Segment(figures::gather(&found, &findings, runtime)?);
+        let findings = crate::commands::findings::segment::findings(&found);
+        let figures = Figures::Segment(crate::report::segment::figures::gather(&found, &findings, runtime)?);
         Ok(Outcome::new(&findings, &found.resolved(options)).showing(figures))
     })
 }
 
 impl SegmentOptions {
-    fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         let limits = [
             ("--clusters", self.clusters, fit::MOST_CLUSTERS),
             ("--rank", self.rank, fit::MOST_RANK),

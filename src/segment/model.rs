@@ -15,14 +15,14 @@ use crate::table::Features;
 /// Everything that labelling a row takes. Its size does not grow with the rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SegmentModel {
-    pub(super) features: Features,
-    pub(super) preparation: Preparation,
+    pub(crate) features: Features,
+    pub(crate) preparation: Preparation,
     /// Orthonormal rows that span every component.
-    pub(super) basis: Matrix,
-    pub(super) parts: Vec<Part>,
+    pub(crate) basis: Matrix,
+    pub(crate) parts: Vec<Part>,
     /// The number that the next new cluster takes. Numbers below it are in use or retired.
-    pub(super) next_number: i32,
-    pub(super) baseline: Shares,
+    pub(crate) next_number: i32,
+    pub(crate) baseline: Shares,
 }
 
 /// A subspace of one cluster.
@@ -93,7 +93,7 @@ impl SegmentModel {
             .collect()
     }
 
-    pub(super) fn digest(&self) -> u64 {
+    pub(crate) fn digest(&self) -> u64 {
         xxhash_rust::xxh3::xxh3_64(&self.to_bytes())
     }
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::assign::Labelled;
 use super::label::Labeller;
 use super::model::SegmentModel;
+use super::select::settle::Labelled;
 use crate::math::matching::best_pairs;
 use crate::math::{Matrix, hash};
 use crate::store::Scratch;

@@ -1,0 +1,2 @@
+pub mod decomposition;
+pub mod labels;

@@ -1,0 +1,3 @@
+pub mod figures;
+pub mod map;
+pub mod page;
