@@ -98,6 +98,11 @@ impl Error {
         Self::Internal(text.or(payload.downcast_ref().copied()).unwrap_or("a panic").to_owned())
     }
 
+    /// For `map_err` on a library's errors that only a fault here can cause.
+    pub(crate) fn internal(error: impl fmt::Display) -> Self {
+        Self::Internal(error.to_string())
+    }
+
     /// For `map_err` on operations on subseg's own files.
     pub(crate) fn storage<E: Into<io::Error>>(path: &Path) -> impl FnOnce(E) -> Self {
         move |source| Self::Storage { path: path.to_owned(), source: source.into() }

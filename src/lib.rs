@@ -7,6 +7,7 @@
 //!
 //! ```
 //! use subseg::generate::{Generator, Recipe, Subspaces};
+//! use subseg::summary::Findings;
 //! use subseg::{Job, Runtime, SegmentOptions};
 //!
 //! # let temporary = tempfile::tempdir().unwrap();
@@ -19,6 +20,9 @@
 //! let summary = subseg::segment(&job, &SegmentOptions::default(), &runtime)?;
 //! assert_eq!(summary.count("clusters"), Some(3));
 //! assert!(subseg::score(&job.output, "label")?.accuracy > 0.99);
+//!
+//! let Findings::Segment(found) = summary.findings else { unreachable!() };
+//! assert!(found.cluster_details.iter().all(|cluster| cluster.dimension == 4));
 //! # Ok::<(), subseg::Error>(())
 //! ```
 //!
@@ -44,45 +48,75 @@
 //! # Ok::<(), subseg::Error>(())
 //! ```
 //!
+//! ```
+//! use subseg::math::Matrix;
+//! use subseg::{DecomposeModel, DecomposeOptions, Runtime, table::Table};
+//!
+//! // Every row is a multiple of one, but for a spike in row 7.
+//! let mut rows = Matrix::from_fn(500, 30, |i, j| (i as f32).sin() * (1.0 + j as f32 / 30.0));
+//! rows[(7, 3)] += 5.0;
+//! let table = Table::from_matrix(rows);
+//! let runtime = Runtime::default();
+//! let (model, _) = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime)?;
+//! assert_eq!(model.rank(), 1);
+//!
+//! // An Arrow batch with the columns of `scores.parquet`.
+//! let scores = model.transform(&table, &runtime)?;
+//! # use arrow::{array::AsArray, datatypes::Int32Type};
+//! assert_eq!(scores["corrupted"].as_primitive::<Int32Type>().values()[6..9], [0, 1, 0]);
+//! # Ok::<(), subseg::Error>(())
+//! ```
+//!
+//! [`Model::open`] opens the model of a result folder. [`distributed`] fits a table whose partitions are on
+//! other machines.
+//!
 //! # Memory, progress and errors
 //!
 //! The budget covers what this crate allocates and maps, not the rest of the calling program. One that
 //! is too small is refused with [`Error::Memory`], which names one that would do. Neither the budget nor
 //! the threads change a result. The library prints nothing: an [`Observer`] hears of stages and warnings,
 //! and can stop a run.
+//!
+//! # Cargo features
+//!
+//! `cli`, which is on by default, builds the command line. A program that only calls the library can leave
+//! it out with `default-features = false`.
 
-#![warn(missing_docs)]
+#![cfg_attr(not(feature = "bench"), warn(missing_docs))]
 #![deny(unsafe_code)]
 
+#[cfg(feature = "bench")]
+#[doc(hidden)]
+pub mod bench;
+#[cfg(feature = "cli")]
 pub mod cli;
 mod commands;
-pub mod cut;
-pub mod decompose;
-mod report;
-
+mod cut;
+mod decompose;
 mod error;
-
-pub mod graph;
-
+mod graph;
 pub mod math;
-pub mod neighbors;
-pub mod output;
-
-pub mod runtime;
-
+mod neighbors;
+mod output;
+mod report;
+mod runtime;
 pub mod segment;
-pub mod sketch;
+mod sketch;
 pub mod store;
-pub mod subspace;
+mod subspace;
 pub mod table;
 
 pub use commands::apply::apply;
+pub use commands::decompose::{decompose, sample};
+pub use commands::inspect::{CommandNeeds, Inspection, Needs, inspect};
 pub use commands::job::Job;
+pub use commands::model::Model;
 pub use commands::score::score;
+pub use commands::segment::segment;
 pub use commands::{distributed, generate};
-pub use decompose::pursuit::{DecomposeOptions, Sampling};
-pub use decompose::{DecomposeModel, decompose, sample};
+pub use decompose::{DecomposeModel, DecomposeOptions, Provenance, Sampling};
 pub use error::{Error, InputError, Result};
-pub use output::Summary;
+pub use math::matching::Agreement;
+pub use output::summary::{self, Summary};
 pub use runtime::{Event, Observer, Runtime, Warning};
-pub use segment::{Method, SegmentModel, SegmentOptions, segment};
+pub use segment::{Method, SegmentModel, SegmentOptions};

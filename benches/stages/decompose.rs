@@ -2,11 +2,11 @@
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use subseg::decompose::Cleaner;
+use subseg::bench::{self, Parts, Random};
 use subseg::generate::{Generator, LowRank, Recipe};
-use subseg::math::{Matrix, Random};
-use subseg::table::{Selection, Table, View};
-use subseg::{DecomposeModel, DecomposeOptions, Job, Runtime, Sampling};
+use subseg::math::Matrix;
+use subseg::table::{Selection, Table};
+use subseg::{DecomposeModel, DecomposeOptions, Runtime, Sampling};
 
 const ROWS: usize = 50_000;
 const FEATURES: usize = 300;
@@ -21,7 +21,7 @@ fn table(missing: f64, runtime: &Runtime) -> Table {
         .unwrap()
 }
 
-/// Uniform sampling is the blind draw and its pursuit; adaptive adds one survey.
+/// Uniform sampling is one sample and its pursuit; adaptive adds one survey.
 #[divan::bench(sample_count = 10, args = [Sampling::Uniform, Sampling::Adaptive])]
 fn pursuit(bencher: Bencher, sampling: Sampling) {
     let runtime = Runtime::default();
@@ -34,7 +34,7 @@ fn pursuit(bencher: Bencher, sampling: Sampling) {
 fn informative_features(bencher: Bencher) {
     let loadings: Matrix = Random::new(0, "").gaussian(10_000, 50);
     let runtime = Runtime::default();
-    bencher.bench_local(|| subseg::decompose::pursuit::informative(&loadings, 150, &runtime).unwrap());
+    bencher.bench_local(|| bench::informative(&loadings, 150, &runtime).unwrap());
 }
 
 /// On one thread, for each share of missing cells.
@@ -43,27 +43,10 @@ fn row_fit(bencher: Bencher, missing: f64) {
     let runtime = Runtime::default();
     let table = table(missing, &runtime);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
-    let rows: Vec<usize> = (0..table.block_rows()).collect();
-    let block = table.read(&runtime.uncounted_stage(""), &rows, View::default()).unwrap();
-    let cleaner = Cleaner::new(&model, View::default());
+    let block = bench::rows(&table, 1000, &runtime).unwrap();
+    let cleaner = bench::cleaner(&model);
     let mut state = cleaner.state();
     bencher
-        .counter(ItemsCount::new(rows.len()))
-        .bench_local(|| cleaner.split::<f32>(&mut state, &block, true));
-}
-
-/// From Parquet to Parquet.
-#[divan::bench(sample_count = 5)]
-fn whole(bencher: Bencher) {
-    let folder = tempfile::tempdir().unwrap();
-    let runtime = Runtime::default();
-    let input = folder.path().join("input.parquet");
-    generator(0.0).write(ROWS, &input, &runtime).unwrap();
-    let selection = Selection { keep: Some(Vec::new()), ..Selection::default() };
-    bencher.counter(ItemsCount::new(ROWS)).with_inputs(|| tempfile::tempdir().unwrap()).bench_local_refs(
-        |output| {
-            let job = Job { selection: selection.clone(), ..Job::new(&input, output.path().join("result")) };
-            subseg::decompose(&job, &DecomposeOptions::default(), true, &runtime).unwrap()
-        },
-    );
+        .counter(ItemsCount::new(block.rows()))
+        .bench_local(|| cleaner.split::<f32>(&mut state, &block, Parts::All));
 }

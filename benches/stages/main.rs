@@ -1,4 +1,4 @@
-//! Each stage alone, and whole commands. Run with `cargo bench`, or `cargo bench -- NAME` for some.
+//! Each stage alone. Run with `cargo bench --features bench`, and add `-- NAME` for some.
 
 mod decompose;
 mod segment;

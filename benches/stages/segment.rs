@@ -2,14 +2,12 @@
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use subseg::cut::Pieces;
+use subseg::bench::{self, Affinity, Embedding, Pieces, Points, Probe, Random, Spectrum, Weight, connect};
 use subseg::generate::{Generator, Recipe, Subspaces};
-use subseg::math::{Matrix, Random};
-use subseg::neighbors::{Affinity, Points, Weight, connect};
-use subseg::sketch::{Embedding, Probe, Spectrum};
+use subseg::math::Matrix;
 use subseg::store::Scratch;
-use subseg::table::{Selection, Table, View};
-use subseg::{Job, Runtime, SegmentOptions};
+use subseg::table::{Selection, Table};
+use subseg::{Runtime, SegmentOptions};
 
 const ROWS: usize = 200_000;
 const FEATURES: usize = 128;
@@ -26,9 +24,7 @@ fn table(runtime: &Runtime) -> Table {
 }
 
 fn rows(runtime: &Runtime) -> Matrix {
-    table(runtime)
-        .read(&runtime.uncounted_stage(""), &(0..ROWS).collect::<Vec<_>>(), View::default())
-        .unwrap()
+    bench::rows(&table(runtime), ROWS, runtime).unwrap()
 }
 
 fn embedded(runtime: &Runtime) -> Matrix {
@@ -54,7 +50,7 @@ fn sketch(bencher: Bencher) {
 fn store_points(bencher: Bencher) {
     let runtime = Runtime::default();
     let points = embedded(&runtime);
-    let stage = runtime.uncounted_stage("");
+    let stage = bench::stage(&runtime);
     bencher
         .counter(ItemsCount::new(ROWS))
         .bench_local(|| Points::of_matrix(&points, &scratch(), &stage).unwrap());
@@ -64,7 +60,7 @@ fn store_points(bencher: Bencher) {
 fn neighbors(bencher: Bencher) {
     let runtime = Runtime::default();
     let embedded = embedded(&runtime);
-    let stage = runtime.uncounted_stage("");
+    let stage = bench::stage(&runtime);
     let stored = || {
         let scratch = scratch();
         (Points::of_matrix(&embedded, &scratch, &stage).unwrap(), scratch)
@@ -79,12 +75,12 @@ fn neighbors(bencher: Bencher) {
 fn cut(bencher: Bencher) {
     let runtime = Runtime::default();
     let scratch = scratch();
-    let stage = runtime.uncounted_stage("");
+    let stage = bench::stage(&runtime);
     let points = Points::of_matrix(&embedded(&runtime), &scratch, &stage).unwrap();
     let graph = connect(&points, AFFINITY, 0, &scratch, &runtime).unwrap().graph.open(&scratch).unwrap();
     bencher
         .counter(ItemsCount::new(ROWS))
-        .bench_local(|| subseg::cut::cut(&graph, Pieces::AtLeast(25), 0, &scratch, &stage).unwrap());
+        .bench_local(|| bench::cut(&graph, Pieces::AtLeast(25), 0, &scratch, &stage).unwrap());
 }
 
 #[divan::bench(sample_count = 10)]
@@ -94,16 +90,4 @@ fn label(bencher: Bencher) {
     let model =
         subseg::segment::fit(&table, &SegmentOptions::default(), None, &scratch(), &runtime).unwrap().model;
     bencher.counter(ItemsCount::new(ROWS)).bench_local(|| model.label(&table, &runtime).unwrap());
-}
-
-#[divan::bench(sample_count = 5)]
-fn whole(bencher: Bencher) {
-    let runtime = Runtime::default();
-    let folder = scratch();
-    generator().write(ROWS, &folder.path("table.parquet"), &runtime).unwrap();
-    let options = SegmentOptions { clusters: Some(10), ..SegmentOptions::default() };
-    bencher.counter(ItemsCount::new(ROWS)).with_inputs(scratch).bench_local_refs(|output| {
-        subseg::segment(&Job::new(folder.path("table.parquet"), output.path("result")), &options, &runtime)
-            .unwrap()
-    });
 }

@@ -18,13 +18,14 @@ mod _native {
     use pyo3::prelude::*;
     use pyo3::pybacked::PyBackedBytes;
     use subseg::distributed::{self, Partial, Task};
+    use subseg::summary::SegmentFindings;
     use subseg::table::Selection;
-    use subseg::{DecomposeModel, Job};
+    use subseg::{DecomposeModel, Job, Model};
 
     use crate::errors::{exception, parse};
-    use crate::model::Model;
+
     use crate::run::{Host, Resources, run};
-    use crate::tables;
+    use crate::{model, tables};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -110,11 +111,8 @@ mod _native {
             let table = tables::open(table, None, &host.runtime)?;
             let scratch = host.temporary()?;
             let found = subseg::segment::fit(&table, &parse(options)?, None, &scratch, &host.runtime)?;
-            Ok((
-                found.model.to_bytes(),
-                found.findings().to_string(),
-                tables::labels(found.labels(&scratch)?)?,
-            ))
+            let findings = serde_json::json!(SegmentFindings::from(&found)).to_string();
+            Ok((found.model.to_bytes(), findings, tables::write(&found.labels()?.into_batch())?))
         })
     }
 
@@ -127,8 +125,7 @@ mod _native {
     ) -> PyResult<Vec<u8>> {
         run(py, resources, None, |host| {
             let table = tables::open(table, None, &host.runtime)?;
-            let (model, provenance) = DecomposeModel::fit(&table, &parse(options)?, &host.runtime)?;
-            model.warn(&provenance, &host.runtime);
+            let (model, _) = DecomposeModel::fit(&table, &parse(options)?, &host.runtime)?;
             Ok(model.to_bytes())
         })
     }
@@ -136,18 +133,18 @@ mod _native {
     /// Each row's labels or scores, as the model's kind has them.
     #[pyfunction]
     fn transform(py: Python, model: &[u8], table: PyBackedBytes, resources: Resources) -> PyResult<Vec<u8>> {
-        run(py, resources, None, |host| Model::from_bytes(model)?.transform(table, &host.runtime))
+        run(py, resources, None, |host| model::transform(&model::decode(model)?, table, &host.runtime))
     }
 
     /// The bytes of the model in a result folder or a model file.
     #[pyfunction]
     fn read_model(py: Python, result: PathBuf) -> PyResult<Vec<u8>> {
-        py.detach(|| Model::read(&result)).map_err(exception)
+        py.detach(|| Model::open(&result).map(|model| model.to_bytes())).map_err(exception)
     }
 
     #[pyfunction]
     fn describe(py: Python, model: &[u8]) -> PyResult<String> {
-        py.detach(|| Model::from_bytes(model).map(|model| model.describe().to_string())).map_err(exception)
+        py.detach(|| model::decode(model).map(|model| model::describe(&model).to_string())).map_err(exception)
     }
 
     /// `executors` takes a task and returns the merged partial.

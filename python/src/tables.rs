@@ -1,16 +1,14 @@
 //! Tables as Arrow IPC streams.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::datatypes::Schema;
+
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use pyo3::pybacked::PyBackedBytes;
-use subseg::segment::Labels;
+
 use subseg::table::{Features, Selection, Table};
 use subseg::{Error, InputError, Result, Runtime};
 
@@ -42,13 +40,6 @@ pub fn open(stream: PyBackedBytes, model: Option<&Features>, runtime: &Runtime) 
 pub fn write(batch: &RecordBatch) -> Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref()).map_err(internal)?;
     writer.write(batch).and_then(|()| writer.into_inner()).map_err(internal)
-}
-
-pub fn labels(labels: Labels) -> Result<Vec<u8>> {
-    write(
-        &RecordBatch::try_new(Arc::new(Schema::new(Labels::fields())), labels.into_arrays())
-            .map_err(internal)?,
-    )
 }
 
 fn internal(error: ArrowError) -> Error {

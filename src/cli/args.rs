@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use clap::builder::PossibleValue;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::console::Console;
-use super::generate::Kind;
+use super::console::{Console, Logging};
 use crate::table::Selection;
 use crate::{DecomposeOptions, Job, Method, Runtime, Sampling, SegmentOptions};
 
@@ -25,19 +25,8 @@ pub struct Cli {
     #[arg(long, global = true, display_order = 90)]
     pub json: bool,
 
-    /// The form of the log on standard error
-    #[arg(long, global = true, value_enum, default_value_t = Log::Text, display_order = 91)]
-    pub log: Log,
-
-    /// Log only warnings and errors
-    #[arg(long, short, global = true, display_order = 92)]
-    pub quiet: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Log {
-    Text,
-    Json,
+    #[command(flatten)]
+    pub logging: Logging,
 }
 
 #[derive(Subcommand)]
@@ -90,7 +79,7 @@ pub enum Command {
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
         #[command(flatten)]
-        columns: Columns,
+        columns: ColumnArgs,
         #[command(flatten)]
         resources: Resources,
     },
@@ -104,7 +93,7 @@ pub enum Command {
     },
     /// Write test data of any size, truth included
     #[command(subcommand)]
-    Generate(Kind),
+    Generate(TableKind),
     /// Generate two small tables, segment one and decompose the other
     Demo {
         /// Where the tables and results go [default: a new temporary folder]
@@ -131,7 +120,7 @@ pub struct JobArgs {
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]
-    columns: Columns,
+    columns: ColumnArgs,
 }
 
 impl JobArgs {
@@ -142,7 +131,7 @@ impl JobArgs {
 }
 
 #[derive(Args)]
-pub struct Columns {
+pub struct ColumnArgs {
     /// The features, as comma-separated names or globs [default: the one vector column, or every numeric
     /// column but keys and labels]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Columns")]
@@ -155,7 +144,7 @@ pub struct Columns {
     keep: Option<Vec<String>>,
 }
 
-impl Columns {
+impl ColumnArgs {
     pub fn resolve(self) -> Selection {
         let named = |names: Vec<String>| names.into_iter().filter(|name| !name.is_empty()).collect();
         Selection {
@@ -237,6 +226,94 @@ impl DecomposeArgs {
     }
 }
 
-pub fn positive(text: &str) -> Result<usize, &'static str> {
+impl ValueEnum for Method {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Auto, Self::Lrss]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Auto => PossibleValue::new("auto").help(
+                "Settings chosen from the data; the cut is merged by subspace and refitted where that helps",
+            ),
+            Self::Lrss => {
+                PossibleValue::new("lrss").help("The paper's embedding and weights, with no later refit")
+            }
+        })
+    }
+}
+
+impl ValueEnum for Sampling {
+    fn value_variants<'a>() -> &'a [Self] {
+        &[Self::Adaptive, Self::Uniform]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(match self {
+            Self::Adaptive => {
+                PossibleValue::new("adaptive").help("In rounds, by what the basis so far does not explain")
+            }
+            Self::Uniform => {
+                PossibleValue::new("uniform").help("In one uniform sample, which misses rare directions")
+            }
+        })
+    }
+}
+
+#[derive(Subcommand)]
+pub enum TableKind {
+    /// Rows from a union of subspaces, with the true cluster in `label`
+    Subspaces {
+        #[command(flatten)]
+        file: TableArgs,
+        /// The count of subspaces
+        #[arg(long, value_name = "N", default_value_t = 10, value_parser = positive)]
+        clusters: usize,
+        /// The dimension of each
+        #[arg(long, value_name = "D", default_value_t = 6, value_parser = positive)]
+        dimension: usize,
+    },
+    /// A low-rank table with sparse corruptions, with the clean row in `truth`
+    LowRank {
+        #[command(flatten)]
+        file: TableArgs,
+        /// The rank of the clean table
+        #[arg(long, value_name = "R", default_value_t = 10, value_parser = positive)]
+        rank: usize,
+        /// The share of cells that are corrupted
+        #[arg(long, value_name = "SHARE", default_value_t = 0.05, value_parser = share)]
+        corrupted: f64,
+        /// The share of cells that are missing
+        #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
+        missing: f64,
+    },
+}
+
+#[derive(Args)]
+pub struct TableArgs {
+    /// The Parquet file to write
+    #[arg(short, long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// Replace a file that generate wrote
+    #[arg(long)]
+    pub overwrite: bool,
+    /// The count of rows
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = positive)]
+    pub rows: usize,
+    /// The count of features
+    #[arg(long, value_name = "N", default_value_t = 128, value_parser = positive)]
+    pub features: usize,
+    /// The standard deviation of the noise in each cell, from 0 to 1
+    #[arg(long, value_name = "SIZE", default_value_t = 0.05, value_parser = share)]
+    pub noise: f64,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
+}
+
+fn positive(text: &str) -> Result<usize, &'static str> {
     text.parse().ok().filter(|&count| count > 0).ok_or("expected a whole number, 1 or more")
 }

@@ -5,16 +5,33 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant, SystemTime};
 
 use arrow::temporal_conversions::timestamp_ms_to_datetime;
+use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressState, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::args::Log;
 use super::signals::Signals;
 use crate::runtime::lock;
 use crate::{Error, Event, Observer};
 
 /// How long a stage may run off a terminal before a line shows that it is alive.
 const HEARTBEAT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Args)]
+pub struct Logging {
+    /// The form of the log on standard error
+    #[arg(long, global = true, value_enum, default_value_t = Log::Text, display_order = 91)]
+    pub log: Log,
+
+    /// Log only warnings and errors
+    #[arg(long, short, global = true, display_order = 92)]
+    pub quiet: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Log {
+    Text,
+    Json,
+}
 
 pub struct Console {
     log: Log,
@@ -33,7 +50,7 @@ struct Running {
 }
 
 impl Console {
-    pub fn new(log: Log, quiet: bool) -> Self {
+    pub fn new(Logging { log, quiet }: Logging) -> Self {
         let terminal = log == Log::Text && io::stderr().is_terminal();
         Self { log, quiet, terminal, signals: Signals::default(), running: Mutex::default() }
     }

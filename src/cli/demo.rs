@@ -9,10 +9,10 @@ use arrow::datatypes::Float32Type;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use serde_json::json;
 
+use super::answer::{Answer, headline};
 use super::args::Resources;
 use super::console::Console;
-use super::{Answer, headline};
-use crate::commands::generate::{Generator, LowRank, Recipe, Subspaces};
+use crate::generate::{Generator, LowRank, Recipe, Subspaces, is_generated};
 use crate::{DecomposeOptions, Error, Job, Result, SegmentOptions};
 
 const ROWS: usize = 20_000;
@@ -29,7 +29,7 @@ pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console
     };
     let job = |recipe: Recipe, table: &str, result: &str| -> Result<Job> {
         let path = folder.join(table);
-        if path.exists() && !crate::generate::wrote(&path) {
+        if path.exists() && !is_generated(&path) {
             let cause = "it is already there, and the demo did not write it".into();
             let remedy = "choose another folder with -o";
             return Err(Error::Occupied { path, cause, remedy });
@@ -38,23 +38,17 @@ pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console
         Ok(Job { overwrite: true, scratch: resources.scratch.clone(), ..Job::new(path, folder.join(result)) })
     };
 
-    let subspaces = job(
-        Recipe::Subspaces(Subspaces { clusters: 6, dimension: 4, noise: 0.05 }),
-        "subspaces.parquet",
-        "segmented",
-    )?;
-    let segmented =
-        crate::segment(&subspaces, &SegmentOptions { seed, ..SegmentOptions::default() }, &runtime)?;
+    let recipe = Recipe::Subspaces(Subspaces { clusters: 6, dimension: 4, noise: 0.05 });
+    let subspaces = job(recipe, "subspaces.parquet", "segmented")?;
+    let options = SegmentOptions { seed, ..SegmentOptions::default() };
+    let segmented = crate::segment(&subspaces, &options, &runtime)?;
     let accuracy = crate::score(&subspaces.output, "label")?.accuracy;
 
     let recipe = Recipe::LowRank(LowRank { rank: 4, corrupted: 0.03, missing: 0.05, noise: 0.01 });
     let low_rank = job(recipe, "low_rank.parquet", "decomposed")?;
-    let decomposed = crate::decompose(
-        &low_rank,
-        &DecomposeOptions { seed, ..DecomposeOptions::default() },
-        true,
-        &runtime,
-    )?;
+    let options = DecomposeOptions { seed, ..DecomposeOptions::default() };
+    let write_low_rank = true;
+    let decomposed = crate::decompose(&low_rank, &options, write_low_rank, &runtime)?;
     let error = error_against_truth(&low_rank.output.join("low_rank.parquet"))?;
 
     let text = format!(
@@ -87,7 +81,7 @@ fn error_against_truth(path: &Path) -> Result<f64> {
     let mut difference = 0.0;
     let mut size = 0.0;
     for batch in reader.map_err(Error::storage(path))? {
-        let batch = batch.map_err(|error| Error::Internal(error.to_string()))?;
+        let batch = batch.map_err(Error::internal)?;
         for (found, truth) in cells(&batch["x"]).iter().zip(&cells(&batch["truth"].as_struct()["clean"])) {
             difference += f64::from(found - truth).powi(2);
             size += f64::from(*truth).powi(2);

@@ -1,11 +1,13 @@
 //! The command line: arguments become a plan, the library runs it, and the outcome becomes an exit
 //! status. This is the only part of the crate that prints.
 
+mod answer;
 mod args;
 mod console;
 mod demo;
 mod generate;
 mod inspect;
+mod manual;
 mod signals;
 
 use std::ffi::OsString;
@@ -14,18 +16,13 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Arc;
 
-use clap::{CommandFactory, Parser};
-use serde_json::{Value, json};
+use clap::Parser;
+use serde_json::json;
 
-use crate::{Error, Result, Summary};
+use crate::{Error, Result};
+use answer::Answer;
 use args::{Cli, Command};
-use console::Console;
-
-/// What a command has to say on standard output: for people, and under `--json`.
-struct Answer {
-    text: String,
-    json: Value,
-}
+use console::{Console, Log, Logging};
 
 /// Runs the command in `arguments`, the program's name first, and returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -35,7 +32,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Ok(cli) => cli,
         Err(usage) if json_log && usage.use_stderr() => {
             let message = usage.to_string().trim_start_matches("error: ").trim_end().to_owned();
-            return Console::new(args::Log::Json, true).fail(&Error::Options(message));
+            return Console::new(Logging { log: Log::Json, quiet: true }).fail(&Error::Options(message));
         }
         Err(usage) => {
             let _ = usage.print();
@@ -46,8 +43,11 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     if std::env::var_os("RUST_BACKTRACE").is_none() {
         panic::set_hook(Box::new(|_| ()));
     }
-    let console = Arc::new(Console::new(cli.log, cli.quiet));
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| print(run(cli.command, &console)?, cli.json)));
+    let console = Arc::new(Console::new(cli.logging));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+        let answer = run(cli.command, &console)?;
+        print(&if cli.json { format!("{:#}\n", answer.json) } else { answer.text })
+    }));
     match outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {
         Ok(()) => 0,
         Err(error) => console.fail(&error),
@@ -58,27 +58,24 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
     match command {
         Command::Segment { job, options, resources } => {
             let job = job.resolve(&resources);
-            Ok(answer(
-                &crate::segment(&job, &options.resolve(&resources), &resources.runtime(console))?,
-                &job.output,
-            ))
+            let summary = crate::segment(&job, &options.resolve(&resources), &resources.runtime(console))?;
+            Ok(Answer::of_result(&summary, &job.output))
         }
         Command::Decompose { job, options, no_low_rank, resources } => {
             let job = job.resolve(&resources);
             let options = options.resolve(&resources);
-            Ok(answer(
-                &crate::decompose(&job, &options, !no_low_rank, &resources.runtime(console))?,
-                &job.output,
-            ))
+            let summary = crate::decompose(&job, &options, !no_low_rank, &resources.runtime(console))?;
+            Ok(Answer::of_result(&summary, &job.output))
         }
         Command::Sample { job, options, resources } => {
             let job = job.resolve(&resources);
-            let options = options.resolve(&resources);
-            Ok(answer(&crate::sample(&job, &options, &resources.runtime(console))?, &job.output))
+            let summary = crate::sample(&job, &options.resolve(&resources), &resources.runtime(console))?;
+            Ok(Answer::of_result(&summary, &job.output))
         }
         Command::Apply { result, job, no_low_rank, resources } => {
             let job = job.resolve(&resources);
-            Ok(answer(&crate::apply(&result, &job, !no_low_rank, &resources.runtime(console))?, &job.output))
+            let summary = crate::apply(&result, &job, !no_low_rank, &resources.runtime(console))?;
+            Ok(Answer::of_result(&summary, &job.output))
         }
         Command::Inspect { paths, columns, resources } => {
             inspect::run(&paths, columns.resolve(), &resources, console)
@@ -93,49 +90,12 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
         }
         Command::Generate(kind) => generate::run(kind, console),
         Command::Demo { output, resources } => demo::run(output, &resources, console),
-        Command::Completions { shell } => {
-            Ok(document(|text| clap_complete::generate(shell, &mut Cli::command(), "subseg", text)))
-        }
-        Command::Man => Ok(document(write_manual)),
+        Command::Completions { shell } => Ok(manual::completions(shell)),
+        Command::Man => Ok(manual::page()),
     }
 }
 
-/// The main page, then a section for each command with its options.
-fn write_manual(text: &mut Vec<u8>) {
-    let mut command = Cli::command().disable_help_subcommand(true);
-    command.build();
-    let _ = clap_mangen::Man::new(command.clone()).render(text);
-    for subcommand in command.get_subcommands() {
-        let mut options = Vec::new();
-        let _ = clap_mangen::Man::new(subcommand.clone()).render_options_section(&mut options);
-        let heading = format!(".SH \"SUBSEG {}\"", subcommand.get_name().to_uppercase());
-        text.extend(String::from_utf8_lossy(&options).replacen(".SH OPTIONS", &heading, 1).bytes());
-    }
-}
-
-fn document(write: impl FnOnce(&mut Vec<u8>)) -> Answer {
-    let mut text = Vec::new();
-    write(&mut text);
-    let text = String::from_utf8_lossy(&text).into_owned();
-    Answer { json: json!({ "text": text }), text }
-}
-
-fn answer(summary: &Summary, folder: &Path) -> Answer {
-    Answer { text: format!("{}\nresult: {}\n", headline(summary), folder.display()), json: json!(summary) }
-}
-
-/// A result in one line.
-fn headline(summary: &Summary) -> String {
-    let mut parts = vec![format!("{} rows", summary.rows), format!("{} features", summary.features)];
-    parts.extend(summary.count("rank").map(|rank| format!("rank {rank}")));
-    for name in ["clusters", "outliers", "unassigned", "corrupted_cells"] {
-        parts.extend(summary.count(name).map(|count| format!("{} {count}", name.replace('_', " "))));
-    }
-    format!("{}: {}", summary.command, parts.join(", "))
-}
-
-fn print(answer: Answer, json: bool) -> Result<()> {
-    let text = if json { format!("{:#}\n", answer.json) } else { answer.text };
+fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     out.write_all(text.as_bytes())
         .and_then(|()| out.flush())

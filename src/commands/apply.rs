@@ -5,29 +5,54 @@ use std::path::Path;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::job::Workspace;
-use crate::decompose;
-use crate::decompose::DecomposeModel;
-use crate::output::{read_model, unreadable_model};
-use crate::segment;
-use crate::segment::SegmentModel;
-use crate::{Job, Result, Runtime, Summary};
+use super::files::{decomposition, labels};
+use super::findings::{self, Origin};
+use super::job::{Job, Outcome, Request, Workspace};
+use super::model::Model;
+use crate::decompose::Parts;
+use crate::output::{MODEL, read_model, unreadable_model};
+use crate::segment::label::ClusterShares;
+use crate::{DecomposeModel, Result, Runtime, SegmentModel, Summary};
 
 /// Runs the table of `job` through the model in `result`, and writes what the command that made the
 /// model writes. `low_rank` says whether a decomposition's cleaned table is among that.
 pub fn apply(result: &Path, job: &Job, low_rank: bool, runtime: &Runtime) -> Result<Summary> {
     let bytes = read_model(result)?;
     let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
-    let identity = (xxh3_64(&bytes), low_rank);
-    let unreadable = |cause| unreadable_model(result, cause);
-    let origin = |kind| json!({ "model": kind, "model_from": result.to_string_lossy(), "model_xxh3": format!("{:016x}", identity.0) });
-    if DecomposeModel::FORMAT.matches(&bytes) {
-        let model = DecomposeModel::from_bytes(&bytes).map_err(unreadable)?;
-        let work = |work: &Workspace| Ok(decompose::apply(&model, low_rank, work)?.and(&origin("decompose")));
-        return job.run("apply", &identity, Some(model.features()), runtime, work);
-    }
-    let model = SegmentModel::from_bytes(&bytes).map_err(unreadable)?;
-    job.run("apply", &identity, Some(model.features()), runtime, |work| {
-        Ok(segment::apply(&model, work)?.and(&origin("segment")))
+    let model = Model::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
+    let origin = Origin { result, checksum: xxh3_64(&bytes) };
+    let request = Request {
+        command: "apply",
+        identity: json!([origin.checksum, low_rank]),
+        features: Some(model.features()),
+    };
+    job.run(request, runtime, &|work| {
+        let outcome = match &model {
+            Model::Segment(model) => label(model, origin, work)?,
+            Model::Decompose(model) => split(model, low_rank.into(), origin, work)?,
+        };
+        work.folder.write(MODEL, &bytes)?;
+        Ok(outcome)
     })
+}
+
+fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outcome> {
+    labels::require_space(work)?;
+    let (census, outliers) = labels::write_applied(model, work)?;
+    let shares = ClusterShares::new(&model.classifier, &census, outliers);
+    if let Some(message) = shares.drift(&model.baseline, census.rows) {
+        work.runtime.warn("drift", message);
+    }
+    let findings = findings::segment::applied(model, origin, &census, outliers);
+    Ok(Outcome { findings, options: json!({}), figures: None })
+}
+
+fn split(model: &DecomposeModel, parts: Parts, origin: Origin, work: &Workspace) -> Result<Outcome> {
+    work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
+    let totals = decomposition::write(work, model, parts, None)?;
+    if let Some(message) = totals.drift(model.baseline()) {
+        work.runtime.warn("drift", message);
+    }
+    let findings = findings::decompose::applied(model, origin, &totals);
+    Ok(Outcome { findings, options: json!({ "low_rank": parts == Parts::All }), figures: None })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int32Array, RecordBatch};
+use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Int32Array, RecordBatch, StructArray};
 use arrow::datatypes::{DataType, Field};
 use parquet::file::metadata::ParquetMetaDataReader;
 
@@ -11,12 +11,11 @@ use crate::math::{Matrix, Packed, Random, dense};
 use crate::output::ParquetFile;
 use crate::runtime::Tasks;
 use crate::store::Scratch;
-use crate::store::disk;
-use crate::store::disk::Sink;
+use crate::store::disk::{self, Sink};
 use crate::{Error, Result, Runtime};
 
 /// Cells in a block.
-const BLOCK: usize = 1 << 18;
+const BLOCK_CELLS: usize = 1 << 18;
 
 /// The key in a Parquet footer that marks a generated table.
 const MARK: &str = "subseg.generated";
@@ -97,24 +96,19 @@ impl Generator {
         let mut values =
             clean.map(|value| if noise > 0.0 { value + noise * random.normal() as f32 } else { value });
 
-        let truth: (&str, ArrayRef) = match self.recipe {
+        let (name, truth): (_, ArrayRef) = match self.recipe {
             Recipe::Subspaces(_) => {
                 ("label", Arc::new(Int32Array::from_iter_values(labels.iter().map(|&label| label as i32))))
             }
             Recipe::LowRank(recipe) => {
-                let counts = Int32Array::from_iter_values(
-                    values.iter_rows_mut().map(|row| recipe.spoil(row, &mut random)),
-                );
-                let fields = vec![("clean", vectors(clean)), ("corrupted", Arc::new(counts) as ArrayRef)];
-                (
-                    "truth",
-                    Arc::new(
-                        arrow::array::StructArray::try_from(fields).expect("the fields have one length"),
-                    ),
-                )
+                let counts = values.iter_rows_mut().map(|row| recipe.spoil(row, &mut random));
+                let counts: ArrayRef = Arc::new(Int32Array::from_iter_values(counts));
+                let fields = vec![("clean", vectors(clean)), ("corrupted", counts)];
+                ("truth", Arc::new(StructArray::try_from(fields).expect("the fields have one length")))
             }
         };
-        RecordBatch::try_from_iter([("x", vectors(values)), truth]).expect("the columns have one length")
+        RecordBatch::try_from_iter([("x", vectors(values)), (name, truth)])
+            .expect("the columns have one length")
     }
 
     /// Writes `rows` rows to `path`, which appears whole or not at all. Returns its length.
@@ -130,7 +124,7 @@ impl Generator {
         file.mark(MARK);
         let (count, dimension) = self.recipe.shape();
         let width = self.features.max(count * dimension);
-        let block = (BLOCK / width).max(1);
+        let block = (BLOCK_CELLS / width).max(1);
         let draw = |_: &mut (), index: usize| Ok(self.block(index, block.min(rows - index * block)));
         runtime.map_ordered(
             Tasks { count: rows.div_ceil(block), worker_bytes: 24 * block * width },
@@ -150,16 +144,13 @@ impl Generator {
 }
 
 /// Whether `path` is a table that [`Generator::write`] wrote.
-pub fn wrote(path: &Path) -> bool {
-    let metadata = std::fs::File::open(path)
-        .ok()
-        .and_then(|file| ParquetMetaDataReader::new().parse_and_finish(&file).ok());
-    metadata.is_some_and(|metadata| {
-        metadata
-            .file_metadata()
-            .key_value_metadata()
-            .is_some_and(|pairs| pairs.iter().any(|pair| pair.key == MARK))
-    })
+pub fn is_generated(path: &Path) -> bool {
+    let is_marked = || {
+        let metadata =
+            ParquetMetaDataReader::new().parse_and_finish(&std::fs::File::open(path).ok()?).ok()?;
+        Some(metadata.file_metadata().key_value_metadata()?.iter().any(|pair| pair.key == MARK))
+    };
+    is_marked() == Some(true)
 }
 
 impl Recipe {

@@ -3,14 +3,12 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::output;
-use crate::output::{Destination, ResultFolder, Summary};
-use crate::report;
-use crate::report::Figures;
+use crate::output::summary::{FORMAT, Findings};
+use crate::output::{Destination, REPORT, ResultFolder, Summary};
+use crate::report::{self, Figures};
 use crate::store::{Scratch, disk};
 use crate::table::{Features, Inputs, Selection, Table};
 use crate::{Error, Result, Runtime};
@@ -40,29 +38,22 @@ pub(crate) struct Workspace<'a> {
     pub runtime: &'a Runtime,
 }
 
-/// What a command adds to the summary.
-pub(crate) struct Outcome {
-    findings: Map<String, Value>,
-    options: Map<String, Value>,
-    figures: Option<Figures>,
+/// What a job is asked to do.
+pub(crate) struct Request<'a> {
+    pub command: &'static str,
+    /// All that the result depends on, beside the input.
+    pub identity: Value,
+    /// The features to read, if a model decides them.
+    pub features: Option<&'a Features>,
 }
 
-impl Outcome {
-    /// The same, with further findings.
-    pub fn and(mut self, findings: &impl Serialize) -> Self {
-        self.findings.extend(fields(findings));
-        self
-    }
-
-    /// From two structs: what was found, and the options as resolved.
-    pub fn new(findings: &impl Serialize, options: &impl Serialize) -> Self {
-        Self { findings: fields(findings), options: fields(options), figures: None }
-    }
-
-    /// The same, with a report that shows `figures`.
-    pub fn showing(self, figures: Figures) -> Self {
-        Self { figures: Some(figures), ..self }
-    }
+/// What a command has found.
+pub(crate) struct Outcome {
+    pub findings: Findings,
+    /// An object of its options, as resolved.
+    pub options: Value,
+    /// What its report shows, if it has one.
+    pub figures: Option<Figures>,
 }
 
 impl Job {
@@ -71,31 +62,28 @@ impl Job {
         Self { inputs: vec![input.into()], output: output.into(), ..Self::default() }
     }
 
-    /// Runs `work` and publishes what it wrote. `identity` is all, beside the input, that the
-    /// result depends on. With `model`, the table's features are that model's.
+    /// Runs `work` and publishes what it wrote.
     pub(crate) fn run(
         &self,
-        command: &str,
-        identity: &impl Serialize,
-        model: Option<&Features>,
+        request: Request,
         runtime: &Runtime,
-        work: impl FnOnce(&Workspace) -> Result<Outcome>,
+        work: &dyn Fn(&Workspace) -> Result<Outcome>,
     ) -> Result<Summary> {
         *runtime.journal() = Default::default();
         let inputs = Inputs::list(&self.inputs)?;
-        let identity = json!([VERSION, command, identity, self.selection, inputs.fingerprint().to_string()]);
+        let identity = json!([
+            VERSION,
+            request.command,
+            request.identity,
+            self.selection,
+            inputs.fingerprint().to_string()
+        ]);
         let key = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
 
         let destination = Destination::claim(&self.output)?;
         let scratch_folder = destination.scratch_folder(self.scratch.as_deref());
-        let within = |output: &Path| {
-            std::path::absolute(output).is_ok_and(|output| {
-                std::path::absolute(&scratch_folder).is_ok_and(|scratch| scratch.starts_with(output))
-            })
-        };
-        if within(&self.output) || within(destination.path()) {
-            return Err(Error::Options("--scratch is inside the output, which must hold nothing but the result; choose a folder beside it".into()));
-        }
+        refuse_scratch_within(&scratch_folder, &self.output)?;
+        refuse_scratch_within(&scratch_folder, destination.path())?;
         if let Some(earlier) = destination.earlier()? {
             if earlier.key == key && self.is_whole(&earlier, destination.path(), runtime)? {
                 runtime.note("the result is already there, from the same input and options");
@@ -111,17 +99,31 @@ impl Job {
 
         let attempt = || {
             let scratch = Scratch::keyed(scratch_folder.clone(), &key)?;
-            let table = Table::open(&inputs, &self.selection, model, &scratch, runtime)?;
+            let table = Table::open(&inputs, &self.selection, request.features, &scratch, runtime)?;
             let folder = destination.begin()?;
             let outcome = work(&Workspace { table: &table, scratch: &scratch, folder: &folder, runtime });
             // A file that changed explains any other failure, so it is reported first.
             inputs.verify_unchanged()?;
-            let mut outcome = outcome?;
-            let figures = outcome.figures.take();
-            let mut summary = self.summarize(command, &inputs, &table, outcome, runtime);
-            summary.key.clone_from(&key);
+            let Outcome { findings, options, figures } = outcome?;
+            let journal = std::mem::take(&mut *runtime.journal());
+            let mut summary = Summary {
+                subseg: VERSION.to_owned(),
+                format: FORMAT,
+                command: request.command.to_owned(),
+                rows: table.rows(),
+                features: table.features().len(),
+                warnings: journal.warnings,
+                findings,
+                options: self.all_options(options, runtime),
+                files: inputs.files().iter().map(|path| path.display().to_string()).collect(),
+                columns: table.columns().to_vec(),
+                stages: journal.stages,
+                resumed: journal.resumed,
+                outputs: Vec::new(),
+                key: key.clone(),
+            };
             if let Some(figures) = figures {
-                folder.write(output::REPORT, report::page(&summary, &figures).as_bytes())?;
+                folder.write(REPORT, report::page(&summary, &figures).as_bytes())?;
             }
             runtime.check()?;
             destination.publish(folder, &mut summary, self.overwrite)?;
@@ -148,41 +150,23 @@ impl Job {
         }
     }
 
-    fn summarize(
-        &self,
-        command: &str,
-        inputs: &Inputs,
-        table: &Table,
-        outcome: Outcome,
-        runtime: &Runtime,
-    ) -> Summary {
-        let Outcome { findings, mut options, .. } = outcome;
-        options.extend(fields(&self.selection));
-        options.extend(fields(&json!({ "memory": runtime.memory(), "threads": runtime.threads() })));
-        let journal = std::mem::take(&mut *runtime.journal());
-        Summary {
-            subseg: VERSION.to_owned(),
-            format: output::FORMAT,
-            command: command.to_owned(),
-            rows: table.rows(),
-            features: table.features().len(),
-            warnings: journal.warnings,
-            findings,
-            options,
-            files: inputs.files().iter().map(|path| path.display().to_string()).collect(),
-            columns: json!(table.columns()),
-            stages: journal.stages,
-            resumed: journal.resumed,
-            outputs: Vec::new(),
-            key: String::new(),
-        }
+    /// A command's `own` options, then the choice of columns and the resources.
+    fn all_options(&self, own: Value, runtime: &Runtime) -> Map<String, Value> {
+        let resources = json!({ "memory": runtime.memory(), "threads": runtime.threads() });
+        [own, json!(self.selection), resources]
+            .iter()
+            .filter_map(Value::as_object)
+            .flat_map(Map::clone)
+            .collect()
     }
 }
 
-fn fields(value: &impl Serialize) -> Map<String, Value> {
-    match json!(value) {
-        Value::Object(fields) => fields,
-        _ => Map::new(),
+fn refuse_scratch_within(scratch: &Path, output: &Path) -> Result<()> {
+    match (std::path::absolute(scratch), std::path::absolute(output)) {
+        (Ok(scratch), Ok(output)) if scratch.starts_with(&output) => Err(Error::Options(
+            "--scratch is inside the output, which must hold nothing but the result; choose a folder beside it".into(),
+        )),
+        _ => Ok(()),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::math::matching::Agreement;
 use crate::{Error, InputError, Result, Summary};
 
 /// The most cells in the table of true against found labels.
-const MOST_PAIRS: usize = 1 << 25;
+const MAX_LABEL_PAIRS: usize = 1 << 25;
 
 /// Compares `cluster` in the result's `labels.parquet` with its column `truth`. Rows whose truth is
 /// null are left out, and rows without a cluster count as wrong.
@@ -70,7 +70,7 @@ pub fn score(result: &Path, truth: &str) -> Result<Agreement> {
             *counts.entry((labels[0][row], labels[1][row])).or_insert(0) += 1;
             unassigned = if columns[1].is_null(row) { Some(labels[1][row]) } else { unassigned };
         }
-        if numbers[0].len() * numbers[1].len() > MOST_PAIRS {
+        if numbers[0].len() * numbers[1].len() > MAX_LABEL_PAIRS {
             let cause =
                 format!("it has over {} different values, so it is a key and not a label", numbers[0].len());
             return Err(InputError::new(cause, "name another column with --truth")

@@ -6,13 +6,30 @@ use super::DecomposeModel;
 use super::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT, TOLERATED, UNEXPLAINED};
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
-use crate::report::decompose::figures::Grid;
+
 use crate::runtime::Stage;
-use crate::table::Scan;
-use crate::table::{Table, View};
+use crate::table::{Block, Scan, Table, View};
 
 /// `z` is clamped to this size, so that the sum of its squares stays finite.
-const LARGEST_Z: f32 = 1e15;
+const MAX_Z: f32 = 1e15;
+
+/// The rank that memory is planned for, before the real one is known.
+const USUAL_RANK: usize = 16;
+
+/// Which parts of a [`Split`] are computed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Parts {
+    All,
+    /// All but the low-rank rows, which are as large as the input.
+    WithoutLowRank,
+}
+
+impl From<bool> for Parts {
+    /// From whether the low-rank rows are wanted.
+    fn from(low_rank: bool) -> Self {
+        if low_rank { Self::All } else { Self::WithoutLowRank }
+    }
+}
 
 /// A block of rows, decomposed. Values are in the input's units.
 #[derive(Debug, Clone, Default)]
@@ -31,8 +48,6 @@ pub struct Split<T> {
     pub missing: Vec<i32>,
     /// The rows in which most cells are far from the fit.
     pub unexplained: Vec<usize>,
-    /// The few cells of the block that the report shows, in standard units.
-    pub(crate) glimpse: Matrix,
 }
 
 /// Cells that stand out, as columns of one length.
@@ -79,7 +94,7 @@ pub struct Cleaner<'a> {
     read_to_standard: Affine,
     read_to_input: Affine,
     standard_to_input: Affine,
-    unplaced: Vec<usize>,
+    unmodelled: Vec<usize>,
 }
 
 /// One thread's buffers.
@@ -110,16 +125,21 @@ impl<'a> Cleaner<'a> {
         Self {
             fit: RowFit::new(model.basis()).tolerating(model.noise().iter().map(|noise| TOLERATED * noise)),
             standard_to_input: Affine { scale: model.scale().to_vec(), shift: model.centre().to_vec() },
-            unplaced: model.unplaced(),
+            unmodelled: model.unmodelled(),
             read_to_standard,
             read_to_input,
             model,
         }
     }
 
-    /// A bound on the bytes of a cleaner for `model`, and on those of one state.
-    pub fn bytes(model: &DecomposeModel) -> usize {
-        RowFit::bytes(model.rank(), model.scale().len()) + 48 * model.scale().len()
+    /// A bound on the bytes of a cleaner, and on those of one state.
+    pub fn bytes(rank: usize, features: usize) -> usize {
+        RowFit::bytes(rank, features) + 48 * features
+    }
+
+    /// A cell of feature `j` as it was read, in standard units.
+    pub fn standardize(&self, j: usize, cell: f32) -> f32 {
+        self.read_to_standard.at(j, cell) as f32
     }
 
     /// Buffers for one thread.
@@ -129,16 +149,15 @@ impl<'a> Cleaner<'a> {
     }
 
     /// Decomposes a block.
-    pub fn split<T: Real>(&self, state: &mut CleanerState, block: &Matrix, low_rank: bool) -> Split<T> {
+    pub fn split<T: Real>(&self, state: &mut CleanerState, block: &Matrix, parts: Parts) -> Split<T> {
         let mut split = Split {
-            low_rank: Matrix::zeros(if low_rank { block.rows() } else { 0 }, block.cols()),
+            low_rank: Matrix::zeros(if parts == Parts::All { block.rows() } else { 0 }, block.cols()),
             coefficients: Matrix::zeros(block.rows(), self.model.rank()),
             ..Split::default()
         };
         // Room for a quarter more cells than are usual saves growing five lists by doubling.
-        let usual = (1.25
-            * self.model.baseline().corrupted_cells.clamp(0.0, 0.8)
-            * block.values().len() as f64) as usize;
+        let share = 1.25 * self.model.baseline.corrupted_cells.clamp(0.0, 0.8);
+        let usual = (share * block.values().len() as f64) as usize;
         split.sparse = Cells {
             row: Vec::with_capacity(usual),
             feature: Vec::with_capacity(usual),
@@ -184,7 +203,7 @@ impl<'a> Cleaner<'a> {
     #[inline(always)]
     fn judge(&self, state: &mut CleanerState, row: &[f32]) -> (Quality, f32) {
         self.read_to_standard.map(row, &mut state.standard);
-        self.unplaced.iter().for_each(|&j| state.standard[j] = f32::NAN);
+        self.unmodelled.iter().for_each(|&j| state.standard[j] = f32::NAN);
         let quality = self.fit.fit(&mut state.fit, &state.standard);
         let size = (state.fit.coefficients().iter().map(|value| value * value).sum::<f32>()
             / row.len() as f32)
@@ -193,7 +212,7 @@ impl<'a> Cleaner<'a> {
         for (z, ((cell, fitted), &noise)) in state.z.iter_mut().zip(cells) {
             let rounding = ROUNDING * size;
             let ratio = (cell - fitted) / if noise > rounding { noise } else { rounding };
-            *z = if ratio.is_nan() { 0.0 } else { ratio.clamp(-LARGEST_Z, LARGEST_Z) };
+            *z = if ratio.is_nan() { 0.0 } else { ratio.clamp(-MAX_Z, MAX_Z) };
         }
         (quality, size)
     }
@@ -201,7 +220,7 @@ impl<'a> Cleaner<'a> {
     #[inline(always)]
     fn split_row<T: Real>(&self, state: &mut CleanerState, i: usize, row: &[f32], split: &mut Split<T>) {
         let (Quality { level, observed }, size) = self.judge(state, row);
-        let passed = self.unplaced.iter().filter(|&&j| !row[j].is_nan()).count();
+        let passed = self.unmodelled.iter().filter(|&&j| !row[j].is_nan()).count();
         split.missing.push((row.len() - observed - passed) as i32);
         let low_rank = (i < split.low_rank.rows()).then(|| split.low_rank.row_mut(i));
         if level.is_nan() {
@@ -217,11 +236,11 @@ impl<'a> Cleaner<'a> {
         let fitted = state.fit.fitted();
         if let Some(out) = low_rank {
             self.standard_to_input.map(fitted, out);
-            self.unplaced.iter().for_each(|&j| out[j] = T::of(self.read_to_input.at(j, row[j])));
+            self.unmodelled.iter().for_each(|&j| out[j] = T::of(self.read_to_input.at(j, row[j])));
         }
         split.coefficients.row_mut(i).copy_from_slice(state.fit.coefficients());
         split.scores.push((vector::energy(&state.z) / observed as f32).sqrt());
-        if level > (UNEXPLAINED * self.model.level()).max(NEGLIGIBLE * size) {
+        if level > (UNEXPLAINED * self.model.level).max(NEGLIGIBLE * size) {
             split.unexplained.push(i);
         }
 
@@ -248,47 +267,53 @@ impl<'a> Cleaner<'a> {
 }
 
 /// The bytes of a block's [`Split`] at worst, when every cell stands out, less its coefficients.
-fn split_bytes(table: &Table, cell: usize) -> usize {
-    table.block_rows() * (table.features().len() * (12 + 3 * cell) + 12)
+fn split_bytes(table: &Table) -> usize {
+    table.block_rows() * (table.features().len() * (12 + 3 * cell_bytes(table)) + 12)
 }
 
-/// The bytes of a pass on one thread, at a usual rank.
-pub(crate) fn pass_bytes(table: &Table) -> usize {
-    2 * (RowFit::bytes(16, table.features().len())
-        + 48 * table.features().len()
-        + split_bytes(table, super::cell_bytes(table)))
+/// The size of a cell in a table's results, which keep its precision.
+pub fn cell_bytes(table: &Table) -> usize {
+    if table.is_double() { size_of::<f64>() } else { size_of::<f32>() }
+}
+
+/// The bytes of a scan on one thread, at a usual rank.
+pub fn scan_bytes(table: &Table) -> usize {
+    2 * (Cleaner::bytes(USUAL_RANK, table.features().len()) + split_bytes(table))
 }
 
 impl DecomposeModel {
-    /// Decomposes every row of `table` in one pass on all threads. `consume` gets each block's
-    /// first row and its parts, in order. The table must have this model's features.
-    pub fn split_table<T: Real>(
+    /// Decomposes every row of `table`, in one pass. `work` sees each block and its split in parallel, and
+    /// `consume` gets its results in order.
+    pub(crate) fn scan<T: Real, R: Send>(
         &self,
         table: &Table,
-        low_rank: bool,
+        parts: Parts,
         stage: &Stage,
-        mut consume: impl FnMut(usize, Split<T>) -> Result<()> + Send,
+        work: impl Fn(Split<T>, &Block, &Cleaner) -> R + Sync,
+        consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
+        self.features.require_width(table)?;
         // Cells that `f32` holds are read as they are, so that `observed` is the input's own value.
         let factor = self.factor();
-        let standard = View { features: None, centre: Some(self.centre()), factor: Some(&factor) };
-        let view = if table.is_double() { standard } else { View::default() };
-        let _memory = stage.runtime().reserve(Cleaner::bytes(self), "the basis")?;
+        let view = if table.is_double() { self.standard_view(&factor) } else { View::default() };
+        let state_bytes = Cleaner::bytes(self.rank(), self.features.len());
+        let result_bytes = split_bytes(table) + 4 * table.block_rows() * self.rank();
+        let _memory = stage.runtime().reserve(state_bytes, "the basis")?;
         let cleaner = Cleaner::new(self, view);
-        let grid = Grid::new(table.rows(), table.features().len());
-        table.scan(
-            Scan {
-                stage,
-                view,
-                state_bytes: Cleaner::bytes(self),
-                result_bytes: split_bytes(table, size_of::<T>()) + 4 * table.block_rows() * self.rank(),
-            },
-            || cleaner.state(),
-            |state, block| {
-                let glimpse = grid.pick(&block, |j, cell| cleaner.read_to_standard.at(j, cell) as f32);
-                Ok((block.first_row, Split { glimpse, ..cleaner.split(state, block.values, low_rank) }))
-            },
-            |(first_row, split)| consume(first_row, split),
-        )
+        let split = |state: &mut _, block: Block| {
+            Ok(work(cleaner.split(state, block.values, parts), &block, &cleaner))
+        };
+        table.scan(Scan { stage, view, state_bytes, result_bytes }, || cleaner.state(), split, consume)
+    }
+
+    /// The rows of `table` in which most cells are far from the fit.
+    pub(crate) fn unexplained_rows(&self, table: &Table, stage: &Stage) -> Result<Vec<usize>> {
+        let mut rows = Vec::new();
+        let pick = |split: Split<f32>, block: &Block, _: &Cleaner| (block.first_row, split.unexplained);
+        self.scan(table, Parts::WithoutLowRank, stage, pick, |(first_row, unexplained)| {
+            rows.extend(unexplained.iter().map(|row| first_row + row));
+            Ok(())
+        })?;
+        Ok(rows)
     }
 }

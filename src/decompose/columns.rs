@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, FixedSizeListArray, Int32Array, ListArray, PrimitiveArray, RecordBatch};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::compute::concat_batches;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, FieldRef, Float32Type, Float64Type, Schema};
-use arrow::error::ArrowError;
 
-use super::{DecomposeModel, Split};
+use super::{DecomposeModel, Parts, Split};
 use crate::math::{Matrix, Real};
 use crate::table::{Features, Table};
 use crate::{Error, Result, Runtime};
@@ -33,8 +33,12 @@ pub fn floats<T: Float>(values: Vec<T>) -> ArrayRef {
     Arc::new(PrimitiveArray::<T::Arrow>::new(values.into(), nulls))
 }
 
-fn item<T: Float>(nullable: bool) -> FieldRef {
-    Arc::new(Field::new_list_field(T::Arrow::DATA_TYPE, nullable))
+fn feature_item<T: Float>() -> FieldRef {
+    Arc::new(Field::new_list_field(T::Arrow::DATA_TYPE, true))
+}
+
+fn coefficient_item() -> FieldRef {
+    Arc::new(Field::new_list_field(DataType::Float32, false))
 }
 
 /// The features under the input's names: one vector column, or a column each.
@@ -44,7 +48,7 @@ pub fn feature_fields<T: Float>(features: &Features) -> Vec<Field> {
             names.iter().map(|name| Field::new(name, T::Arrow::DATA_TYPE, true)).collect()
         }
         Features::Vector { name, length, .. } => {
-            vec![Field::new(name, DataType::FixedSizeList(item::<T>(true), *length as i32), false)]
+            vec![Field::new(name, DataType::FixedSizeList(feature_item::<T>(), *length as i32), false)]
         }
     }
 }
@@ -55,7 +59,7 @@ pub fn feature_columns<T: Float>(features: &Features, rows: Matrix<T>) -> Vec<Ar
         Features::Named(_) => (0..rows.cols()).map(|j| floats(rows.column(j).collect())).collect(),
         Features::Vector { length, .. } => {
             vec![Arc::new(FixedSizeListArray::new(
-                item::<T>(true),
+                feature_item::<T>(),
                 *length as i32,
                 floats(rows.into_values()),
                 None,
@@ -70,7 +74,7 @@ pub fn score_fields() -> Vec<Field> {
         Field::new("score", DataType::Float32, true),
         Field::new("corrupted", DataType::Int32, false),
         Field::new("missing", DataType::Int32, false),
-        Field::new("coefficients", DataType::List(item::<f32>(false)), true),
+        Field::new("coefficients", DataType::List(coefficient_item()), true),
     ]
 }
 
@@ -86,13 +90,8 @@ pub fn score_columns<T>(split: &Split<T>) -> Vec<ArrayRef> {
         scores,
         Arc::new(Int32Array::from(split.corrupted.clone())),
         Arc::new(Int32Array::from(split.missing.clone())),
-        Arc::new(ListArray::new(item::<f32>(false), offsets, floats(values), nulls)),
+        Arc::new(ListArray::new(coefficient_item(), offsets, floats(values), nulls)),
     ]
-}
-
-/// For errors of Arrow's that only a fault here can cause.
-pub fn internal(error: ArrowError) -> Error {
-    Error::Internal(error.to_string())
 }
 
 impl DecomposeModel {
@@ -100,12 +99,13 @@ impl DecomposeModel {
     /// model's features, in memory.
     pub fn transform(&self, table: &Table, runtime: &Runtime) -> Result<RecordBatch> {
         let schema = Arc::new(Schema::new(score_fields()));
-        let mut parts = Vec::new();
+        let mut batches = Vec::new();
         let stage = runtime.stage("transform", table.rows(), "rows");
-        self.split_table::<f32>(table, false, &stage, |_, split| {
-            parts.push(RecordBatch::try_new(schema.clone(), score_columns(&split)).map_err(internal)?);
+        let keep = |columns| {
+            batches.push(RecordBatch::try_new(schema.clone(), columns).map_err(Error::internal)?);
             Ok(())
-        })?;
-        arrow::compute::concat_batches(&schema, &parts).map_err(internal)
+        };
+        self.scan::<f32, _>(table, Parts::WithoutLowRank, &stage, |split, _, _| score_columns(&split), keep)?;
+        concat_batches(&schema, &batches).map_err(Error::internal)
     }
 }

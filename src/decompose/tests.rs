@@ -1,9 +1,10 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Float32Type;
 
+use super::clean::Cells;
 use super::pursuit::testing::{clusters, corrupt, error, low_rank, noisy};
 use super::*;
-use crate::Sampling;
+use crate::Runtime;
 use crate::math::{Matrix, Random, Real};
 use crate::store::framed::Unreadable;
 use crate::table::{Table, View};
@@ -14,7 +15,7 @@ fn fit_with<T: Real>(rows: &Matrix<T>, options: DecomposeOptions) -> (DecomposeM
 
 fn split(model: &DecomposeModel, rows: &Matrix) -> Split<f32> {
     let cleaner = Cleaner::new(model, View::default());
-    cleaner.split(&mut cleaner.state(), rows, true)
+    cleaner.split(&mut cleaner.state(), rows, Parts::All)
 }
 
 fn decomposed(rows: &Matrix) -> (DecomposeModel, Split<f32>) {
@@ -25,8 +26,7 @@ fn decomposed(rows: &Matrix) -> (DecomposeModel, Split<f32>) {
 
 fn warnings(rows: &Matrix) -> Vec<String> {
     let runtime = Runtime::default();
-    let (model, provenance) = fit_with(rows, DecomposeOptions::default());
-    model.warn(&provenance, &runtime);
+    DecomposeModel::fit(&Table::from_matrix(rows.clone()), &DecomposeOptions::default(), &runtime).unwrap();
     runtime.journal().warnings.iter().map(|warning| warning.code.clone()).collect()
 }
 
@@ -73,7 +73,7 @@ fn noise_is_not_listed_however_few_the_features() {
 }
 
 #[test]
-fn adaptive_sampling_finds_the_clusters_that_a_blind_draw_misses() {
+fn adaptive_sampling_finds_the_clusters_that_a_uniform_sample_misses() {
     for seed in 0..3 {
         let mut random = Random::new(seed, "test");
         let truth = clusters(&[10_000, 10_000, 20, 20, 20], 200, 2, &mut random);
@@ -129,13 +129,13 @@ fn units_offsets_and_constants_do_no_harm() {
     let runtime = Runtime::default();
     let mut found = Matrix::zeros(0, 50);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
-    let keep = |_, split: Split<f64>| {
+    let keep = |split: Split<f64>| {
         let rebuilt = model.reconstruct(&split.coefficients.cast());
         assert!((1..50).all(|j| ((rebuilt[(0, j)] - split.low_rank[(0, j)]) / unit(j)).abs() < 1e-4));
         found.append(&split.low_rank);
         Ok(())
     };
-    model.split_table(&table, true, &runtime.uncounted_stage("test"), keep).unwrap();
+    model.scan(&table, Parts::All, &runtime.uncounted_stage("test"), |split, _, _| split, keep).unwrap();
     assert!(model.rank() == 3 && found.column(0).all(|cell| cell == 1.0));
     let back = |i, j| if j == 0 { truth[(i, 0)] } else { ((found[(i, j)] - offset(j)) / unit(j)) as f32 };
     assert!(error(&Matrix::from_fn(2000, 50, back), &truth) < 1e-4);
@@ -240,6 +240,20 @@ fn a_table_is_transformed_as_a_block_is() {
     let coefficients = found["coefficients"].as_list::<i32>();
     assert_eq!(coefficients.value(2).as_primitive::<Float32Type>().values(), split.coefficients.row(2));
     assert!(coefficients.is_null(1) && found["score"].is_null(1));
+}
+
+#[test]
+fn a_table_of_other_features_is_refused() {
+    let mut random = Random::new(14, "test");
+    let model = fit_with(&low_rank(100, 8, 2, &mut random), DecomposeOptions::default()).0;
+    let wider = Table::from_matrix(low_rank(10, 9, 2, &mut random));
+    assert_eq!(model.transform(&wider, &Runtime::default()).unwrap_err().status(), 3);
+}
+
+#[test]
+fn the_stored_sample_is_written_back_byte_for_byte() {
+    let stored = include_bytes!("../../formats/decompose-v1.subseg");
+    assert_eq!(DecomposeModel::from_bytes(stored).unwrap().to_bytes(), stored);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 /// How well found clusters agree with true ones. Each is 1 for a perfect match.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Agreement {
     /// The share of rows that are right under the best one-to-one matching of clusters.
     pub accuracy: f64,
@@ -31,7 +32,7 @@ pub fn best_pairs(weights: &[((usize, usize), f64)]) -> Vec<(usize, usize)> {
 impl Agreement {
     /// From the count of rows with each pair of true and found label, both numbered from 0. Rows
     /// whose found label is `unassigned` are never right.
-    pub fn of(counts: &HashMap<(usize, usize), u64>, unassigned: Option<usize>) -> Self {
+    pub(crate) fn of(counts: &HashMap<(usize, usize), u64>, unassigned: Option<usize>) -> Self {
         let mut cells: Vec<_> = counts.iter().map(|(&pair, &count)| (pair, count as f64)).collect();
         cells.sort_by_key(|cell| cell.0);
         let margin = |side: fn(&(usize, usize)) -> usize| {

@@ -1,15 +1,15 @@
-//! Dense linear algebra, SIMD kernels, keyed randomness and label matching.
+//! Matrices, and the numerical routines that the stages share.
 
-pub mod dense;
+pub(crate) mod dense;
 mod kmeans;
-pub mod matching;
+pub(crate) mod matching;
 mod matrix;
 mod packed;
-mod random;
-pub mod stats;
-pub mod vector;
+pub(crate) mod random;
+pub(crate) mod stats;
+pub(crate) mod vector;
 
-pub use kmeans::kmeans;
+pub(crate) use kmeans::kmeans;
 pub use matrix::{Matrix, Real};
-pub use packed::Packed;
-pub use random::{Random, Subsample, hash};
+pub(crate) use packed::Packed;
+pub(crate) use random::{Random, Subsample, hash};

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 const ELSEWHERE: &str = "choose another folder with -o";
 
-pub(crate) struct Destination {
+pub struct Destination {
     /// As the user typed it, for messages.
     named: PathBuf,
     path: PathBuf,

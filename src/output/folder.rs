@@ -40,7 +40,7 @@ impl ResultFolder {
     pub fn finish(&self, sink: Sink) -> Result<u64> {
         sink.sync()?;
         let name = sink.path().file_stem().unwrap_or_default().to_string_lossy();
-        let entry = OutputFile::new(&name, (sink.bytes(), sink.checksum()));
+        let entry = OutputFile::new(&name, sink.digest());
         lock(&self.finished).push(entry);
         Ok(sink.bytes())
     }

@@ -4,18 +4,15 @@ mod destination;
 mod file;
 mod folder;
 mod model;
-
 mod rows;
-mod summary;
+pub mod summary;
 mod vectors;
 
-pub(crate) use destination::Destination;
+pub use destination::Destination;
 pub use file::ParquetFile;
 pub use folder::ResultFolder;
 pub use model::{read_model, unreadable_model};
-pub use rows::RowWriter;
-pub(crate) use rows::joined_schema;
-pub(crate) use summary::FORMAT;
+pub use rows::{JoinedFile, RowWriter};
 pub use summary::{OutputFile, Summary};
 
 /// The name of the model in a result folder.

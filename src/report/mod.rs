@@ -1,34 +1,31 @@
 //! `report.html`: one page for a person, with no scripts and nothing loaded from outside.
 //!
-//! It is drawn from the [`Summary`] and from plain [`Figures`] that a command gathers in a pass it
-//! makes anyway. Every list on it is cut short, so its size does not grow with the table. `maud`
-//! escapes all text, and so whatever comes from the user's data stays text.
+//! It is drawn from the [`Summary`] and from plain [`Figures`]. Every list on it is cut short, so its size
+//! does not grow with the table. `maud` escapes all text, and so whatever comes from the user's data stays
+//! text.
 
-pub mod decompose;
+mod decompose;
 mod heat;
+mod layout;
 mod plot;
 mod run;
-pub mod segment;
+mod segment;
 mod text;
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+pub use decompose::figures::{DecomposeFigures, Gatherer};
+use maud::{DOCTYPE, PreEscaped, html};
 
 use crate::output::Summary;
+use layout::Content;
+pub use segment::figures::SegmentFigures;
 
 /// The page may use its own styles and inline images, and nothing else.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 
 /// What a command has to show, beside its summary.
 pub enum Figures {
-    Segment(segment::page::Figures),
-    Decompose(decompose::page::Figures),
-}
-
-/// A command's own share of the page.
-struct Content {
-    headline: String,
-    tiles: Markup,
-    cards: Markup,
+    Segment(SegmentFigures),
+    Decompose(DecomposeFigures),
 }
 
 /// The text of the page.
@@ -60,22 +57,4 @@ pub fn page(summary: &Summary, figures: &Figures) -> String {
         }
     };
     page.into_string()
-}
-
-fn tile(name: &str, value: &str, remark: &str) -> Markup {
-    html! { div { dt { (name) } dd.value { (value) } dd { (remark) } } }
-}
-
-/// A section half as wide as the page.
-fn card(title: &str, caption: &str, body: Markup) -> Markup {
-    html! { section { h2 { (title) } p.caption { (caption) } (body) } }
-}
-
-fn wide_card(title: &str, caption: &str, body: Markup) -> Markup {
-    html! { section.wide { h2 { (title) } p.caption { (caption) } (body) } }
-}
-
-/// A bar in a table's cell, `share` of the full length.
-fn meter(share: f64, class: &str) -> Markup {
-    html! { span class={ "meter " (class) } { i style=(format!("width:{:.1}%", 100.0 * share)) {} } }
 }

@@ -6,16 +6,16 @@ use bytesize::ByteSize;
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::text;
-use super::text::counted;
-use super::{card, meter, tile, wide_card};
+use super::layout::{card, meter, tile, wide_card};
+use super::text::{self, counted};
 use crate::Summary;
 use crate::runtime::StageRecord;
+use crate::table::Role;
 
 /// The most files, features and other columns that are named.
-const FILES: usize = 12;
-const FEATURES: usize = 60;
-const COLUMNS: usize = 20;
+const NAMED_FILES: usize = 12;
+const NAMED_FEATURES: usize = 60;
+const NAMED_COLUMNS: usize = 20;
 
 /// The first input file's name, and how many follow.
 pub fn source(summary: &Summary) -> String {
@@ -83,24 +83,23 @@ pub fn stages(summary: &Summary) -> Markup {
 }
 
 pub fn inputs(summary: &Summary) -> Markup {
-    let field = |column: &Value, name: &str| column[name].as_str().map(text::name).unwrap_or_default();
-    let (features, others): (Vec<&Value>, Vec<&Value>) =
-        summary.columns.as_array().into_iter().flatten().partition(|column| column["role"] == "feature");
+    let (features, others): (Vec<_>, Vec<_>) =
+        summary.columns.iter().partition(|column| column.role == Role::Feature);
     let options: Vec<_> = summary.options.iter().filter_map(|(name, value)| option(name, value)).collect();
     let list = html! {
         dl.facts {
             dt { (counted(summary.files.len(), "file")) }
-            dd { (names(&summary.files, FILES, |file| html! { code { (text::name(&without_keys(file))) } })) }
+            dd { (names(&summary.files, NAMED_FILES, |file| html! { code { (text::name(&without_keys(file))) } })) }
             dt { (counted(summary.features, "feature")) }
             dd {
-                (names(&features, FEATURES, |column| html! { code { (field(column, "name")) } }))
+                (names(&features, NAMED_FEATURES, |column| html! { code { (text::name(&column.name)) } }))
                 @if features.len() < summary.features { small { "a vector" } }
             }
             @if !others.is_empty() {
                 dt { (counted(others.len(), "other column")) }
                 dd {
-                    (names(&others, COLUMNS, |column| html! {
-                        code title=(field(column, "reason")) { (field(column, "name")) " " small { (field(column, "role")) } }
+                    (names(&others, NAMED_COLUMNS, |column| html! {
+                        code title=(text::name(&column.reason)) { (text::name(&column.name)) " " small { (column.role.as_str()) } }
                     }))
                 }
             }

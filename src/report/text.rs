@@ -1,11 +1,14 @@
 //! Numbers and names as the page prints them.
 
 /// Characters of a name that are shown.
-const LONGEST: usize = 72;
+const MAX_NAME_CHARS: usize = 72;
 
 /// With commas between the thousands.
 pub fn count(value: u64) -> String {
-    indicatif::HumanCount(value).to_string()
+    match value {
+        0..1000 => value.to_string(),
+        _ => format!("{},{:03}", count(value / 1000), value % 1000),
+    }
 }
 
 /// `1 row`, `2,000 rows`.
@@ -58,10 +61,14 @@ pub fn duration(seconds: f64) -> String {
 /// A long name loses its middle, since names and paths most often differ at their ends.
 pub fn name(name: &str) -> String {
     let letters: Vec<char> = name.chars().collect();
-    if letters.len() <= LONGEST {
+    if letters.len() <= MAX_NAME_CHARS {
         return name.to_owned();
     }
-    letters[..LONGEST / 3].iter().chain(&['…']).chain(&letters[letters.len() - LONGEST * 2 / 3..]).collect()
+    letters[..MAX_NAME_CHARS / 3]
+        .iter()
+        .chain(&['…'])
+        .chain(&letters[letters.len() - MAX_NAME_CHARS * 2 / 3..])
+        .collect()
 }
 
 #[cfg(test)]
@@ -74,6 +81,7 @@ mod tests {
         assert_eq!([0.1 + 0.2, 1e-4, 25e3, 1.5e6, 1e-7].map(tick), ["0.3", "0.0001", "25k", "1.5M", "1e-7"]);
         assert_eq!([0.0, 1.0, 5e3, 5e5].map(|part| percent(part, 1e6)), ["0%", "<0.01%", "0.50%", "50.0%"]);
         assert_eq!((counted(1, "row"), counted(2000, "row")), ("1 row".into(), "2,000 rows".into()));
-        assert_eq!(name(&"é".repeat(500)).chars().count(), LONGEST + 1);
+        assert_eq!([0, 999, 1_002_030].map(count), ["0", "999", "1,002,030"]);
+        assert_eq!(name(&"é".repeat(500)).chars().count(), MAX_NAME_CHARS + 1);
     }
 }

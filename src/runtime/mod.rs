@@ -61,13 +61,13 @@ impl Runtime {
     }
 
     /// The same budget, threads and cancelling, for inner runs whose stages the user need not see.
-    pub fn muted(&self) -> Self {
+    pub(crate) fn muted(&self) -> Self {
         let observer = Arc::new(observer::Muted(self.observer.clone()));
         Self { budget: self.budget.clone(), threads: self.threads, observer, journal: Mutex::default() }
     }
 
     /// For small work, or work inside one task of a parallel map, whose memory the caller has reserved.
-    pub fn single_threaded(&self) -> Self {
+    pub(crate) fn single_threaded(&self) -> Self {
         Self { threads: 1, budget: Budget::new(Some(usize::MAX)), ..self.muted() }
     }
 
@@ -82,37 +82,37 @@ impl Runtime {
     }
 
     /// Bytes of the budget that nothing has reserved.
-    pub fn available(&self) -> usize {
+    pub(crate) fn available(&self) -> usize {
         self.budget.available()
     }
 
     /// Sets `bytes` aside until the reservation is dropped, or names the budget that would do.
-    pub fn reserve(&self, bytes: usize, purpose: &str) -> Result<Reservation> {
+    pub(crate) fn reserve(&self, bytes: usize, purpose: &str) -> Result<Reservation> {
         self.budget.reserve(bytes, purpose)
     }
 
     /// Fails with [`Error::Cancelled`] once the observer asks to stop.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         if self.observer.cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Starts timing a stage of `total` units of work. It ends when the guard is dropped.
-    pub fn stage(&self, name: &str, total: usize, unit: &'static str) -> Stage<'_> {
+    pub(crate) fn stage(&self, name: &str, total: usize, unit: &'static str) -> Stage<'_> {
         Stage::start(self, name, total, unit)
     }
 
     /// Starts timing a stage whose amount of work is not known beforehand.
-    pub fn uncounted_stage(&self, name: &str) -> Stage<'_> {
+    pub(crate) fn uncounted_stage(&self, name: &str) -> Stage<'_> {
         self.stage(name, 0, "")
     }
 
     /// Tells the user something that needs no action.
-    pub fn note(&self, message: &str) {
+    pub(crate) fn note(&self, message: &str) {
         self.observer.notify(Event::Note(message));
     }
 
     /// Tells the user something that may need action, and keeps it for the summary.
-    pub fn warn(&self, code: &str, message: impl Into<String>) {
+    pub(crate) fn warn(&self, code: &str, message: impl Into<String>) {
         let warning = Warning { code: code.to_owned(), message: message.into() };
         self.observer.notify(Event::Warning(&warning));
         self.journal().warnings.push(warning);

@@ -38,7 +38,7 @@ impl Runtime {
     ///
     /// As many workers start as the budget has room for, each with a state from `init`. The error
     /// returned is that of the first task to fail, in task order.
-    pub fn map_ordered<S, R: Send>(
+    pub(crate) fn map_ordered<S, R: Send>(
         &self,
         tasks: Tasks,
         init: impl Fn() -> S + Sync,

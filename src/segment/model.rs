@@ -1,83 +1,43 @@
-//! The model that `segment` stores and `apply` runs. `formats/segment-model.md` has the layout.
+//! The model that a segmentation gives, and the labels that it gives rows.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use arrow::array::{ArrayRef, BooleanArray, Float32Array, Int32Array, RecordBatch};
+use arrow::datatypes::{DataType, Field, Schema};
 
-use super::prepare::Preparation;
-use crate::Result;
-use crate::math::Matrix;
-use crate::output::{read_model, unreadable_model};
-use crate::store::framed::{Format, Unreadable};
-use crate::subspace::Component;
-use crate::table::Features;
+use super::label::{Assignment, Classifier, ClusterShares};
+use crate::table::{Features, Table};
+use crate::{Result, Runtime};
 
 /// Everything that labelling a row takes. Its size does not grow with the rows.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct SegmentModel {
-    pub(crate) features: Features,
-    pub(crate) preparation: Preparation,
-    /// Orthonormal rows that span every component.
-    pub(crate) basis: Matrix,
-    pub(crate) parts: Vec<Part>,
+    pub(super) features: Features,
+    pub(crate) classifier: Classifier,
+    /// For each component, the residual above which a row is an outlier.
+    pub(crate) thresholds: Vec<f32>,
     /// The number that the next new cluster takes. Numbers below it are in use or retired.
-    pub(crate) next_number: i32,
-    pub(crate) baseline: Shares,
+    pub(super) next_number: i32,
+    /// Of the table that it was fitted to.
+    pub(crate) baseline: ClusterShares,
 }
 
-/// A subspace of one cluster.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Part {
-    /// In the coordinates of the model's basis.
-    pub component: Component,
-    /// The cluster's number.
-    pub cluster: i32,
-    /// The residual above which a row is an outlier.
-    pub threshold: f32,
-}
-
-/// The figures by which one table's labels are compared with another's.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Shares {
-    /// The share of assigned rows that are outliers.
-    pub outliers: f64,
-    /// The share of rows without a cluster.
-    pub unassigned: f64,
-    /// The share of cells that are missing.
-    pub missing: f64,
-    /// The median residual.
-    pub median_residual: f64,
-    /// Each cluster's number and its share of the assigned rows.
-    pub clusters: Vec<(i32, f64)>,
+/// What a model says of some rows.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Labels {
+    /// Each row's cluster; `None` for a row of zeros, or with too little observed.
+    pub cluster: Vec<Option<i32>>,
+    /// Its distance to the cluster's subspace, over its length.
+    pub residual: Vec<Option<f32>>,
+    /// Whether it fits no cluster.
+    pub outlier: Vec<bool>,
+    /// Its count of missing cells.
+    pub missing: Vec<i32>,
 }
 
 impl SegmentModel {
-    pub(crate) const FORMAT: Format = Format { kind: *b"SEGM", version: 1 };
-
-    /// Reads the model in a result folder.
-    pub fn open(result: &Path) -> Result<Self> {
-        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
-    }
-
-    /// The model in the bytes of its file.
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
-        let model: Self = Self::FORMAT.decode(bytes)?;
-        let fits = |Part { component, .. }: &Part| {
-            component.basis.cols() == model.basis.rows()
-                && component.basis.rows() == component.variances.len()
-        };
-        let features = model.features.len();
-        let consistent = model.basis.cols() == features
-            && model.preparation.fits(features)
-            && model.parts.iter().all(fits);
-        if consistent && !model.parts.is_empty() { Ok(model) } else { Err(Unreadable::Damaged) }
-    }
-
-    /// The bytes of its file.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        Self::FORMAT.encode(self)
-    }
-
     /// The features that it was fitted to.
     pub fn features(&self) -> &Features {
         &self.features
@@ -85,15 +45,57 @@ impl SegmentModel {
 
     /// The clusters' numbers, in rising order.
     pub fn clusters(&self) -> Vec<i32> {
-        self.parts
-            .iter()
-            .map(|part| part.cluster)
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect()
+        Vec::from_iter(BTreeSet::from_iter(self.classifier.clusters.iter().copied()))
     }
 
-    pub(crate) fn digest(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(&self.to_bytes())
+    /// Labels every row of `table`, which has this model's features, in memory.
+    pub fn label(&self, table: &Table, runtime: &Runtime) -> Result<Labels> {
+        self.features.require_width(table)?;
+        let stage = runtime.stage("label", table.rows(), "rows");
+        let mut labels = Labels::default();
+        let keep = |rows: Vec<Assignment>| {
+            labels.extend(self, &rows);
+            Ok(())
+        };
+        self.classifier.labeller().scan(table, None, &stage, |_, rows| rows, keep)?;
+        Ok(labels)
+    }
+}
+
+impl Labels {
+    pub(crate) fn new(model: &SegmentModel, rows: &[Assignment]) -> Self {
+        let mut labels = Self::default();
+        labels.extend(model, rows);
+        labels
+    }
+
+    pub(super) fn extend(&mut self, model: &SegmentModel, rows: &[Assignment]) {
+        let cluster = |row: &Assignment| model.classifier.cluster_of(row);
+        self.cluster.extend(rows.iter().map(cluster));
+        self.residual.extend(rows.iter().map(|row| cluster(row).map(|_| row.residual)));
+        self.outlier.extend(rows.iter().map(|row| row.is_outlier(&model.thresholds)));
+        self.missing.extend(rows.iter().map(|row| row.missing as i32));
+    }
+
+    /// The names and types of its columns.
+    pub(crate) fn fields() -> Vec<Field> {
+        vec![
+            Field::new("cluster", DataType::Int32, true),
+            Field::new("residual", DataType::Float32, true),
+            Field::new("outlier", DataType::Boolean, false),
+            Field::new("missing", DataType::Int32, false),
+        ]
+    }
+
+    /// The same as Arrow columns.
+    pub fn into_batch(self) -> RecordBatch {
+        let columns: Vec<ArrayRef> = vec![
+            Arc::new(Int32Array::from(self.cluster)),
+            Arc::new(Float32Array::from(self.residual)),
+            Arc::new(BooleanArray::from(self.outlier)),
+            Arc::new(Int32Array::from(self.missing)),
+        ];
+        RecordBatch::try_new(Arc::new(Schema::new(Self::fields())), columns)
+            .expect("the columns have one length")
     }
 }

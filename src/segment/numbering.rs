@@ -1,39 +1,99 @@
-//! Cluster numbers: largest first, or inherited from the night before.
+//! Cluster numbers: largest first, or inherited from an earlier model.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use serde::Serialize;
-
-use super::label::Labeller;
-use super::model::SegmentModel;
-use super::select::settle::Labelled;
+use super::SegmentModel;
+use super::label::{Assignment, ClusterShares};
+use super::select::Clustering;
 use crate::math::matching::best_pairs;
 use crate::math::{Matrix, hash};
-use crate::store::Scratch;
-use crate::table::{Features, Table, View};
+use crate::store::SpillReader;
+use crate::table::{Block, Features, Table, View};
 use crate::{InputError, Result, Runtime};
 
-/// Rows of each cluster that the earlier model is asked about, and the most cells of them in all.
-const ASKED_ROWS: usize = 200;
-const ASKED_CELLS: usize = 1 << 21;
+/// Rows of each cluster that the earlier model labels, and the most cells of them in all.
+const COMPARED_ROWS: std::ops::RangeInclusive<usize> = 8..=200;
+const MAX_COMPARED_CELLS: usize = 1 << 21;
 
 /// A row overlaps an old cluster up to this residual, even past that cluster's threshold: a subspace
 /// that has turned a little, or grown noisier, is still the same one.
-const NEAR: f32 = 0.5;
+const OVERLAP_RESIDUAL: f32 = 0.5;
 
 /// The share of a cluster that must overlap an old one to inherit its number.
-const OVERLAP: f64 = 0.2;
+const MIN_OVERLAP: f64 = 0.2;
+
+/// The final number of each cluster.
+pub struct Numbering {
+    numbers: BTreeMap<i32, i32>,
+    next: i32,
+    pub lineage: Lineage,
+}
 
 /// What became of the clusters' numbers.
-#[derive(Debug, Clone, Default, Serialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Lineage {
     pub kept: Vec<i32>,
     pub new: Vec<i32>,
     pub retired: Vec<i32>,
 }
 
-/// For each of the earlier model's features, its place among the table's, if it is there.
-pub fn check_comparable(previous: &SegmentModel, table: &Table) -> Result<Vec<Option<usize>>> {
+impl Numbering {
+    /// From 0, largest first.
+    pub fn by_size(clustering: &Clustering) -> Self {
+        Self { numbers: BTreeMap::new(), next: 0, lineage: Lineage::default() }.with_the_rest(clustering)
+    }
+
+    /// The numbers of `previous` for the clusters that overlap its own, and new ones for the rest.
+    pub fn inherited(
+        clustering: &Clustering,
+        previous: &SegmentModel,
+        table: &Table,
+        assignments: &SpillReader,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let numbers = matches(clustering, previous, table, assignments, runtime)?;
+        let (kept, retired) =
+            previous.clusters().into_iter().partition(|old| numbers.values().any(|kept| kept == old));
+        let lineage = Lineage { kept, new: Vec::new(), retired };
+        Ok(Self { numbers, next: previous.next_number, lineage }.with_the_rest(clustering))
+    }
+
+    fn with_the_rest(mut self, clustering: &Clustering) -> Self {
+        for (cluster, _) in largest_first(clustering) {
+            self.numbers.entry(cluster).or_insert_with(|| {
+                self.lineage.new.push(self.next);
+                self.next += 1;
+                self.next - 1
+            });
+        }
+        self
+    }
+
+    /// The model of `clustering` under these numbers. `outliers` is their count in the fitted table.
+    pub fn model(&self, clustering: &Clustering, features: &Features, outliers: usize) -> SegmentModel {
+        let mut classifier = clustering.classifier.clone();
+        classifier.clusters.iter_mut().for_each(|cluster| *cluster = self.numbers[cluster]);
+        SegmentModel {
+            features: features.clone(),
+            baseline: ClusterShares::new(&classifier, &clustering.census, outliers),
+            thresholds: clustering.census.thresholds(),
+            next_number: self.next,
+            classifier,
+        }
+    }
+}
+
+/// Each cluster with its count of rows.
+fn largest_first(clustering: &Clustering) -> Vec<(i32, u64)> {
+    let mut sizes = Vec::from_iter(clustering.census.sizes(&clustering.classifier.clusters));
+    sizes.sort_by_key(|&(_, size)| Reverse(size));
+    sizes
+}
+
+/// For each of the earlier model's features, its place among the table's, if it is there. It is an
+/// error if none is.
+pub fn match_features(previous: &SegmentModel, table: &Table) -> Result<Vec<Option<usize>>> {
     let old = &previous.features;
     let new = table.features();
     let places: Vec<Option<usize>> = match (old, new) {
@@ -55,96 +115,60 @@ pub fn check_comparable(previous: &SegmentModel, table: &Table) -> Result<Vec<Op
     Ok(places)
 }
 
-/// Gives the parts of `model` their clusters' final numbers.
-pub fn number(
-    model: &mut SegmentModel,
-    labelled: &Labelled,
-    previous: Option<&SegmentModel>,
-    table: &Table,
-    scratch: &Scratch,
-    runtime: &Runtime,
-) -> Result<Lineage> {
-    let mut sizes = labelled.census.sizes(model);
-    sizes.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
-    let mut numbers = match previous {
-        Some(previous) => inherit(model, labelled, &sizes, previous, table, scratch, runtime)?,
-        None => BTreeMap::new(),
-    };
-    let mut lineage = Lineage { kept: numbers.values().copied().collect(), ..Lineage::default() };
-    lineage.kept.sort_unstable();
-    lineage.retired = previous.map(SegmentModel::clusters).unwrap_or_default();
-    lineage.retired.retain(|number| !lineage.kept.contains(number));
-    model.next_number = previous.map_or(0, |previous| previous.next_number);
-    for (cluster, _) in sizes {
-        numbers.entry(cluster).or_insert_with(|| {
-            lineage.new.push(model.next_number);
-            model.next_number += 1;
-            model.next_number - 1
-        });
-    }
-    model.parts.iter_mut().for_each(|part| part.cluster = numbers[&part.cluster]);
-    Ok(lineage)
-}
-
-/// The old number of each cluster that has one. Overlap is counted on a sample of tonight's rows,
+/// The old number of each cluster that has one. Overlap is counted on a sample of the table's rows,
 /// labelled by the earlier model, so the two tables need share no rows.
-fn inherit(
-    model: &SegmentModel,
-    labelled: &Labelled,
-    sizes: &[(i32, u64)],
+fn matches(
+    clustering: &Clustering,
     previous: &SegmentModel,
     table: &Table,
-    scratch: &Scratch,
+    assignments: &SpillReader,
     runtime: &Runtime,
 ) -> Result<BTreeMap<i32, i32>> {
     let stage = runtime.uncounted_stage("numbering");
+    let sizes = largest_first(clustering);
     let features = table.features().len().max(previous.features.len());
-    let wanted = (ASKED_CELLS / features / sizes.len()).clamp(8, ASKED_ROWS);
-    let place: HashMap<i32, usize> = sizes.iter().map(|size| size.0).zip(0..).collect();
-    let places: Vec<usize> = model.parts.iter().map(|part| place[&part.cluster]).collect();
+    let wanted =
+        (MAX_COMPARED_CELLS / features / sizes.len()).clamp(*COMPARED_ROWS.start(), *COMPARED_ROWS.end());
+    let place_of: HashMap<i32, usize> = sizes.iter().map(|size| size.0).zip(0..).collect();
+    let places: Vec<usize> = clustering.classifier.clusters.iter().map(|cluster| place_of[cluster]).collect();
+
+    // The sampled rows, and for each the place of its cluster in `sizes`.
     let mut rows = Vec::new();
-    let mut clusters = Vec::new();
-    let mut row = 0;
-    labelled.marks(scratch, |marks| {
-        for mark in marks {
-            let chosen = |&&cluster: &&usize| hash(0, row as u64) % sizes[cluster].1 < wanted as u64;
-            if let Some(&cluster) = places.get(mark.part as usize).filter(chosen) {
+    let mut row_places = Vec::new();
+    let mut numbers = 0..;
+    assignments.for_each_block(|block: &[Assignment]| {
+        for (assignment, row) in block.iter().zip(&mut numbers) {
+            let chosen = |&&place: &&usize| hash(0, row as u64) % sizes[place].1 < wanted as u64;
+            if let Some(&place) = places.get(assignment.component as usize).filter(chosen) {
                 rows.push(row);
-                clusters.push(cluster);
+                row_places.push(place);
             }
-            row += 1;
         }
         runtime.check()
     })?;
 
     let _memory = runtime.reserve(20 * rows.len() * features, "comparing with the earlier result")?;
-    let values = table.read::<f64>(&stage, &rows, View::default())?;
-    let columns = check_comparable(previous, table)?;
-    let values =
-        Matrix::from_fn(rows.len(), columns.len(), |i, j| columns[j].map_or(f64::NAN, |j| values[(i, j)]));
-    let marks = Labeller::new(previous).mark(
-        &mut previous.preparation.viewed(&values),
-        false,
-        &[],
-        &mut Default::default(),
-    );
+    let cells = table.read::<f64>(&stage, &rows, View::default())?;
+    let columns = match_features(previous, table)?;
+    let cells =
+        Matrix::from_fn(rows.len(), columns.len(), |i, j| columns[j].map_or(f64::NAN, |j| cells[(i, j)]));
+    let mut block =
+        Block { first_row: 0, values: &mut previous.classifier.preparation.viewed(&cells), complete: false };
+    let earlier = previous.classifier.labeller().assign(&mut block, &[], &mut Default::default());
 
-    let old = previous.clusters();
-    let mut asked = vec![0.0; sizes.len()];
+    let old_numbers = previous.clusters();
+    let mut sampled = vec![0.0; sizes.len()];
     let mut overlaps = BTreeMap::<_, f64>::new();
-    for (mark, cluster) in marks.iter().zip(clusters) {
-        asked[cluster] += 1.0;
-        if let Some(part) =
-            previous.parts.get(mark.part as usize).filter(|part| mark.residual <= part.threshold.max(NEAR))
+    for (row, place) in earlier.iter().zip(row_places) {
+        sampled[place] += 1.0;
+        if let Some(old) = previous.classifier.cluster_of(row)
+            && row.residual <= previous.thresholds[row.component as usize].max(OVERLAP_RESIDUAL)
         {
-            *overlaps.entry((cluster, old.partition_point(|&number| number < part.cluster))).or_default() +=
-                1.0;
+            *overlaps.entry((place, old_numbers.partition_point(|&number| number < old))).or_default() += 1.0;
         }
     }
-    let shares = overlaps
-        .into_iter()
-        .map(|(pair, count)| (pair, count / asked[pair.0]))
-        .filter(|overlap| overlap.1 >= OVERLAP);
-    let weights: Vec<_> = shares.map(|(pair, share)| (pair, share * sizes[pair.0].1 as f64)).collect();
-    Ok(best_pairs(&weights).into_iter().map(|(new, earlier)| (sizes[new].0, old[earlier])).collect())
+    let shares = overlaps.into_iter().map(|(pair, count)| (pair, count / sampled[pair.0]));
+    let large = shares.filter(|&(_, share)| share >= MIN_OVERLAP);
+    let weights: Vec<_> = large.map(|(pair, share)| (pair, share * sizes[pair.0].1 as f64)).collect();
+    Ok(best_pairs(&weights).into_iter().map(|(new, old)| (sizes[new].0, old_numbers[old])).collect())
 }

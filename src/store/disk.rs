@@ -8,6 +8,14 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{Error, Result};
 
+/// What tells whether a file is whole.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Digest {
+    pub bytes: u64,
+    /// XXH3 (64 bits) of its content.
+    pub checksum: u64,
+}
+
 /// A new file that is written once, in order, and summed on the way.
 pub struct Sink {
     file: File,
@@ -33,9 +41,9 @@ impl Sink {
         self.bytes
     }
 
-    /// XXH3 (64 bits) of the bytes written so far.
-    pub fn checksum(&self) -> u64 {
-        self.hasher.digest()
+    /// Of the bytes written so far.
+    pub fn digest(&self) -> Digest {
+        Digest { bytes: self.bytes, checksum: self.hasher.digest() }
     }
 
     /// Appends `bytes`.
@@ -71,7 +79,7 @@ impl Write for Sink {
 }
 
 /// The length and checksum of a file, as a [`Sink`] gives them. `proceed` is asked between reads.
-pub fn measure(path: &Path, proceed: impl Fn() -> Result<()>) -> Result<(u64, u64)> {
+pub fn measure(path: &Path, proceed: impl Fn() -> Result<()>) -> Result<Digest> {
     let mut file = File::open(path).map_err(Error::storage(path))?;
     let mut buffer = vec![0; 256 << 10];
     let mut hasher = Xxh3Default::new();
@@ -79,7 +87,7 @@ pub fn measure(path: &Path, proceed: impl Fn() -> Result<()>) -> Result<(u64, u6
     loop {
         proceed()?;
         match io::Read::read(&mut file, &mut buffer).map_err(Error::storage(path))? {
-            0 => return Ok((bytes, hasher.digest())),
+            0 => return Ok(Digest { bytes, checksum: hasher.digest() }),
             count => {
                 hasher.update(&buffer[..count]);
                 bytes += count as u64;

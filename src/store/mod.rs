@@ -1,12 +1,14 @@
-//! Files that subseg writes and reads back: mapping, framed files, spill files and checkpoints.
+//! Files that subseg writes and reads back: spill files, checkpoints and the envelope of a model.
 
-pub mod disk;
-pub mod framed;
-pub mod map;
+pub(crate) mod disk;
+pub(crate) mod framed;
+pub(crate) mod map;
 mod partitions;
 mod scratch;
 mod spill;
 
-pub use partitions::{Extent, Grouped, Partitioner, Partitions};
-pub use scratch::{Checkpoint, Scratch};
-pub use spill::{Sealed, SpillReader, SpillWriter};
+pub use framed::Unreadable;
+pub(crate) use partitions::{Extent, Grouped, Partitioner, Partitions};
+pub(crate) use scratch::Checkpoint;
+pub use scratch::Scratch;
+pub(crate) use spill::{Sealed, SpillReader, SpillWriter};

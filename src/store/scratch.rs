@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
-use super::disk::{self, Sink};
+use super::disk::{self, Digest, Sink};
 use super::framed::Format;
 use super::{Sealed, SpillWriter};
 use crate::{Error, Result, Runtime};
@@ -64,22 +64,22 @@ impl Scratch {
     }
 
     /// The folder.
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// The path of a file in it.
-    pub fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
     /// Starts a spill file.
-    pub fn create(&self, name: &str) -> Result<SpillWriter> {
+    pub(crate) fn create(&self, name: &str) -> Result<SpillWriter> {
         SpillWriter::create(self, name)
     }
 
     /// Deletes a file that is no longer needed. One that stays goes with the folder.
-    pub fn remove(&self, name: &str) {
+    pub(crate) fn remove(&self, name: &str) {
         let _ = fs::remove_file(self.path(name));
     }
 
@@ -119,7 +119,7 @@ impl Scratch {
     fn are_whole(&self, files: &[&Sealed], runtime: &Runtime) -> Result<bool> {
         for file in files {
             match disk::measure(&self.path(&file.name), || runtime.check()) {
-                Ok(found) if found == (file.bytes, file.checksum) => {}
+                Ok(found) if (found == Digest { bytes: file.bytes, checksum: file.checksum }) => {}
                 Err(Error::Cancelled) => return Err(Error::Cancelled),
                 _ => return Ok(false),
             }

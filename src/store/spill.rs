@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::disk::Sink;
+use super::disk::{Digest, Sink};
 use super::{Scratch, map};
 use crate::{Error, Result};
 
@@ -54,7 +54,8 @@ impl SpillWriter {
 
     /// Ends the file.
     pub fn seal(self) -> Sealed {
-        Sealed { name: self.name, bytes: self.sink.bytes(), checksum: self.sink.checksum() }
+        let Digest { bytes, checksum } = self.sink.digest();
+        Sealed { name: self.name, bytes, checksum }
     }
 }
 

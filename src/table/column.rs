@@ -41,6 +41,16 @@ impl Features {
         self.len() == 0
     }
 
+    /// Fails unless `table` has this many features.
+    pub(crate) fn require_width(&self, table: &super::Table) -> crate::Result<()> {
+        if table.features().len() == self.len() {
+            return Ok(());
+        }
+        let cause =
+            format!("the table has {} features, and the model {}", table.features().len(), self.len());
+        Err(crate::InputError::new(cause, "give the features that it was fitted to").into())
+    }
+
     /// The name of a feature's column, or `x[3]` for a cell of the vector `x`.
     pub fn name(&self, feature: usize) -> String {
         match self {

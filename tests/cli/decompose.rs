@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, Int32Type, Int64Type};
 use subseg::DecomposeModel;
-use subseg::math::{Matrix, Random};
+use subseg::math::Matrix;
 
 use crate::harness::{Sandbox, warnings};
+use crate::random::Random;
 
 const STORED: &[u8] = include_bytes!("../../formats/decompose-v1.subseg");
 
@@ -37,7 +38,7 @@ fn reading(i: usize, j: usize) -> f64 {
 
 /// 20 sensors, a key and a note. Row 40 has a spike, row 50 a gap, and row 60 nothing at all.
 fn sensors(rows: usize) -> RecordBatch {
-    let mut random = Random::new(0, "test");
+    let mut random = Random::new(0);
     let mut columns: Vec<(String, ArrayRef)> = vec![
         ("unit_id".into(), Arc::new(Int64Array::from_iter_values((0..rows as i64).map(|i| i % 7)))),
         ("score".into(), Arc::new(StringArray::from_iter_values((0..rows).map(|i| format!("note {i}"))))),
@@ -164,7 +165,7 @@ fn apply_fills_an_absent_feature_and_warns_of_drift() {
 #[test]
 fn noise_is_warned_of_and_has_no_coefficients() {
     let sandbox = Sandbox::new();
-    sandbox.save("in.parquet", &Random::new(0, "test").gaussian(1000, 20));
+    sandbox.save("in.parquet", &Random::new(0).gaussian(1000, 20));
     let summary = sandbox.run("decompose in.parquet -o out");
     assert!(
         warnings(&summary) == ["no_structure"] && summary["rank"] == 0 && summary["corrupted_cells"] == 0

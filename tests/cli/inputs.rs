@@ -4,13 +4,14 @@ use std::fmt::Write;
 use std::fs;
 
 use arrow::array::AsArray;
-use subseg::math::{Matrix, Random};
+use subseg::math::Matrix;
 
 use crate::harness::Sandbox;
+use crate::random::Random;
 
 /// Rows on two planes, in eighths, which print exactly.
 fn planes() -> Matrix {
-    let mut random = Random::new(0, "planes");
+    let mut random = Random::new(0);
     Matrix::from_fn(
         400,
         6,

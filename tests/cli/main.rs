@@ -4,5 +4,6 @@ mod decompose;
 mod harness;
 mod inputs;
 mod nightly;
+mod random;
 mod report;
 mod segment;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, Float32Array, RecordBatch, StringArray};
-use subseg::math::{Matrix, Random, dense};
+use subseg::math::Matrix;
 use subseg::{Error, Event, Job, Observer, Runtime};
 
 use crate::harness::Sandbox;
+use crate::random::{Random, product};
 
 const COMMANDS: [&str; 2] = ["segment", "decompose"];
 
@@ -28,8 +29,8 @@ fn card<'a>(page: &'a str, title: &str) -> &'a str {
 }
 
 fn low_rank(rows: usize, features: usize) -> Matrix {
-    let mut random = Random::new(0, "test");
-    let clean: Matrix = dense::product(&random.gaussian(rows, 2), &random.gaussian(2, features));
+    let mut random = Random::new(0);
+    let clean: Matrix = product(&random.gaussian(rows, 2), &random.gaussian(2, features));
     clean.map(|value| value + 0.01 * random.normal() as f32)
 }
 
@@ -70,7 +71,7 @@ fn tiny_tables_have_a_page() {
 #[test]
 fn warnings_come_first() {
     let sandbox = Sandbox::new();
-    sandbox.save("t.parquet", &Random::new(0, "test").gaussian(1500, 20));
+    sandbox.save("t.parquet", &Random::new(0).gaussian(1500, 20));
     for command in COMMANDS {
         let page = page(&sandbox, &format!("{command} t.parquet"));
         assert!(page.find("no_structure").unwrap() < page.find("<dl").unwrap(), "{command}");

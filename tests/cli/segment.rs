@@ -3,30 +3,37 @@
 use std::collections::HashMap;
 
 use arrow::array::AsArray;
-use subseg::math::matching::Agreement;
-use subseg::math::{Matrix, Random, dense};
+
+use subseg::math::Matrix;
 
 use crate::harness::{Sandbox, warnings};
+use crate::random::{Random, product};
 
 /// Rows from random subspaces of 30 features, in order of subspace. The subspaces do not depend on `seed`.
 fn draw(sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
-    let mut random = Random::new(seed, "rows");
+    let mut random = Random::new(seed);
     let mut rows = Matrix::zeros(0, 30);
     let mut truth = Vec::new();
     for (cluster, &size) in sizes.iter().enumerate() {
-        let basis = dense::orthonormal_rows(&Random::new(cluster as u64, "basis").gaussian(3, 30)).cast();
-        rows.append(&dense::product(&random.gaussian(size, 3), &basis));
+        let basis = Random::new(100 + cluster as u64).gaussian(3, 30).map(|cell| cell / 30f32.sqrt());
+        rows.append(&product(&random.gaussian(size, 3), &basis));
         truth.extend(vec![cluster; size]);
     }
     (rows.map(|value: f32| value + 0.005 * random.normal() as f32), truth)
 }
 
+/// The share of rows that are right when true and found clusters are paired, largest overlap first.
 fn accuracy(truth: &[usize], found: &[Option<i32>]) -> f64 {
-    let mut counts = HashMap::new();
+    let mut overlaps = HashMap::<(usize, i32), usize>::new();
     for (&truth, found) in truth.iter().zip(found) {
-        *counts.entry((truth, found.map_or(0, |found| found as usize + 1))).or_insert(0) += 1;
+        found.inspect(|&found| *overlaps.entry((truth, found)).or_default() += 1);
     }
-    Agreement::of(&counts, Some(0)).accuracy
+    let mut right = 0;
+    while let Some((&pair, &rows)) = overlaps.iter().max_by_key(|&(pair, rows)| (rows, pair)) {
+        overlaps.retain(|other, _| other.0 != pair.0 && other.1 != pair.1);
+        right += rows;
+    }
+    right as f64 / truth.len().min(found.len()) as f64
 }
 
 #[test]
@@ -50,7 +57,7 @@ fn both_methods_find_generated_subspaces_and_their_count() {
 #[test]
 fn labels_do_not_depend_on_threads_budget_or_files() {
     let sandbox = Sandbox::new();
-    let mut random = Random::new(0, "test");
+    let mut random = Random::new(0);
     // A cloud has no right answer, so any difference in the arithmetic would show.
     let rows = Matrix::from_fn(24_000, 9, |_, j| random.normal() as f32 / (1.0 + j as f32));
     sandbox.save("whole.parquet", &rows);
@@ -64,7 +71,7 @@ fn labels_do_not_depend_on_threads_budget_or_files() {
 #[test]
 fn untidy_tables_give_the_clean_result() {
     let sandbox = Sandbox::new();
-    let mut random = Random::new(1, "test");
+    let mut random = Random::new(51);
     let (rows, truth) = draw(&[500, 400, 300], 0);
     type Change<'a> = &'a mut dyn FnMut(usize, usize) -> f32;
     let changes: [(&str, Change); 6] = [
@@ -89,7 +96,7 @@ fn untidy_tables_give_the_clean_result() {
 fn rare_subspaces_are_clusters_and_junk_rows_are_outliers() {
     let sandbox = Sandbox::new();
     let (mut rows, truth) = draw(&[20_000, 6000, 40], 0);
-    rows.append(&Random::new(2, "junk").gaussian(600, 30));
+    rows.append(&Random::new(50).gaussian(600, 30));
     rows.push_row(&[0.0; 30]);
     sandbox.save("t.parquet", &rows);
     let summary = sandbox.run("segment t.parquet -o r");
@@ -116,7 +123,7 @@ fn two_rare_subspaces_are_not_taken_for_one() {
 fn junk_that_outnumbers_a_small_cluster_is_still_flagged() {
     let sandbox = Sandbox::new();
     let (mut rows, _) = draw(&[6000, 150], 0);
-    rows.append(&Random::new(2, "junk").gaussian(800, 30));
+    rows.append(&Random::new(50).gaussian(800, 30));
     sandbox.save("t.parquet", &rows);
     assert_eq!(sandbox.run("segment t.parquet -o r")["clusters"], 2);
     let outlier = sandbox.read("r/labels.parquet")["outlier"].as_boolean().clone();
@@ -126,7 +133,7 @@ fn junk_that_outnumbers_a_small_cluster_is_still_flagged() {
 #[test]
 fn robust_sees_through_corrupted_cells() {
     let sandbox = Sandbox::new();
-    let mut random = Random::new(3, "test");
+    let mut random = Random::new(53);
     let (rows, truth) = draw(&[900, 600], 0);
     sandbox.save(
         "t.parquet",
@@ -142,11 +149,11 @@ fn robust_sees_through_corrupted_cells() {
 #[test]
 fn skewed_coefficients_do_not_multiply_the_count() {
     let sandbox = Sandbox::new();
-    let mut random = Random::new(5, "test");
+    let mut random = Random::new(5);
     let mut rows = Matrix::zeros(0, 30);
     for _ in 0..3 {
         let coefficients = Matrix::from_fn(2000, 4, |_, _| -(1.0 - random.uniform()).ln() as f32);
-        rows.append(&dense::product(&coefficients, &random.gaussian(4, 30)));
+        rows.append(&product(&coefficients, &random.gaussian(4, 30)));
     }
     sandbox.save("t.parquet", &rows.map(|cell| cell + 0.02 * random.normal() as f32));
     assert_eq!(sandbox.run("segment t.parquet -o r")["clusters"], 3);
@@ -186,7 +193,7 @@ fn a_feature_named_row_keeps_its_place_and_times_are_not_features() {
 fn noise_gets_a_warning() {
     let sandbox = Sandbox::new();
     for mean in [0.0, 5.0] {
-        sandbox.save("t.parquet", &Random::new(0, "test").gaussian(1500, 20).map(|cell: f32| cell + mean));
+        sandbox.save("t.parquet", &Random::new(0).gaussian(1500, 20).map(|cell: f32| cell + mean));
         assert_eq!(
             warnings(&sandbox.run("segment t.parquet -o r --clusters 4 --overwrite")),
             ["no_structure"]

@@ -1,12 +1,15 @@
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array};
+use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, RecordBatch};
 use arrow::datatypes::{DataType, Field};
 
+use super::sample::RowSample;
+use super::task::Work;
 use super::*;
 use crate::math::{Matrix, Random, dense};
 use crate::store::Scratch;
-use crate::{DecomposeOptions, Sampling, SegmentOptions};
+use crate::table::{Features, Table};
+use crate::{DecomposeOptions, Result, Runtime, Sampling, SegmentOptions};
 
 const FEATURES: usize = 30;
 
@@ -50,18 +53,19 @@ fn executors(rows: &Matrix, count: usize) -> impl FnMut(&Task) -> Result<Partial
 }
 
 #[test]
-fn a_draw_is_of_distinct_rows_whatever_their_partitions() {
+fn a_sample_is_of_distinct_rows_whatever_their_partitions() {
     let mut rows = subspaces(&[3000]);
     rows.append(&rows.clone());
-    let drawn = |count| {
+    let sampled = |count| {
         let mut executors = executors(&rows, count);
-        let mut run = |draw| executors(&Task { features: features(), draw, work: Work::Draw }).unwrap().draw;
-        let larger = run(Draw::new(500, 7)).again(1000);
+        let mut run =
+            |sample| executors(&Task { features: features(), sample, work: Work::Sample }).unwrap().sample;
+        let larger = run(RowSample::new(500, 7)).larger(1000);
         run(larger).into_matrix().unwrap()
     };
-    let sample = drawn(1);
+    let sample = sampled(1);
     assert_eq!(sample.rows(), 1000);
-    assert!(sample == drawn(2) && sample == drawn(13));
+    assert!(sample == sampled(2) && sample == sampled(13));
     let distinct: std::collections::HashSet<_> = sample.column(0).map(f64::to_bits).collect();
     assert_eq!(distinct.len(), 1000);
 }
@@ -83,7 +87,7 @@ fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
 }
 
 #[test]
-fn directions_too_rare_for_the_blind_draw_are_found_whatever_the_partitions() {
+fn directions_too_rare_for_the_uniform_sample_are_found_whatever_the_partitions() {
     let rows = subspaces(&[100_000, 30]);
     let runtime = Runtime::default();
     let fit = |count, sampling| {
@@ -97,7 +101,7 @@ fn directions_too_rare_for_the_blind_draw_are_found_whatever_the_partitions() {
 
 #[test]
 fn a_message_of_another_release_is_refused() {
-    let partial = Partial { draw: Draw::default(), sketch: None, counts: None };
+    let partial = Partial { sample: RowSample::default(), sketch: None, counts: None };
     let error = Partial::from_bytes(&Partial::FORMAT.encode(&("0.0.0", partial))).unwrap_err();
     assert!(error.to_string().contains("the same release"));
 }

@@ -1,53 +1,50 @@
 //! `labels.parquet`.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, BooleanArray, Float32Array, Int32Array};
-use arrow::datatypes::{DataType, Field};
-
 use crate::Result;
 use crate::commands::job::Workspace;
 use crate::output::RowWriter;
-use crate::segment::{Labels, Segmentation};
+use crate::segment::label::{Assignment, Census};
+use crate::segment::{Labels, SegmentModel, Segmentation};
+use crate::table::Block;
 
-/// The bytes of a row, without its carried columns.
-pub const ROW_BYTES: u64 = 6;
+/// The bytes of a row on disk, without its carried columns.
+const ROW_BYTES: u64 = 6;
 
-impl Labels {
-    /// The names and types of the columns.
-    pub fn fields() -> Vec<Field> {
-        vec![
-            Field::new("cluster", DataType::Int32, true),
-            Field::new("residual", DataType::Float32, true),
-            Field::new("outlier", DataType::Boolean, false),
-            Field::new("missing", DataType::Int32, false),
-        ]
-    }
-
-    /// The columns.
-    pub fn into_arrays(self) -> Vec<ArrayRef> {
-        vec![
-            Arc::new(Int32Array::from(self.cluster)),
-            Arc::new(Float32Array::from(self.residual)),
-            Arc::new(BooleanArray::from(self.outlier)),
-            Arc::new(Int32Array::from(self.missing)),
-        ]
-    }
+/// Fails unless the disk has room for the file.
+pub fn require_space(work: &Workspace) -> Result<()> {
+    work.folder.require_space(ROW_BYTES * work.table.rows() as u64)
 }
 
-pub fn create<'a>(work: &Workspace<'a>) -> Result<RowWriter<'a>> {
+fn create<'a>(work: &Workspace<'a>) -> Result<RowWriter<'a>> {
     RowWriter::create(work.folder, "labels.parquet", work.table, Labels::fields(), work.runtime)
 }
 
+/// Writes the labels that the fit gave.
 pub fn write_fitted(found: &Segmentation, work: &Workspace) -> Result<()> {
     let stage = work.runtime.stage("write", work.table.rows(), "rows");
     let mut writer = create(work)?;
-    found.labelled.marks(work.scratch, |marks| {
-        let mut labels = Labels::default();
-        labels.extend(&found.model, marks);
-        writer.write(&labels.into_arrays())?;
-        stage.advance(marks.len());
+    found.assignments.for_each_block(|rows| {
+        writer.write(Labels::new(&found.model, rows).into_batch().columns())?;
+        stage.advance(rows.len());
         work.runtime.check()
     })?;
-    writer.finish(work.folder, &stage)
+    writer.finish(&stage)
+}
+
+/// Labels every row and writes it, in one pass. Returns the rows' census and their count of outliers.
+pub fn write_applied(model: &SegmentModel, work: &Workspace) -> Result<(Census, usize)> {
+    let stage = work.runtime.stage("label", work.table.rows(), "rows");
+    let mut writer = create(work)?;
+    let mut census = Census::new(model.thresholds.len());
+    let mut outliers = 0;
+    let label = |_: &Block, rows: Vec<Assignment>| {
+        (Labels::new(model, &rows).into_batch(), Census::bins(&rows), rows)
+    };
+    model.classifier.labeller().scan(work.table, None, &stage, label, |(labels, bins, rows)| {
+        outliers += rows.iter().filter(|row| row.is_outlier(&model.thresholds)).count();
+        census.add(&rows, &bins);
+        writer.write(labels.columns())
+    })?;
+    writer.finish(&stage)?;
+    Ok((census, outliers))
 }

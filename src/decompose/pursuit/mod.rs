@@ -21,7 +21,7 @@ mod survey;
 pub(crate) mod testing;
 mod units;
 
-use serde::{Deserialize, Serialize};
+use crate::decompose::{DecomposeOptions, Sampling};
 
 use factors::{Factors, Sample};
 pub(crate) use factors::{NEGLIGIBLE, TOLERATED};
@@ -74,28 +74,6 @@ const PURPOSE: &str = "the sampled rows";
 
 /// Rounds at most. The paper needs fewer than four.
 const ROUNDS: usize = 8;
-
-/// How rows and features are chosen.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Sampling {
-    /// In rounds, by what the basis so far does not explain
-    #[default]
-    Adaptive,
-    /// In one blind draw, which misses rare directions
-    Uniform,
-}
-
-/// The choices that a decomposition depends on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DecomposeOptions {
-    /// The count of directions beside the offset; estimated if `None`.
-    pub rank: Option<usize>,
-    /// How rows and features are chosen.
-    pub sampling: Sampling,
-    /// The key of every random choice.
-    pub seed: u64,
-}
 
 /// The affine subspace that a table's rows lie near, and the slices that it was found from.
 #[derive(Debug, Clone)]

@@ -1,29 +1,69 @@
-//! What the report shows of a decomposition, gathered in the pass over every row. Nothing is read
-//! for it, and it holds about 300 kB.
+//! The figures of a decomposition, gathered in the pass that writes its rows. Nothing is read for them, and
+//! they hold about 300 kB.
 
-use super::page::{BadRow, Figures, Stretch};
-use crate::decompose::{DecomposeModel, Split, Tally};
+use crate::decompose::{Cleaner, DecomposeModel, Split, Totals};
 use crate::math::vector::{argmax, energy};
 use crate::math::{Matrix, dense};
 use crate::table::Block;
 
 /// The most rows and features in the heat maps: a cell is then two pixels by three.
-const ROWS: usize = 160;
-const FEATURES: usize = 114;
+const MAX_GRID_ROWS: usize = 160;
+const MAX_GRID_FEATURES: usize = 114;
 
 /// The most steps in the chart of scores.
-const STRETCHES: usize = 340;
+const MAX_RANGES: usize = 340;
+
+/// What `decompose` has to show.
+pub struct DecomposeFigures {
+    /// The root mean square of the rows along each direction of the basis.
+    pub strengths: Vec<f32>,
+    /// The same for noise along any one direction.
+    pub noise: f32,
+    pub corrupted_cells: u64,
+    pub missing_cells: u64,
+    pub unexplained_rows: usize,
+    /// Evenly spaced rows and features in standard units, with NaN where a cell is missing.
+    pub input: Matrix,
+    /// The same cells of the low-rank part.
+    pub low_rank: Matrix,
+    /// And of the sparse part.
+    pub sparse: Matrix,
+    /// Equal runs of rows, in order.
+    pub ranges: Vec<RowRange>,
+    /// Highest score first.
+    pub worst_rows: Vec<WorstRow>,
+    /// Names, and counts of corrupted cells, most first.
+    pub worst_features: Vec<(String, u64)>,
+}
+
+/// The scores of a run of rows.
+#[derive(Clone, Copy, Default)]
+pub struct RowRange {
+    /// The count of rows that have a score.
+    pub scored: usize,
+    pub sum: f64,
+    pub highest: f32,
+}
+
+pub struct WorstRow {
+    pub row: usize,
+    pub score: f32,
+    pub corrupted: usize,
+    /// The name and `z` of the cell that stands out most, if any does.
+    pub worst_cell: Option<(String, f32)>,
+}
 
 /// The cells of the heat maps.
+#[derive(Clone)]
 pub struct Grid {
     rows: Vec<usize>,
     features: Vec<usize>,
 }
 
 impl Grid {
-    pub fn new(rows: usize, features: usize) -> Self {
+    fn new(rows: usize, features: usize) -> Self {
         let spaced = |all: usize, most: usize| (0..most.min(all)).map(|i| i * all / most.min(all)).collect();
-        Self { rows: spaced(rows, ROWS), features: spaced(features, FEATURES) }
+        Self { rows: spaced(rows, MAX_GRID_ROWS), features: spaced(features, MAX_GRID_FEATURES) }
     }
 
     /// The places of its rows in a block of `count` rows.
@@ -33,11 +73,11 @@ impl Grid {
         self.rows[start..end].iter().map(move |row| row - first_row)
     }
 
-    /// Its cells in `block`, each made `standard` with its feature.
-    pub fn pick(&self, block: &Block, standard: impl Fn(usize, f32) -> f32) -> Matrix {
+    /// Its cells in `block`, in standard units.
+    pub fn pick(&self, block: &Block, cleaner: &Cleaner) -> Matrix {
         let rows: Vec<usize> = self.within(block.first_row, block.values.rows()).collect();
         Matrix::from_fn(rows.len(), self.features.len(), |i, j| {
-            standard(self.features[j], block.values[(rows[i], self.features[j])])
+            cleaner.standardize(self.features[j], block.values[(rows[i], self.features[j])])
         })
     }
 }
@@ -45,14 +85,14 @@ impl Grid {
 /// What the blocks so far give.
 pub struct Gatherer<'a> {
     model: &'a DecomposeModel,
-    grid: Grid,
+    pub grid: Grid,
     rows: usize,
     input: Matrix,
     coefficients: Matrix,
     /// The grid's cells that stand out.
     corrupted: Vec<(usize, usize)>,
-    stretches: Vec<Stretch>,
-    worst: Vec<BadRow>,
+    ranges: Vec<RowRange>,
+    worst: Vec<WorstRow>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -62,7 +102,7 @@ impl<'a> Gatherer<'a> {
             input: Matrix::zeros(0, grid.features.len()),
             coefficients: Matrix::zeros(0, model.rank()),
             corrupted: Vec::new(),
-            stretches: vec![Stretch::default(); STRETCHES.min(rows)],
+            ranges: vec![RowRange::default(); MAX_RANGES.min(rows)],
             worst: Vec::new(),
             model,
             grid,
@@ -70,8 +110,8 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// Adds the next block, which `tally` has counted.
-    pub fn add<T>(&mut self, first_row: usize, split: &Split<T>, tally: &Tally) {
+    /// Adds the next block, which `totals` has counted. `shown` is what the grid picked of it.
+    pub fn add<T>(&mut self, first_row: usize, split: &Split<T>, shown: &Matrix, totals: &Totals) {
         let sparse = &split.sparse;
         let cells_of = |row: usize| {
             let start = sparse.row.partition_point(|&other| (other as usize) < row);
@@ -83,32 +123,31 @@ impl<'a> Gatherer<'a> {
             self.corrupted.extend(columns.map(|column| (self.coefficients.rows(), column)));
             self.coefficients.push_row(split.coefficients.row(row));
         }
-        self.input.append(&split.glimpse);
+        self.input.append(shown);
 
-        let steps = self.stretches.len() as f64 / self.rows as f64;
+        let steps = self.ranges.len() as f64 / self.rows as f64;
         for (row, &score) in (first_row..).zip(&split.scores).filter(|(_, score)| !score.is_nan()) {
-            let stretch = &mut self.stretches[((row as f64 + 0.5) * steps) as usize];
-            stretch.scored += 1;
-            stretch.sum += f64::from(score);
-            stretch.highest = stretch.highest.max(score);
+            let range = &mut self.ranges[((row as f64 + 0.5) * steps) as usize];
+            range.scored += 1;
+            range.sum += f64::from(score);
+            range.highest = range.highest.max(score);
         }
 
-        self.worst.retain(|bad| tally.worst.iter().any(|worst| worst.row == bad.row));
-        for (place, worst) in tally.worst.iter().enumerate().filter(|(_, worst)| worst.row >= first_row) {
-            let cells = cells_of(worst.row - first_row);
+        self.worst.retain(|worst| totals.worst.iter().any(|&(row, _)| row == worst.row));
+        for (place, &(row, score)) in
+            totals.worst.iter().enumerate().filter(|(_, (row, _))| *row >= first_row)
+        {
+            let cells = cells_of(row - first_row);
             let worst_cell = (!cells.is_empty()).then(|| {
                 let cell = cells.start + argmax(sparse.z[cells.clone()].iter().map(|z| z.abs()));
                 (self.model.features().name(sparse.feature[cell] as usize), sparse.z[cell])
             });
-            self.worst.insert(
-                place,
-                BadRow { row: worst.row, score: worst.score, corrupted: cells.len(), worst_cell },
-            );
+            self.worst.insert(place, WorstRow { row, score, corrupted: cells.len(), worst_cell });
         }
     }
 
     /// `strengths` are those of the model's directions.
-    pub fn finish(self, tally: &Tally, strengths: &[f32]) -> Figures {
+    pub fn finish(self, totals: &Totals, strengths: &[f32]) -> DecomposeFigures {
         let Self { model, grid, input, .. } = self;
         let fitted = dense::product(&self.coefficients, &model.basis().select_cols(&grid.features));
         // As in the results, what could not be fitted is passed through.
@@ -119,16 +158,16 @@ impl<'a> Gatherer<'a> {
         let mut sparse = Matrix::zeros(input.rows(), input.cols());
         self.corrupted.iter().for_each(|&cell| sparse[cell] = input[cell] - low_rank[cell]);
         let noise: Vec<f32> = model.noise().iter().copied().filter(|noise| noise.is_finite()).collect();
-        let feature = |j: usize| (model.features().name(j), tally.by_feature[j]);
-        Figures {
+        let feature = |j: usize| (model.features().name(j), totals.by_feature[j]);
+        DecomposeFigures {
             strengths: strengths.to_vec(),
             noise: (energy(&noise) / noise.len().max(1) as f32).sqrt(),
-            corrupted_cells: tally.corrupted(),
-            missing_cells: tally.missing,
-            unexplained_rows: tally.unexplained,
-            stretches: self.stretches,
+            corrupted_cells: totals.corrupted(),
+            missing_cells: totals.missing,
+            unexplained_rows: totals.unexplained,
+            ranges: self.ranges,
             worst_rows: self.worst,
-            worst_features: tally.worst_features().into_iter().map(feature).collect(),
+            worst_features: totals.worst_features().into_iter().map(feature).collect(),
             input,
             low_rank,
             sparse,

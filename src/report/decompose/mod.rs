@@ -1,2 +1,4 @@
+//! What the report shows of a decomposition.
+
 pub mod figures;
-pub mod page;
+mod page;

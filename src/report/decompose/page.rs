@@ -2,65 +2,26 @@
 
 use maud::{Markup, html};
 
+use super::figures::{DecomposeFigures, RowRange};
 use crate::Summary;
-use crate::math::Matrix;
+
 use crate::math::stats::quantile;
+use crate::report::layout::{Content, card, meter, tile, wide_card};
 use crate::report::plot::{Axis, HALF, Plot, WHOLE, legend};
-use crate::report::text;
-use crate::report::text::{count, counted, number, percent};
-use crate::report::{Content, card, heat, meter, run, tile, wide_card};
+use crate::report::text::{self, count, counted, number, percent};
+use crate::report::{heat, run};
 
 /// The share of the input's cells that lie within the heat maps' scale.
 const WITHIN_SCALE: f64 = 0.95;
 
 /// A corrupted cell has at least this much of the full colour, so that a small one shows.
-const FAINTEST: f32 = 0.35;
+const MIN_COLOUR: f32 = 0.35;
 
 /// The worst rows whose numbers are written on the chart of scores, if they have room.
-const NAMED: usize = 5;
+const NAMED_ROWS: usize = 5;
 
-/// What `decompose` has to show.
-pub struct Figures {
-    /// The root mean square of the rows along each direction of the basis.
-    pub strengths: Vec<f32>,
-    /// The same for noise along any one direction.
-    pub noise: f32,
-    pub corrupted_cells: u64,
-    pub missing_cells: u64,
-    pub unexplained_rows: usize,
-    /// Evenly spaced rows and features in standard units, with NaN where a cell is missing.
-    pub input: Matrix,
-    /// The same cells of the low-rank part.
-    pub low_rank: Matrix,
-    /// And of the sparse part.
-    pub sparse: Matrix,
-    /// Equal runs of rows, in order.
-    pub stretches: Vec<Stretch>,
-    /// Highest score first.
-    pub worst_rows: Vec<BadRow>,
-    /// Names, and counts of corrupted cells, most first.
-    pub worst_features: Vec<(String, u64)>,
-}
-
-/// The scores of a run of rows.
-#[derive(Clone, Copy, Default)]
-pub struct Stretch {
-    /// The count of rows that have a score.
-    pub scored: usize,
-    pub sum: f64,
-    pub highest: f32,
-}
-
-pub struct BadRow {
-    pub row: usize,
-    pub score: f32,
-    pub corrupted: usize,
-    /// The name and `z` of the cell that stands out most, if any does.
-    pub worst_cell: Option<(String, f32)>,
-}
-
-impl Figures {
-    pub(crate) fn content(&self, summary: &Summary) -> Content {
+impl DecomposeFigures {
+    pub fn content(&self, summary: &Summary) -> Content {
         let rows = summary.rows as f64;
         let rank = self.strengths.len();
         let cells = rows * summary.features as f64;
@@ -90,7 +51,7 @@ impl Figures {
         let mut sizes: Vec<f32> = sizes.filter(|size| size.is_normal()).collect();
         let limit = quantile(&mut sizes, WITHIN_SCALE).max(f32::MIN_POSITIVE);
         let shown =
-            |cell: f32| if cell == 0.0 { 0.0 } else { cell.abs().max(FAINTEST * limit).copysign(cell) };
+            |cell: f32| if cell == 0.0 { 0.0 } else { cell.abs().max(MIN_COLOUR * limit).copysign(cell) };
         let parts =
             [("Input", &self.input), ("≈ Low rank", &self.low_rank), ("+ Sparse", &self.sparse.map(shown))];
         let body = html! {
@@ -110,26 +71,26 @@ impl Figures {
     }
 
     fn scores(&self, rows: f64) -> Markup {
-        let length = rows / self.stretches.len() as f64;
+        let length = rows / self.ranges.len() as f64;
         let scored = || {
             let starts = (0..).map(move |i| f64::from(i) * length - 0.5);
-            starts.zip(&self.stretches).filter(|(_, stretch)| stretch.scored > 0)
+            starts.zip(&self.ranges).filter(|(_, range)| range.scored > 0)
         };
-        let mean = |stretch: &Stretch| stretch.sum / stretch.scored as f64;
+        let mean = |range: &RowRange| range.sum / range.scored as f64;
         // Scores far below that of noise are all equally good.
-        let range = scored().flat_map(|(_, stretch)| [mean(stretch).max(0.1), stretch.highest.into()]);
-        let range = range.filter(|&score| score >= 0.1).chain([1.0]);
-        let plot = Plot { width: WHOLE, x: Axis::counting(-0.5, rows - 0.5), y: Axis::logarithmic(range) };
-        let worst = || self.worst_rows.iter().map(|bad| (bad.row as f64, f64::from(bad.score)));
+        let span = scored().flat_map(|(_, range)| [mean(range).max(0.1), range.highest.into()]);
+        let span = span.filter(|&score| score >= 0.1).chain([1.0]);
+        let plot = Plot { width: WHOLE, x: Axis::counting(-0.5, rows - 0.5), y: Axis::logarithmic(span) };
+        let worst = || self.worst_rows.iter().map(|worst| (worst.row as f64, f64::from(worst.score)));
         let mut named: Vec<(f64, f64)> = Vec::new();
-        for (row, score) in worst().take(NAMED) {
+        for (row, score) in worst().take(NAMED_ROWS) {
             named.extend(
                 named.iter().all(|other| (other.0 - row).abs() > rows / 12.0).then_some((row, score)),
             );
         }
         let marks = html! {
-            (plot.bars("accent faint", scored().map(|(start, stretch)| (start, start + length, stretch.highest.into()))))
-            (plot.line("accent", scored().map(|(start, stretch)| (start + length / 2.0, mean(stretch)))))
+            (plot.bars("accent faint", scored().map(|(start, range)| (start, start + length, range.highest.into()))))
+            (plot.line("accent", scored().map(|(start, range)| (start + length / 2.0, mean(range)))))
             (plot.level(1.0, "noise alone"))
             (plot.dots("above large", worst()))
             @for (row, score) in named {
@@ -154,12 +115,12 @@ impl Figures {
                     th.number { "Row" } th.number { "Score" } th.number { "Corrupted" }
                     th { "Worst cell" } th.number { "z" }
                 }
-                @for bad in &self.worst_rows {
+                @for worst in &self.worst_rows {
                     tr {
-                        td.number.key { (bad.row) }
-                        td.number { (number(bad.score.into())) }
-                        td.number { (bad.corrupted) }
-                        @if let Some((name, z)) = &bad.worst_cell {
+                        td.number.key { (worst.row) }
+                        td.number { (number(worst.score.into())) }
+                        td.number { (worst.corrupted) }
+                        @if let Some((name, z)) = &worst.worst_cell {
                             td.names { code { (text::name(name)) } }
                             td.number { (number((*z).into())) }
                         } @else { td colspan="2" { small { "none stands out" } } }

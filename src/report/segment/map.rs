@@ -7,53 +7,53 @@
 use crate::math::Random;
 
 /// The nearest points that pull on each.
-pub const NEIGHBOURS: usize = 8;
+pub const NEIGHBORS: usize = 8;
 
 /// The other points that push on each in a sweep.
-const PUSHERS: usize = 24;
+const NEGATIVE_SAMPLES: usize = 24;
 
 /// Sweeps over the points. Few do, since groups start apart.
 const SWEEPS: usize = 60;
 
 /// A pull ends at this distance, which keeps an island from shrinking to a dot.
-const SLACK: f32 = 1.0;
+const MIN_DISTANCE: f32 = 1.0;
 
 /// The distance between the groups' starting places.
-const SPACING: f32 = 5.0;
+const START_SPACING: f32 = 5.0;
 
 /// The step of the first sweep, and the longest push.
-const STEP: f32 = 0.35;
-const HARDEST: f32 = 2.0;
+const FIRST_STEP: f32 = 0.35;
+const MAX_REPULSION: f32 = 2.0;
 
-/// The places of the `NEIGHBOURS` largest of `closeness`, other than `own`.
+/// The places of the `NEIGHBORS` largest of `closeness`, other than `own`.
 pub fn nearest(closeness: impl Iterator<Item = f32>, own: usize) -> Vec<usize> {
-    let mut best = Vec::<(f32, usize)>::with_capacity(NEIGHBOURS + 1);
+    let mut best = Vec::<(f32, usize)>::with_capacity(NEIGHBORS + 1);
     let mut bound = f32::NEG_INFINITY;
     for (other, value) in closeness.enumerate() {
         if value > bound && other != own {
             best.insert(best.partition_point(|kept| kept.0 >= value), (value, other));
-            best.truncate(NEIGHBOURS);
-            bound = best.get(NEIGHBOURS - 1).map_or(bound, |last| last.0);
+            best.truncate(NEIGHBORS);
+            bound = best.get(NEIGHBORS - 1).map_or(bound, |last| last.0);
         }
     }
     best.into_iter().map(|kept| kept.1).collect()
 }
 
 /// A place for each point. The points are in random order, and those of a group start together.
-pub fn arrange(neighbours: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
+pub fn arrange(neighbors: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
     const GOLDEN_ANGLE: f32 = 2.399_963;
     let count = groups.len();
     let mut random = Random::new(0, "layout");
     let start = |&group: &usize| {
-        let radius = SPACING * (group as f32 + 0.5).sqrt();
+        let radius = START_SPACING * (group as f32 + 0.5).sqrt();
         let angle = GOLDEN_ANGLE * group as f32;
         [angle.cos(), angle.sin()].map(|along| radius * along + random.normal() as f32)
     };
     let mut places: Vec<[f32; 2]> = groups.iter().map(start).collect();
-    let pushers = PUSHERS.min(count);
+    let negatives = NEGATIVE_SAMPLES.min(count);
     for sweep in 0..SWEEPS {
-        let step = STEP * (1.0 - sweep as f32 / SWEEPS as f32);
-        for (point, neighbours) in neighbours.iter().enumerate() {
+        let step = FIRST_STEP * (1.0 - sweep as f32 / SWEEPS as f32);
+        for (point, neighbors) in neighbors.iter().enumerate() {
             let [x, y] = places[point];
             let mut force = [0.0; 2];
             let mut exert = |[other_x, other_y]: [f32; 2], strength: fn(f32) -> f32| {
@@ -62,13 +62,13 @@ pub fn arrange(neighbours: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
                 let strength = strength(dx * dx + dy * dy);
                 force = [force[0] + strength * dx, force[1] + strength * dy];
             };
-            for &other in neighbours {
+            for &other in neighbors {
                 exert(places[other], |square| {
-                    -(square - SLACK * SLACK).max(0.0) / (square + 1e-6) / (1.0 + 0.1 * square)
+                    -(square - MIN_DISTANCE * MIN_DISTANCE).max(0.0) / (square + 1e-6) / (1.0 + 0.1 * square)
                 });
             }
-            for &other in &places[random.below(count - pushers + 1)..][..pushers] {
-                exert(other, |square| HARDEST / ((0.2 + square) * (1.0 + square)));
+            for &other in &places[random.below(count - negatives + 1)..][..negatives] {
+                exert(other, |square| MAX_REPULSION / ((0.2 + square) * (1.0 + square)));
             }
             places[point] = [x + step * force[0], y + step * force[1]];
         }
@@ -85,7 +85,7 @@ mod tests {
     fn purity(stride: usize) -> f64 {
         let groups: Vec<usize> = (0..600).map(|i| i % 4).collect();
         let mut random = Random::new(0, "test");
-        let draw = |i: usize| (0..NEIGHBOURS).map(|_| (i + stride * random.below(600)) % 600).collect();
+        let draw = |i: usize| (0..NEIGHBORS).map(|_| (i + stride * random.below(600)) % 600).collect();
         let places = arrange(&(0..600).map(draw).collect::<Vec<_>>(), &groups);
         let pure = |&i: &usize| {
             let closeness = places.iter().map(|[x, y]| -(x - places[i][0]).hypot(y - places[i][1]));

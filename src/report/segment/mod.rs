@@ -1,3 +1,6 @@
+//! What the report shows of a segmentation.
+
 pub mod figures;
-pub mod map;
-pub mod page;
+mod map;
+mod page;
+mod sample;

@@ -2,72 +2,26 @@
 
 use maud::{Markup, html};
 
+use super::figures::{Bin, Point, SegmentFigures};
 use crate::Summary;
-use crate::math::Matrix;
 use crate::math::stats::median;
-use crate::report::plot;
-use crate::report::plot::{Axis, HALF, Plot, legend, pixel, svg};
-use crate::report::text;
-use crate::report::text::{count, counted, number, percent};
-use crate::report::{Content, card, run, tile, wide_card};
+use crate::output::summary::Cluster;
+use crate::report::layout::{Content, card, tile, wide_card};
+use crate::report::plot::{self, Axis, HALF, Plot, legend, pixel, svg};
+use crate::report::run;
+use crate::report::text::{self, count, counted, number, percent};
 
 /// Clusters in the table, and bars in the chart of sizes, at most.
-const LISTED: usize = 100;
+const MAX_LISTED_CLUSTERS: usize = 100;
 
 /// The colours `.c0` and on in `style.css`.
 const COLOURS: i32 = 12;
 
 /// The height of the map and of the affinity matrix, in pixels.
-const TALL: f64 = 400.0;
+const PICTURE_HEIGHT: f64 = 400.0;
 
 /// Clusters up to which every cell of the matrix has its number, and every bar its label.
-const FEW: usize = 12;
-
-/// What `segment` has to show.
-pub struct Figures {
-    pub rank: usize,
-    /// Largest first.
-    pub singular_values: Vec<f64>,
-    /// How clear the count of clusters is, from 0 to 1, if it was estimated.
-    pub clarity: Option<f64>,
-    pub outliers: usize,
-    pub unassigned: usize,
-    /// Largest first.
-    pub clusters: Vec<Cluster>,
-    /// The numbers of the clusters that `points` were drawn from, rising.
-    pub pictured: Vec<i32>,
-    /// Between the pictured clusters, from 0 to 1.
-    pub affinity: Matrix,
-    pub points: Vec<Point>,
-    /// Rising, with no gaps.
-    pub residuals: Vec<Bin>,
-    /// The least, the middle and the largest of the outlier thresholds.
-    pub thresholds: [f32; 3],
-}
-
-pub struct Cluster {
-    pub number: i32,
-    pub size: u64,
-    pub dimension: usize,
-    pub median_residual: Option<f32>,
-    /// The weightiest, each with its share.
-    pub features: Vec<(String, f32)>,
-    pub typical_rows: Vec<usize>,
-}
-
-/// A sampled row on the map, in any units.
-pub struct Point {
-    pub place: [f32; 2],
-    pub cluster: i32,
-    pub outlier: bool,
-}
-
-/// The rows whose residuals lie between two values.
-pub struct Bin {
-    pub edges: [f32; 2],
-    pub rows: u64,
-    pub outliers: u64,
-}
+const MAX_LABELLED_CLUSTERS: usize = 12;
 
 fn colour(cluster: i32) -> String {
     format!("c{}", cluster % COLOURS)
@@ -90,8 +44,8 @@ fn label(cluster: i32, dots: &[(f64, f64)]) -> Markup {
     }
 }
 
-impl Figures {
-    pub(crate) fn content(&self, summary: &Summary) -> Content {
+impl SegmentFigures {
+    pub fn content(&self, summary: &Summary) -> Content {
         let clusters = self.clusters.len();
         let rows = summary.rows as f64;
         let how =
@@ -130,15 +84,16 @@ impl Figures {
             true => MARGIN + (f64::from(offset) - low) / span * (size - 2.0 * MARGIN),
             false => size / 2.0,
         };
-        let place =
-            |point: &Point| (fit(point.place[0], left, wide, HALF), fit(point.place[1], top, high, TALL));
+        let place = |point: &Point| {
+            (fit(point.place[0], left, wide, HALF), fit(point.place[1], top, high, PICTURE_HEIGHT))
+        };
         let members =
             |cluster| self.points.iter().filter(move |point| point.cluster == cluster && !point.outlier);
         let crosses: String = (self.points.iter().filter(|point| point.outlier).map(place))
             .map(|(x, y)| format!("M{} {}l4 4m0-4l-4 4", pixel(x - 2.0), pixel(y - 2.0)))
             .collect();
         let content = html! {
-            rect.ground width=(HALF) height=(TALL) rx="8" {}
+            rect.ground width=(HALF) height=(PICTURE_HEIGHT) rx="8" {}
             @for &cluster in &self.pictured { (plot::dots(&colour(cluster), members(cluster).map(place))) }
             @if !crosses.is_empty() { path.crosses d=(crosses) {} }
             @for &cluster in &self.pictured { (label(cluster, &members(cluster).map(place).collect::<Vec<_>>())) }
@@ -149,13 +104,13 @@ impl Figures {
             if crosses.is_empty() { "" } else { " A cross is an outlier." },
             self.left_out()
         );
-        card("Map of the rows", &caption, svg("Map of sampled rows", HALF, TALL, content))
+        card("Map of the rows", &caption, svg("Map of sampled rows", HALF, PICTURE_HEIGHT, content))
     }
 
     fn matrix(&self) -> Markup {
         const LEFT: f64 = 44.0;
         const TOP: f64 = 20.0;
-        const SIDE: f64 = TALL - TOP;
+        const SIDE: f64 = PICTURE_HEIGHT - TOP;
         /// Shades of the cells, and steps of the key.
         const SHADES: usize = 20;
         let clusters = self.pictured.len();
@@ -163,7 +118,7 @@ impl Figures {
         let every = clusters.div_ceil(20).max(1);
         let x = |j: f64| pixel(LEFT + j * cell);
         let y = |i: f64| pixel(TOP + i * cell);
-        let side = pixel(cell - if clusters <= FEW { 2.0 } else { 1.0 });
+        let side = pixel(cell - if clusters <= MAX_LABELLED_CLUSTERS { 2.0 } else { 1.0 });
         let pairs = || (0..clusters).flat_map(|i| (0..clusters).map(move |j| (i, j)));
         let mut paths = vec![String::new(); SHADES + 1];
         for (i, j) in pairs().filter(|(i, j)| i != j) {
@@ -189,7 +144,7 @@ impl Figures {
                     text.middle x=(x(middle)) y=(TOP - 7.0) { (cluster) }
                 }
             }
-            @for (i, j) in pairs().filter(|(i, j)| i != j && clusters <= FEW) {
+            @for (i, j) in pairs().filter(|(i, j)| i != j && clusters <= MAX_LABELLED_CLUSTERS) {
                 @let affinity = self.affinity[(i, j)];
                 text.middle.cell.inverse[affinity > 0.8] x=(pixel(x(j as f64) + side / 2.0)) y=(pixel(y(i as f64 + 0.5) + 3.0)) {
                     (format!("{affinity:.2}"))
@@ -200,25 +155,29 @@ impl Figures {
             "A row's distance to its own cluster over that to another, given their spreads. Near 0 the two are far apart; at 1 either would do.{}",
             self.left_out()
         );
-        card("Affinity between clusters", &caption, svg("Affinity between clusters", HALF, TALL, content))
+        card(
+            "Affinity between clusters",
+            &caption,
+            svg("Affinity between clusters", HALF, PICTURE_HEIGHT, content),
+        )
     }
 
     fn sizes(&self) -> Markup {
-        let every = self.clusters.len().div_ceil(LISTED).max(1);
+        let every = self.clusters.len().div_ceil(MAX_LISTED_CLUSTERS).max(1);
         let shown: Vec<&Cluster> = self.clusters.iter().step_by(every).collect();
         let size = |cluster: Option<&Cluster>| cluster.map_or(0, |cluster| cluster.size);
         let largest = size(self.clusters.first());
         let smallest = size(self.clusters.last());
-        let labels = shown.iter().enumerate().step_by(shown.len().div_ceil(FEW).max(1));
+        let labels = shown.iter().enumerate().step_by(shown.len().div_ceil(MAX_LABELLED_CLUSTERS).max(1));
         let plot = Plot {
             width: HALF,
             x: Axis::counting(-0.6, shown.len() as f64 - 0.4)
-                .labelled(labels.map(|(i, cluster)| (i as f64, cluster.number.to_string()))),
+                .labelled(labels.map(|(i, cluster)| (i as f64, cluster.cluster.to_string()))),
             y: Axis::counting(0.0, 1.05 * largest as f64),
         };
         let bars = html! {
             @for (i, cluster) in shown.iter().enumerate() {
-                (plot.bars(&colour(cluster.number), [(i as f64 - 0.38, i as f64 + 0.38, cluster.size as f64)]))
+                (plot.bars(&colour(cluster.cluster), [(i as f64 - 0.38, i as f64 + 0.38, cluster.size as f64)]))
             }
         };
         let mut caption = format!(
@@ -291,21 +250,21 @@ impl Figures {
                     th { "Cluster" } th.number { "Rows" } th.number { "Share" } th.number { "Dim." }
                     th.number { "Residual" } th.number { "Nearest" } th { "Weightiest features" } th { "Typical rows" }
                 }
-                @for cluster in self.clusters.iter().take(LISTED) {
+                @for cluster in self.clusters.iter().take(MAX_LISTED_CLUSTERS) {
                     tr {
-                        td.key { i class={ "swatch " (colour(cluster.number)) } {} (cluster.number) }
+                        td.key { i class={ "swatch " (colour(cluster.cluster)) } {} (cluster.cluster) }
                         td.number { (count(cluster.size)) }
                         td.number { (percent(cluster.size as f64, rows)) }
                         td.number { (cluster.dimension) }
-                        td.number { @if let Some(residual) = cluster.median_residual { (number(residual.into())) } }
+                        td.number { @if let Some(residual) = cluster.median_residual { (number(residual)) } }
                         td.number {
-                            @if let Some((other, affinity)) = self.nearest(cluster.number) {
+                            @if let Some((other, affinity)) = self.nearest(cluster.cluster) {
                                 (other) " " small { (format!("{affinity:.2}")) }
                             }
                         }
                         td.names {
-                            @for (name, weight) in &cluster.features {
-                                code title=(percent((*weight).into(), 1.0)) { (text::name(name)) } " "
+                            @for feature in &cluster.features {
+                                code title=(percent(feature.weight, 1.0)) { (text::name(&feature.name)) } " "
                             }
                         }
                         td { small { (cluster.typical_rows.iter().map(usize::to_string).collect::<Vec<_>>().join(", ")) } }
@@ -316,8 +275,8 @@ impl Figures {
         let mut caption = String::from(
             "Each cluster's dimension and median residual, the one it has most affinity with, the features that hold most of its length, and the rows that fit it best.",
         );
-        if self.clusters.len() > LISTED {
-            caption += &format!(" Shown: the {LISTED} largest.");
+        if self.clusters.len() > MAX_LISTED_CLUSTERS {
+            caption += &format!(" Shown: the {MAX_LISTED_CLUSTERS} largest.");
         }
         wide_card("Clusters", &caption, table)
     }

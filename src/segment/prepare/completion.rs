@@ -10,17 +10,20 @@ use crate::math::Matrix;
 use crate::math::vector::{dot, energy, vectorized};
 use crate::sketch::Spectrum;
 
-/// Steps of conjugate gradients at most, and the share of the first squared residual that ends them.
-const STEPS: usize = 24;
+/// The most steps of conjugate gradients.
+const MAX_ITERATIONS: usize = 24;
+
+/// The share of the first squared residual that ends them.
 const TOLERANCE: f32 = 1e-8;
 
 /// The least share of noise along a vector. It keeps a row with few cells from being filled wildly.
-const LEAST_NOISE: f64 = 1e-4;
+const MIN_NOISE_SHARE: f64 = 1e-4;
 
-/// `W`, a row for each feature.
+/// The model by which missing cells are filled.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Completion {
-    loadings: Matrix,
+    /// `W`, a row for each feature.
+    pub loadings: Matrix,
 }
 
 impl Completion {
@@ -32,7 +35,7 @@ impl Completion {
         let noise = if rank == vectors.cols() { values[rank - 1].powi(2) } else { spectrum.noise(rank) };
         let shrink: Vec<f32> = values[..rank]
             .iter()
-            .map(|value| (1.0 - (noise / (value * value)).clamp(LEAST_NOISE, 1.0)).sqrt() as f32)
+            .map(|value| (1.0 - (noise / (value * value)).clamp(MIN_NOISE_SHARE, 1.0)).sqrt() as f32)
             .collect();
         Self {
             loadings: Matrix::from_fn(vectors.cols(), rank, |feature, i| vectors[(i, feature)] * shrink[i]),
@@ -42,18 +45,13 @@ impl Completion {
     /// Adds orthonormal directions, orthogonal to those so far, along which there is little noise.
     pub fn widen(&mut self, directions: &Matrix) {
         let old = &self.loadings;
-        let shrink = (1.0 - 100.0 * LEAST_NOISE).sqrt() as f32;
+        let shrink = (1.0 - 100.0 * MIN_NOISE_SHARE).sqrt() as f32;
         self.loadings = Matrix::from_fn(old.rows(), old.cols() + directions.rows(), |feature, i| {
             match i.checked_sub(old.cols()) {
                 None => old[(feature, i)],
                 Some(i) => directions[(i, feature)] * shrink,
             }
         });
-    }
-
-    /// Whether it suits rows of that many features.
-    pub fn fits(&self, features: usize) -> bool {
-        self.loadings.rows() == features
     }
 
     /// Fills the cells of `row` at `missing`, which hold zeros.
@@ -72,7 +70,7 @@ impl Completion {
                 let mut image = residual.clone();
                 let mut size = energy(&residual);
                 let enough = TOLERANCE * size;
-                for _ in 0..STEPS.min(missing.len() + 1) {
+                for _ in 0..MAX_ITERATIONS.min(missing.len() + 1) {
                     self.project(missing.iter().copied().zip(direction.iter().copied()), &mut coordinates);
                     for (i, &j) in missing.iter().enumerate() {
                         image[i] = direction[i] - dot(self.loadings.row(j), &coordinates);

@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::RowLength;
 use crate::cut::{Pieces, cut};
 use crate::math::Matrix;
 use crate::neighbors::{Affinity, Points, Weight, connect};
@@ -15,28 +16,28 @@ use crate::store::Scratch;
 use crate::{Result, Runtime};
 
 /// Without a floor of noise, the rank is this many a cluster, within these bounds.
-const RANK_A_CLUSTER: usize = 8;
+const RANK_PER_CLUSTER: usize = 8;
 const RANKS: std::ops::RangeInclusive<usize> = 128..=512;
 
 /// The counts of whitened directions that are tried, as multiples of the count of clusters.
 const WHITENINGS: [f64; 4] = [0.5, 1.0, 2.0, 4.0];
 
 /// The count of clusters that the trials assume when none is given, and the most that they cut.
-const USUAL_CLUSTERS: usize = 10;
-const TRIAL_CLUSTERS: usize = 100;
+const ASSUMED_CLUSTERS: usize = 10;
+const MAX_TRIAL_CLUSTERS: usize = 100;
 
 /// Edges a row.
-const NEIGHBORS: usize = 10;
+const DEFAULT_NEIGHBORS: usize = 10;
 
 /// Fewer do where the spectrum has a clear gap and there are this many rows a dimension: neighbours
 /// are then close, and the subspaces have the last word.
 const DENSE_NEIGHBORS: usize = 4;
-const DENSE_ROWS: usize = 500;
+const DENSE_ROWS_PER_DIMENSION: usize = 500;
 
 /// How one table is embedded and joined.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Settings {
-    pub method: Method,
+pub struct GraphSettings {
+    pub row_length: RowLength,
     pub embedding: Embedding,
     pub affinity: Affinity,
     /// The count of whitened directions; `None` for the paper's embedding.
@@ -46,19 +47,27 @@ pub struct Settings {
 }
 
 /// The most singular vectors that [`choose`] may use.
-pub fn most_rank(options: &SegmentOptions) -> usize {
+pub fn max_rank(options: &SegmentOptions) -> usize {
     options.rank.unwrap_or(*RANKS.end())
 }
 
 /// The rank for a spectrum with no floor of noise.
-pub fn usual_rank(options: &SegmentOptions) -> usize {
-    let clusters = options.clusters.unwrap_or(USUAL_CLUSTERS);
-    options.rank.unwrap_or((RANK_A_CLUSTER * clusters).clamp(*RANKS.start(), *RANKS.end()))
+pub fn default_rank(options: &SegmentOptions) -> usize {
+    let clusters = options.clusters.unwrap_or(ASSUMED_CLUSTERS);
+    options.rank.unwrap_or((RANK_PER_CLUSTER * clusters).clamp(*RANKS.start(), *RANKS.end()))
 }
 
 /// The most edges that may be kept for each row.
-pub fn neighbors(options: &SegmentOptions) -> usize {
-    options.neighbors.unwrap_or(NEIGHBORS)
+pub fn max_neighbors(options: &SegmentOptions) -> usize {
+    options.neighbors.unwrap_or(DEFAULT_NEIGHBORS)
+}
+
+/// The paper weighs edges by inner products, so its rows keep their lengths.
+pub fn row_length(options: &SegmentOptions) -> RowLength {
+    match options.method {
+        Method::Auto => RowLength::Unit,
+        Method::Lrss => RowLength::Original,
+    }
 }
 
 /// `coordinates` are those of sampled rows along the vectors of `spectrum`.
@@ -68,62 +77,71 @@ pub fn choose(
     options: &SegmentOptions,
     scratch: &Scratch,
     runtime: &Runtime,
-) -> Result<Settings> {
+) -> Result<GraphSettings> {
     let available = spectrum.vectors.rows();
     let floor = spectrum.floor().filter(|floor| floor.rank <= available);
     let rank = match (options.rank, floor) {
         (None, Some(Floor { rank, clear: true })) => rank,
-        (None, Some(Floor { rank, .. })) => rank.min(usual_rank(options)),
-        _ => usual_rank(options).min(available),
+        (None, Some(Floor { rank, .. })) => rank.min(default_rank(options)),
+        _ => default_rank(options).min(available),
     };
-    if let Some(asked) = options.rank.filter(|&asked| asked > rank) {
-        runtime.warn(
-            "lower_rank",
-            format!("the table's rank is only {rank}, so that is used in place of --rank {asked}"),
-        );
-    }
     let clear = floor == Some(Floor { rank, clear: true });
     let low_rank =
         clear || 4 * spectrum.values.len() <= 3 * spectrum.vectors.cols().min(coordinates.rows() / 2);
-    let dense = options.method == Method::Auto && clear && spectrum.rows() >= DENSE_ROWS * rank;
-    let method = options.method;
-    let neighbors = options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { NEIGHBORS });
-    if method == Method::Lrss {
+    let dense = options.method == Method::Auto && clear && spectrum.rows() >= DENSE_ROWS_PER_DIMENSION * rank;
+    let neighbors = options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { DEFAULT_NEIGHBORS });
+    let row_length = row_length(options);
+    if options.method == Method::Lrss {
         let affinity = Affinity { neighbors, weight: Weight::InnerProduct };
-        return Ok(Settings {
-            method,
-            embedding: Embedding::lrss(spectrum, rank),
-            affinity,
-            whitened: None,
-            low_rank,
-        });
+        let embedding = Embedding::lrss(spectrum, rank);
+        return Ok(GraphSettings { row_length, embedding, affinity, whitened: None, low_rank });
     }
 
-    let clusters = options.clusters.unwrap_or(USUAL_CLUSTERS);
+    // Trials cannot tell apart embeddings that hardly differ.
+    let flat = spectrum.values[0] < 2.0 * spectrum.values[rank - 1];
+    let whitened = if clear || flat {
+        rank
+    } else {
+        best_whitening(spectrum, rank, coordinates, options, scratch, runtime)?
+    };
+    let embedding = Embedding::whitened(spectrum, rank, whitened);
+    let affinity = Affinity { neighbors, weight: Weight::Local };
+    Ok(GraphSettings { row_length, embedding, affinity, whitened: Some(whitened), low_rank })
+}
+
+/// The count of whitened directions at which the sampled rows have the lowest cut.
+fn best_whitening(
+    spectrum: &Spectrum,
+    rank: usize,
+    coordinates: &Matrix,
+    options: &SegmentOptions,
+    scratch: &Scratch,
+    runtime: &Runtime,
+) -> Result<usize> {
+    let clusters = options.clusters.unwrap_or(ASSUMED_CLUSTERS);
     let mut trials = WHITENINGS.map(|share| ((share * clusters as f64) as usize).clamp(1, rank)).to_vec();
     trials.dedup();
-    // Trials cannot tell apart embeddings that hardly differ.
-    let alike = spectrum.values[0] < 2.0 * spectrum.values[rank - 1];
-    let mut best = (f64::INFINITY, if clear || alike { rank } else { trials[0] });
-    if !clear && !alike && trials.len() > 1 {
+    let mut best = trials[0];
+    if trials.len() > 1 {
         let stage = runtime.stage("pilot", trials.len(), "trials");
         let muted = runtime.muted();
         let _memory = runtime.reserve(4 * coordinates.rows() * (coordinates.cols() + rank), "the pilot")?;
+        let mut lowest = f64::INFINITY;
         for whitened in trials {
             let points = Embedding::whitened(spectrum, rank, whitened).embed(coordinates);
-            let leakage = trial(&points, clusters.clamp(2, TRIAL_CLUSTERS), options.seed, scratch, &muted)?;
-            if leakage < best.0 {
-                best = (leakage, whitened);
+            let leakage =
+                trial(&points, clusters.clamp(2, MAX_TRIAL_CLUSTERS), options.seed, scratch, &muted)?;
+            if leakage < lowest {
+                lowest = leakage;
+                best = whitened;
             }
             stage.advance(1);
         }
     }
-    let embedding = Embedding::whitened(spectrum, rank, best.1);
-    let affinity = Affinity { neighbors, weight: Weight::Local };
-    Ok(Settings { method, embedding, affinity, whitened: Some(best.1), low_rank })
+    Ok(best)
 }
 
-/// The cut of these points. Edges weigh the same, since weighted cuts always favour more whitening.
+/// The leakage of a cut of these points. Edges weigh the same, since weighted cuts always favour more whitening.
 pub fn trial(
     points: &Matrix,
     clusters: usize,
@@ -131,10 +149,10 @@ pub fn trial(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<f64> {
-    let scratch = Scratch::temporary(Some(scratch.folder()))?;
+    let scratch = scratch.nested()?;
     let stage = runtime.uncounted_stage("trial");
     let points = Points::of_matrix(points, &scratch, &stage)?;
-    let affinity = Affinity { neighbors: NEIGHBORS, weight: Weight::Equal };
+    let affinity = Affinity { neighbors: DEFAULT_NEIGHBORS, weight: Weight::Equal };
     let graph = connect(&points, affinity, seed, &scratch, runtime)?.graph.open(&scratch)?;
     Ok(cut(&graph, Pieces::Exactly(clusters), seed, &scratch, &stage)?.leakage)
 }

@@ -1,33 +1,26 @@
-//! The first two passes over the table: the sketch and the embedding.
+//! The first pass: a small sample decides how rows are prepared, then every row is sketched, and the
+//! spectrum decides the settings.
 
 use serde::{Deserialize, Serialize};
 
-use super::Preparation;
-use super::completion::Completion;
-use super::pilot;
-use super::pilot::Settings;
-use crate::decompose::DecomposeModel;
-use crate::decompose::pursuit::DecomposeOptions;
+use super::{Completion, GraphSettings, Preparation, RowLength, pilot};
+use crate::decompose::{self, DecomposeModel, DecomposeOptions};
 use crate::math::{Matrix, Packed, Random, Subsample};
-use crate::neighbors::{Layout, Points, PointsWriter};
-use crate::runtime::{Reservation, Stage};
-use crate::segment::{Method, SegmentOptions};
+use crate::runtime::Stage;
+use crate::segment::SegmentOptions;
 use crate::sketch::{Probe, Sketch, Spectrum};
-use crate::store::Scratch;
-use crate::table::Scan;
-use crate::table::{Table, View};
+use crate::store::{Checkpoint, Scratch};
+use crate::table::{Scan, Table, View};
 use crate::{InputError, Result, Runtime};
 
-/// The first sample is this many runs of rows, since each place costs a page of every column.
-const PLACES: usize = 64;
-const RUN: usize = 32;
+/// The first sample is this many runs of consecutive rows, since each run costs a page of every column.
+const RUNS: usize = 64;
+const MAX_RUN_ROWS: usize = 32;
+const MAX_FIRST_CELLS: usize = 1 << 21;
 
-/// The most cells in the first sample, and in the pilot's.
-const FIRST_CELLS: usize = 1 << 21;
-const PILOT_CELLS: usize = 5 << 20;
-
-/// The rows that the pilot's trials run on, drawn evenly during the sketch.
-const PILOT_ROWS: usize = 6000;
+/// The pilot's trials run on a uniform sample of this size, drawn during the sketch.
+const MAX_PILOT_ROWS: usize = 6000;
+const MAX_PILOT_CELLS: usize = 5 << 20;
 
 /// All that is known after the first pass.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,30 +28,36 @@ pub struct Survey {
     pub preparation: Preparation,
     /// With as many vectors as the rank.
     pub spectrum: Spectrum,
-    pub settings: Settings,
+    pub settings: GraphSettings,
 }
 
-/// The rows of the first sample: a run at a random place in each of `PLACES` equal stretches.
-fn first_rows(table: &Table, random: &mut Random) -> Vec<usize> {
-    let rows = table.rows();
-    let run = Plan::rows(table.features().len()) / PLACES;
-    if rows <= PLACES * run {
-        return (0..rows).collect();
-    }
-    let runs = (0..PLACES).map(|place| {
-        let start = place * rows / PLACES;
-        let end = (place + 1) * rows / PLACES;
-        start + random.below(end - start - run + 1)
-    });
-    runs.flat_map(|start| start..start + run).collect()
+impl Checkpoint for Survey {}
+
+/// How rows are sketched.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SketchPlan {
+    preparation: Preparation,
+    pub probe: Probe,
+    row_length: RowLength,
+}
+
+/// A table whose sketch is decomposed.
+pub struct Sketched {
+    preparation: Preparation,
+    spectrum: Spectrum,
+    /// The pilot's rows, along the singular vectors.
+    coordinates: Matrix,
 }
 
 /// The bytes that [`survey`] holds, beside its workers.
-pub fn survey_bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
-    let width = Probe::width(features, rank);
-    let first = 20 * rows.min(PLACES * RUN).min((FIRST_CELLS / features).max(PLACES)) * features;
-    let pilot = 4 * rows.min(PILOT_ROWS).min(PILOT_CELLS / features) * features;
-    first.max(pilot + 16 * features * width)
+pub fn bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
+    let first = 20 * rows.min(RUNS * MAX_RUN_ROWS).min((MAX_FIRST_CELLS / features).max(RUNS)) * features;
+    let pilot = 4 * rows.min(pilot_rows(features)) * features;
+    first.max(pilot + 16 * features * Probe::width(features, rank))
+}
+
+fn pilot_rows(features: usize) -> usize {
+    MAX_PILOT_ROWS.min(MAX_PILOT_CELLS / features)
 }
 
 /// Reads a small sample, sketches the whole table, and chooses the settings.
@@ -68,34 +67,51 @@ pub fn survey(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Survey> {
+    let repair = if options.robust { repair_model(table, options, runtime)? } else { None };
+    let sketched = {
+        let mut random = Random::new(options.seed, "survey");
+        let stage = runtime.stage("sketch", table.rows(), "rows");
+        let _memory =
+            runtime.reserve(bytes(table.rows(), table.features().len(), options.rank), "the sketch")?;
+        let sample = table.read::<f64>(&stage, &first_rows(table, &mut random), View::default())?;
+        let plan = SketchPlan::choose(sample, repair, options, &mut random)?;
+        let mut sketch = plan.probe.empty();
+        let pilot = plan.sketch(table, &stage, &mut sketch, Some(random.bits()))?;
+        plan.decompose(sketch, pilot, options, runtime)?
+    };
+    sketched.choose_settings(options, scratch, runtime)
+}
+
+/// The model that finds corrupted cells, if the table has a low rank to judge them by.
+fn repair_model(
+    table: &Table,
+    options: &SegmentOptions,
+    runtime: &Runtime,
+) -> Result<Option<DecomposeModel>> {
+    let options = DecomposeOptions { rank: options.rank, seed: options.seed, ..DecomposeOptions::default() };
+    let (model, _) = decompose::fit(table, table.features(), table.rows(), &options, runtime)?;
+    Ok((model.rank() > 0).then_some(model))
+}
+
+/// The rows of the first sample: a run at a random place in each of `RUNS` equal ranges.
+fn first_rows(table: &Table, random: &mut Random) -> Vec<usize> {
     let rows = table.rows();
-    let features = table.features().len();
-    let mut random = Random::new(options.seed, "survey");
-    let pursuit = DecomposeOptions { rank: options.rank, seed: options.seed, ..DecomposeOptions::default() };
-    let repair = options.robust.then(|| DecomposeModel::fit(table, &pursuit, runtime)).transpose()?;
-    // With no low rank to go by, every cell would be judged against its feature's centre alone.
-    let repair = repair.map(|(model, _)| model).filter(|model| model.rank() > 0);
-    let stage = runtime.stage("sketch", rows, "rows");
-    let memory = runtime.reserve(survey_bytes(rows, features, options.rank), "the sketch")?;
-    let sample = table.read::<f64>(&stage, &first_rows(table, &mut random), View::default())?;
-    let plan = Plan::choose(sample, repair, options, &mut random)?;
-    let mut sketch = plan.probe.empty();
-    let pilot = plan.sketch(table, &stage, &mut sketch, Some(random.bits()))?;
-    plan.conclude(sketch, pilot, (memory, stage), options, scratch, runtime)
+    let run = SketchPlan::sample_rows(table.features().len()) / RUNS;
+    if rows <= RUNS * run {
+        return (0..rows).collect();
+    }
+    let starts = (0..RUNS).map(|range| {
+        let start = range * rows / RUNS;
+        let end = (range + 1) * rows / RUNS;
+        start + random.below(end - start - run + 1)
+    });
+    starts.flat_map(|start| start..start + run).collect()
 }
 
-/// How rows are sketched.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Plan {
-    preparation: Preparation,
-    pub probe: Probe,
-    unit: bool,
-}
-
-impl Plan {
+impl SketchPlan {
     /// The most rows that [`choose`](Self::choose) wants.
-    pub fn rows(features: usize) -> usize {
-        PLACES * (FIRST_CELLS / features / PLACES).clamp(1, RUN)
+    pub fn sample_rows(features: usize) -> usize {
+        RUNS * (MAX_FIRST_CELLS / features / RUNS).clamp(1, MAX_RUN_ROWS)
     }
 
     /// Chooses from the first sample.
@@ -108,100 +124,77 @@ impl Plan {
         let (preparation, prepared) = Preparation::choose(&sample, repair, random)?;
         drop(sample);
         let probe = Probe::new(&prepared, Probe::width(prepared.cols(), options.rank), random);
-        Ok(Self { preparation, probe, unit: options.method == Method::Auto })
+        Ok(Self { preparation, probe, row_length: pilot::row_length(options) })
     }
 
-    /// Adds `table` to `sketch`. With a `key` to draw by, also returns the pilot's rows.
+    /// Adds `table` to `sketch`. With a `pilot_key` to sample by, also returns the pilot's rows.
     pub fn sketch(
         &self,
         table: &Table,
         stage: &Stage,
         sketch: &mut Sketch,
-        key: Option<u64>,
+        pilot_key: Option<u64>,
     ) -> Result<Matrix> {
-        let Self { preparation, probe, unit } = self;
         let rows = table.rows();
         let features = table.features().len();
-        let pilot_rows = key.map_or(0, |_| PILOT_ROWS.min(PILOT_CELLS / features));
-        let subsample = key.map(|key| Subsample::new(key, pilot_rows, rows));
-        let is_drawn = |row: usize| subsample.is_some_and(|subsample| subsample.contains(row));
-        let sketcher = probe.sketcher();
-        let preparer = preparation.preparer();
-        let mut pilot = Vec::with_capacity((pilot_rows + pilot_rows / 8).min(rows) * features);
+        let wanted = pilot_key.map_or(0, |_| pilot_rows(features));
+        let subsample = pilot_key.map(|key| Subsample::new(key, wanted, rows));
+        let is_sampled = |row: usize| subsample.is_some_and(|subsample| subsample.contains(row));
+        let sketcher = self.probe.sketcher();
+        let preparer = self.preparation.preparer();
+        let mut pilot = Vec::with_capacity((wanted + wanted / 8).min(rows) * features);
+        let sampled_in_block = (wanted * table.block_rows() / rows).min(table.block_rows());
+        let result_bytes = 4 * (self.probe.cells() + features * sampled_in_block);
         table.scan(
-            Scan {
-                stage,
-                view: preparation.view(),
-                state_bytes: 0,
-                result_bytes: 4 * probe.cells()
-                    + 4 * features * (pilot_rows * table.block_rows() / rows).min(table.block_rows()),
-            },
+            Scan { stage, view: self.preparation.view(), state_bytes: 0, result_bytes },
             || (),
-            |(), block| {
-                preparer.prepare(block.values, block.complete, *unit);
-                let drawn = (0..block.values.rows()).filter(|i| is_drawn(block.first_row + i));
-                Ok((sketcher(block.values), block.values.select_rows(drawn)))
+            |(), mut block| {
+                preparer.prepare(&mut block, self.row_length);
+                let sampled = (0..block.values.rows()).filter(|i| is_sampled(block.first_row + i));
+                Ok((sketcher(block.values), block.values.select_rows(sampled)))
             },
-            |(product, drawn)| {
+            |(product, sampled)| {
                 sketch.add(&product);
-                pilot.extend_from_slice(drawn.values());
+                pilot.extend_from_slice(sampled.values());
                 Ok(())
             },
         )?;
         Ok(Matrix::from_vec(pilot.len() / features, features, pilot))
     }
 
-    /// Decomposes the whole table's sketch, which ends the stage in `sketching`, and chooses the settings.
-    pub fn conclude(
+    /// Decomposes the whole table's sketch.
+    pub fn decompose(
         self,
         sketch: Sketch,
         pilot: Matrix,
-        sketching: (Reservation, Stage),
         options: &SegmentOptions,
-        scratch: &Scratch,
         runtime: &Runtime,
-    ) -> Result<Survey> {
-        let Self { mut preparation, probe, .. } = self;
-        let solving = runtime
-            .reserve(24 * Probe::width(pilot.cols(), options.rank).pow(2), "decomposing the sketch")?;
-        preparation.ignored = sketch.silent_features();
-        let mut spectrum = probe.spectrum(sketch, pilot::most_rank(options))?;
+    ) -> Result<Sketched> {
+        let width = Probe::width(pilot.cols(), options.rank);
+        let _memory = runtime.reserve(24 * width * width, "decomposing the sketch")?;
+        let preparation = Preparation { ignored: sketch.silent_features(), ..self.preparation };
+        let spectrum = self.probe.spectrum(sketch, pilot::max_rank(options))?;
         if spectrum.values.is_empty() {
             let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
             return Err(InputError::new(cause, "check the choice of features").into());
         }
         let coordinates = Packed::transposed(&spectrum.vectors).product(&pilot);
-        drop((pilot, probe, solving, sketching));
-
-        let settings = pilot::choose(&spectrum, &coordinates, options, scratch, runtime)?;
-        preparation.completion = Completion::new(&spectrum, settings.embedding.rank());
-        spectrum.vectors = spectrum.vectors.select_rows(0..settings.embedding.rank());
-        Ok(Survey { preparation, spectrum, settings })
+        Ok(Sketched { preparation, spectrum, coordinates })
     }
 }
 
-/// Embeds every row, to disk.
-pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
-    let Survey { preparation, spectrum, settings } = survey;
-    let layout = Layout { rank: settings.embedding.rank() };
-    let factor = settings.embedding.factor(spectrum);
-    let stage = runtime.stage("embed", table.rows(), "rows");
-    let preparer = preparation.preparer();
-    let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
-    table.scan(
-        Scan {
-            stage: &stage,
-            view: preparation.view(),
-            state_bytes: 4 * table.block_rows() * layout.rank,
-            result_bytes: 4 * table.block_rows() * (layout.words() + 2),
-        },
-        Matrix::default,
-        |embedded, block| {
-            preparer.prepare(block.values, block.complete, settings.method == Method::Auto);
-            factor.multiply(block.values, embedded);
-            Ok(layout.encode(embedded, block.first_row))
-        },
-        |encoded| points.add(encoded),
-    )?;
-    Ok(points.seal(&stage))
+impl Sketched {
+    pub fn choose_settings(
+        self,
+        options: &SegmentOptions,
+        scratch: &Scratch,
+        runtime: &Runtime,
+    ) -> Result<Survey> {
+        let Self { preparation, mut spectrum, coordinates } = self;
+        let settings = pilot::choose(&spectrum, &coordinates, options, scratch, runtime)?;
+        let rank = settings.embedding.rank();
+        let completion = Completion::new(&spectrum, rank);
+        spectrum.vectors = spectrum.vectors.select_rows(0..rank);
+        Ok(Survey { preparation: Preparation { completion, ..preparation }, spectrum, settings })
+    }
 }

@@ -1,6 +1,6 @@
-//! A model of clusters that are only roughly subspaces: a few small subspaces, its patches, for each.
+//! A model of clusters that are only roughly subspaces: a few small local components for each.
 
-use super::pieces::Drawn;
+use super::pieces::PieceSample;
 use crate::math::{Random, kmeans};
 use crate::runtime::Tasks;
 use crate::subspace;
@@ -8,39 +8,39 @@ use crate::subspace::{Component, Scorer};
 use crate::{Result, Runtime};
 
 /// Rows sampled from each cluster.
-pub const CLUSTER_ROWS: usize = 2500;
+pub const MAX_CLUSTER_ROWS: usize = 2500;
 
-/// The most patches of a cluster, and the sampled rows that each needs.
-const PATCHES: usize = 8;
-const PATCH_ROWS: usize = 128;
+/// The most components of a cluster, and the sampled rows that each needs.
+const MAX_COMPONENTS: usize = 8;
+const ROWS_PER_COMPONENT: usize = 128;
 
-/// The largest dimension of a patch.
-const DIMENSION: usize = 24;
+/// The largest dimension of a component.
+const MAX_DIMENSION: usize = 24;
 
-/// Rounds in which rows move to their likeliest patch.
+/// Rounds in which rows move to their likeliest component.
 const ROUNDS: usize = 2;
 
-/// The patches of each cluster, with its number. `clusters` has the sampled rows of each.
-pub fn patches(
-    drawn: &Drawn,
+/// The components of each cluster, with its number. `clusters` has the sampled rows of each.
+pub fn local_components(
+    sampled: &PieceSample,
     clusters: &[Vec<usize>],
     seed: u64,
     runtime: &Runtime,
-) -> Result<Vec<(u32, Component)>> {
+) -> Result<Vec<(i32, Component)>> {
     let random = Random::new(seed, "patches");
     let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
-    let bytes = Component::fit_bytes(largest, drawn.points.cols());
+    let bytes = Component::fit_bytes(largest, sampled.points.cols());
     let all = runtime.collect(Tasks { count: clusters.len(), worker_bytes: bytes }, |cluster| {
-        of_cluster(drawn, &clusters[cluster], &mut random.fork(cluster))
+        of_cluster(sampled, &clusters[cluster], &mut random.fork(cluster))
     })?;
     Ok((0..)
         .zip(all)
-        .flat_map(|(cluster, patches)| patches.into_iter().map(move |patch| (cluster, patch)))
+        .flat_map(|(cluster, components)| components.into_iter().map(move |component| (cluster, component)))
         .collect())
 }
 
 fn of_cluster(
-    Drawn { sample, points, .. }: &Drawn,
+    PieceSample { sample, points, .. }: &PieceSample,
     members: &[usize],
     random: &mut Random,
 ) -> Result<Vec<Component>> {
@@ -49,27 +49,27 @@ fn of_cluster(
     }
     let rows = sample.rows.select_rows(members.iter().copied());
     let weights: Vec<f32> = members.iter().map(|&member| sample.weights[member]).collect();
-    let count = (members.len() / PATCH_ROWS).clamp(1, PATCHES);
+    let count = (members.len() / ROWS_PER_COMPONENT).clamp(1, MAX_COMPONENTS);
     let fit = |labels: Vec<u32>| -> Result<Vec<Component>> {
         let mut groups = subspace::members(labels, count);
         // The largest always stays: it has at least the mean count of rows.
-        groups.retain(|group| group.len() >= (PATCH_ROWS / 4).min(members.len() / count));
-        let patch = |group: &Vec<usize>| {
+        groups.retain(|group| group.len() >= (ROWS_PER_COMPONENT / 4).min(members.len() / count));
+        let component = |group: &Vec<usize>| {
             Component::fit(
                 &rows,
                 group,
                 |row| weights[row],
                 group.iter().map(|&row| weights[row]).sum(),
-                DIMENSION,
+                MAX_DIMENSION,
             )
         };
-        groups.iter().map(patch).collect()
+        groups.iter().map(component).collect()
     };
-    let mut patches = fit(kmeans(&points.select_rows(members.iter().copied()), &weights, count, random))?;
+    let mut components = fit(kmeans(&points.select_rows(members.iter().copied()), &weights, count, random))?;
     for _ in 0..if count > 1 { ROUNDS } else { 0 } {
         let mut fits = Vec::new();
-        Scorer::new(patches.iter()).score(rows.values(), |_, _| true, &mut Default::default(), &mut fits);
-        patches = fit(fits.iter().map(|fit| fit.component).collect())?;
+        Scorer::new(components.iter()).score(rows.values(), |_, _| true, &mut Default::default(), &mut fits);
+        components = fit(fits.iter().map(|fit| fit.component).collect())?;
     }
-    Ok(patches)
+    Ok(components)
 }

@@ -1,21 +1,21 @@
 //! A uniform sample of distinct rows that does not depend on their order or their partitions: those
-//! whose content has the least hashes. Memory is the sample and one block.
+//! whose cells have the smallest hashes. Memory is the sample and one block.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::Result;
 use crate::math::Matrix;
 use crate::runtime::Stage;
 use crate::table::{Table, View};
+use crate::{Error, InputError, Result};
 
-/// A draw of 2,048 rows gives the density of keys to about 2%, so this much over fills a larger one.
-const MARGIN: f64 = 1.1;
+/// A sample of 2,048 rows gives the density of keys to about 2%, so this much over fills a larger one.
+const DENSITY_MARGIN: f64 = 1.1;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Draw {
+pub struct RowSample {
     seed: u64,
     capacity: usize,
     /// No row of a greater key is taken.
@@ -24,19 +24,19 @@ pub struct Draw {
     rows: BTreeMap<u64, Vec<f64>>,
 }
 
-impl Draw {
+impl RowSample {
     pub fn new(capacity: usize, seed: u64) -> Self {
         Self { seed, capacity, limit: u64::MAX, rows: BTreeMap::new() }
     }
 
-    /// An empty draw from the same table. It knows how small a key must be, so that all partitions
+    /// An empty sample from the same table. It knows how small a key must be, so that all partitions
     /// together send about `capacity` rows, and not each of them that many.
-    pub fn again(&self, capacity: usize) -> Self {
-        let limit = self.limit as f64 * (MARGIN * capacity as f64 / self.capacity as f64).max(1.0);
+    pub fn larger(&self, capacity: usize) -> Self {
+        let limit = self.limit as f64 * (DENSITY_MARGIN * capacity as f64 / self.capacity as f64).max(1.0);
         Self { limit: self.limit.max(limit as u64), ..Self::new(capacity, self.seed) }
     }
 
-    /// The most bytes that a draw holds.
+    /// The most bytes that a sample holds.
     pub fn bytes(capacity: usize, features: usize) -> usize {
         capacity.saturating_mul(8 * features + 64)
     }
@@ -85,9 +85,14 @@ impl Draw {
     /// The rows, by rising key; an error if there are none.
     pub fn into_matrix(self) -> Result<Matrix<f64>> {
         let rows = self.len();
-        let features = self.rows.values().next().ok_or_else(super::no_rows)?.len();
+        let features = self.rows.values().next().ok_or_else(no_rows)?.len();
         let mut cells = Vec::with_capacity(rows * features);
         self.rows.into_values().for_each(|row| cells.extend(row));
         Ok(Matrix::from_vec(rows, features, cells))
     }
+}
+
+/// The error for a pass that met no rows.
+pub fn no_rows() -> Error {
+    InputError::new("the table has no rows", "check the job that wrote it").into()
 }

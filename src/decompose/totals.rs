@@ -1,15 +1,15 @@
-//! Counts over a pass, for the summary and the drift warning.
+//! Counts over decomposed rows, and whether they have drifted from a model's baseline.
 
 use serde::{Deserialize, Serialize};
 
 use super::Split;
 
-/// Rows, and features, that the summary names as the worst.
-const WORST: usize = 10;
+/// How many of the worst rows, and of the worst features, are kept.
+const WORST_COUNT: usize = 10;
 
 /// How much of a table is bad.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Shares {
+pub struct CorruptionShares {
     /// The share of observed cells that stand out of the noise.
     pub corrupted_cells: f64,
     /// The share of cells that are missing.
@@ -18,16 +18,9 @@ pub struct Shares {
     pub unexplained_rows: f64,
 }
 
-/// A row and its score.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
-pub struct Scored {
-    pub row: usize,
-    pub score: f32,
-}
-
 /// What the blocks so far add up to.
-#[derive(Debug, Clone)]
-pub struct Tally {
+#[derive(Debug, Clone, Default)]
+pub struct Totals {
     pub rows: usize,
     pub missing: u64,
     pub unexplained: usize,
@@ -35,24 +28,18 @@ pub struct Tally {
     pub unfitted: usize,
     /// Corrupted cells in each feature.
     pub by_feature: Vec<u64>,
-    /// The highest scores, highest first.
-    pub worst: Vec<Scored>,
+    /// The rows of highest score, each with that score, highest first.
+    pub worst: Vec<(usize, f32)>,
 }
 
-impl Tally {
+impl Totals {
     pub fn new(features: usize) -> Self {
-        Self {
-            rows: 0,
-            missing: 0,
-            unexplained: 0,
-            unfitted: 0,
-            by_feature: vec![0; features],
-            worst: Vec::new(),
-        }
+        Self { by_feature: vec![0; features], ..Self::default() }
     }
 
     /// Adds the next block.
-    pub fn add<T>(&mut self, first_row: usize, split: &Split<T>) {
+    pub fn add<T>(&mut self, split: &Split<T>) {
+        let first_row = self.rows;
         self.rows += split.scores.len();
         self.unexplained += split.unexplained.len();
         self.missing += split.missing.iter().map(|&count| count as u64).sum::<u64>();
@@ -62,10 +49,9 @@ impl Tally {
                 self.unfitted += 1;
                 continue;
             }
-            if self.worst.get(WORST - 1).is_none_or(|least| score > least.score) {
-                self.worst
-                    .insert(self.worst.partition_point(|other| other.score >= score), Scored { row, score });
-                self.worst.truncate(WORST);
+            if self.worst.get(WORST_COUNT - 1).is_none_or(|&(_, least)| score > least) {
+                self.worst.insert(self.worst.partition_point(|&(_, other)| other >= score), (row, score));
+                self.worst.truncate(WORST_COUNT);
             }
         }
     }
@@ -79,13 +65,13 @@ impl Tally {
         let mut features: Vec<usize> =
             (0..self.by_feature.len()).filter(|&j| self.by_feature[j] > 0).collect();
         features.sort_by_key(|&j| std::cmp::Reverse(self.by_feature[j]));
-        features.truncate(WORST);
+        features.truncate(WORST_COUNT);
         features
     }
 
-    pub fn shares(&self) -> Shares {
+    pub fn shares(&self) -> CorruptionShares {
         let cells = self.rows as f64 * self.by_feature.len() as f64;
-        Shares {
+        CorruptionShares {
             corrupted_cells: self.corrupted() as f64 / (cells - self.missing as f64).max(1.0),
             missing_cells: self.missing as f64 / cells,
             unexplained_rows: self.unexplained as f64 / self.rows as f64,
@@ -93,12 +79,12 @@ impl Tally {
     }
 
     /// What has grown far beyond `baseline`, in words, if anything has.
-    pub fn drift(&self, baseline: Shares) -> Option<String> {
+    pub fn drift(&self, baseline: CorruptionShares) -> Option<String> {
         /// A share has drifted when it exceeds twice the baseline by this much, and by more than
         /// three rows could give.
-        const MARGIN: f64 = 0.02;
+        const DRIFT_MARGIN: f64 = 0.02;
         let now = self.shares();
-        let margin = MARGIN.max(3.0 / self.rows as f64);
+        let margin = DRIFT_MARGIN.max(3.0 / self.rows as f64);
         let shares = [
             ("rows do not fit", now.unexplained_rows, baseline.unexplained_rows),
             ("cells are corrupted", now.corrupted_cells, baseline.corrupted_cells),

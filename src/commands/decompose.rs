@@ -1,0 +1,60 @@
+//! `decompose`, and `sample`, which stops once it has the model. That model is their only checkpoint.
+
+use serde_json::json;
+
+use super::files::{decomposition, sample as sample_file};
+use super::findings::decompose as findings;
+use super::job::{Job, Outcome, Request, Workspace};
+use crate::decompose::{Provenance, fit, warnings};
+use crate::output::MODEL;
+use crate::report::{Figures, Gatherer};
+use crate::{DecomposeModel, DecomposeOptions, Result, Runtime, Summary};
+
+/// Finds the model of a table and writes `low_rank.parquet` (if `low_rank`), `sparse.parquet`,
+/// `scores.parquet` and the model.
+pub fn decompose(
+    job: &Job,
+    options: &DecomposeOptions,
+    low_rank: bool,
+    runtime: &Runtime,
+) -> Result<Summary> {
+    let parts = low_rank.into();
+    let request = Request { command: "decompose", identity: json!([options, low_rank]), features: None };
+    job.run(request, runtime, &|work| {
+        work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
+        let (model, provenance) = fit_or_resume(work, options)?;
+        let mut gatherer = Gatherer::new(&model, work.table.rows());
+        let totals = decomposition::write(work, &model, parts, Some(&mut gatherer))?;
+        let figures = gatherer.finish(&totals, &provenance.strengths);
+        let model = model.with_baseline(totals.shares());
+        work.folder.write(MODEL, &model.to_bytes())?;
+
+        let mut options = json!(DecomposeOptions { rank: Some(model.rank()), ..*options });
+        options["low_rank"] = low_rank.into();
+        let findings = findings::decomposed(&model, provenance, &totals);
+        Ok(Outcome { findings, options, figures: Some(Figures::Decompose(figures)) })
+    })
+}
+
+/// Finds the model of a table and writes it, with the rows behind it as `sample.parquet`.
+pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Result<Summary> {
+    let request = Request { command: "sample", identity: json!(options), features: None };
+    job.run(request, runtime, &|work| {
+        let (model, provenance) = fit_or_resume(work, options)?;
+        sample_file::write(work, &provenance.sampled_rows)?;
+        work.folder.write(MODEL, &model.to_bytes())?;
+        Ok(Outcome {
+            findings: findings::sampled(&model, provenance, work.table.rows()),
+            options: json!(DecomposeOptions { rank: Some(model.rank()), ..*options }),
+            figures: None,
+        })
+    })
+}
+
+fn fit_or_resume(work: &Workspace, options: &DecomposeOptions) -> Result<(DecomposeModel, Provenance)> {
+    let Workspace { table, scratch, runtime, .. } = *work;
+    let (model, provenance) = scratch
+        .checkpoint(runtime, "model", || fit(table, table.features(), table.rows(), options, runtime))?;
+    warnings::raise(&model, &provenance, runtime);
+    Ok((model, provenance))
+}

@@ -1,0 +1,153 @@
+//! What passes between the driver and its executors.
+
+use arrow::array::RecordBatch;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::sample::RowSample;
+use crate::segment::label::{Classifier, Counts};
+use crate::segment::prepare::SketchPlan;
+use crate::sketch::Sketch;
+use crate::store::framed::Format;
+use crate::table::{Features, Selection, Table};
+use crate::{DecomposeModel, Error, InputError, Result, Runtime};
+
+/// Runs a task on every partition, and returns the merge of what they found.
+pub type Executors<'a> = dyn FnMut(&Task) -> Result<Partial> + 'a;
+
+/// One pass over the table.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Task {
+    pub(super) features: Features,
+    /// With no rows yet.
+    pub(super) sample: RowSample,
+    pub(super) work: Work,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Work {
+    /// Samples all rows.
+    Sample,
+    /// Sketches all rows, and samples them.
+    Sketch(SketchPlan),
+    /// Counts each component's residuals, and keeps the worst fitted rows.
+    Count(Classifier),
+    /// Samples the rows that the model does not explain.
+    Unexplained(DecomposeModel),
+}
+
+/// What a task found in some of the rows.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Partial {
+    pub(super) sample: RowSample,
+    pub(super) sketch: Option<Sketch>,
+    pub(super) counts: Option<Counts>,
+}
+
+impl Task {
+    const FORMAT: Format = Format { kind: *b"TASK", version: 1 };
+
+    /// Runs on the batches of one partition, of which it holds one at a time.
+    pub fn run(
+        &self,
+        batches: impl IntoIterator<Item = Result<RecordBatch>>,
+        runtime: &Runtime,
+    ) -> Result<Partial> {
+        let mut partial = Partial { sample: self.sample.clone(), sketch: None, counts: None };
+        for batch in batches {
+            let batch = batch?;
+            if batch.num_rows() > 0 {
+                // A runtime keeps a record of each stage, which would grow with the batches.
+                self.add(batch, &mut partial, &runtime.muted()).map_err(without_row)?;
+            }
+        }
+        Ok(partial)
+    }
+
+    fn add(&self, batch: RecordBatch, partial: &mut Partial, runtime: &Runtime) -> Result<()> {
+        let table = Table::from_batches(vec![batch], &Selection::default(), Some(&self.features), runtime)?;
+        let stage = runtime.stage("task", table.rows(), "rows");
+        let all = || Vec::from_iter(0..table.rows());
+        let offered = match &self.work {
+            Work::Sample => all(),
+            Work::Sketch(plan) => {
+                plan.sketch(&table, &stage, partial.sketch.get_or_insert_with(|| plan.probe.empty()), None)?;
+                all()
+            }
+            Work::Count(classifier) => {
+                let counts = partial.counts.get_or_insert_with(|| Counts::new(classifier));
+                return counts.add(&classifier.labeller(), &table, None, &stage, |_| Ok(()));
+            }
+            Work::Unexplained(model) => model.unexplained_rows(&table, &stage)?,
+        };
+        partial.sample.offer(&table, &offered, &stage)
+    }
+
+    /// The form in which it travels. Both ends must run the same release.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        encode(Self::FORMAT, self)
+    }
+
+    /// The inverse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        decode(Self::FORMAT, bytes)
+    }
+}
+
+impl Partial {
+    pub(super) const FORMAT: Format = Format { kind: *b"PART", version: 1 };
+
+    /// What the same task finds in the rows of both.
+    pub fn merge(mut self, other: Self) -> Self {
+        self.sample.merge(other.sample);
+        Self {
+            sample: self.sample,
+            sketch: merged(self.sketch, other.sketch, |sketch, more| sketch.merge(&more)),
+            counts: merged(self.counts, other.counts, Counts::merge),
+        }
+    }
+
+    /// The form in which it travels. Both ends must run the same release.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        encode(Self::FORMAT, self)
+    }
+
+    /// The inverse of [`to_bytes`](Self::to_bytes).
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        decode(Self::FORMAT, bytes)
+    }
+}
+
+/// A row's place in a batch would be taken for its place in the table.
+fn without_row(mut error: Error) -> Error {
+    if let Error::Input(input) = &mut error {
+        input.row = None;
+    }
+    error
+}
+
+fn merged<T>(one: Option<T>, other: Option<T>, merge: impl FnOnce(&mut T, T)) -> Option<T> {
+    match (one, other) {
+        (Some(mut one), Some(other)) => {
+            merge(&mut one, other);
+            Some(one)
+        }
+        (one, other) => one.or(other),
+    }
+}
+
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+fn encode(format: Format, value: &impl Serialize) -> Vec<u8> {
+    format.encode(&(RELEASE, value))
+}
+
+fn decode<T: DeserializeOwned>(format: Format, bytes: &[u8]) -> Result<T> {
+    match format.decode::<(String, T)>(bytes) {
+        Ok((release, value)) if release == RELEASE => Ok(value),
+        _ => {
+            let cause = format!("a message between the driver and an executor is not from subseg {RELEASE}");
+            Err(InputError::new(cause, "install the same release on every machine").into())
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Opening the model of a result.
+
+use std::path::Path;
+
+use crate::decompose::stored::V1;
+use crate::output::{read_model, unreadable_model};
+use crate::store::Unreadable;
+use crate::table::Features;
+use crate::{DecomposeModel, Result, SegmentModel};
+
+/// A model of either kind.
+#[derive(Debug, Clone)]
+pub enum Model {
+    /// From `segment`.
+    Segment(Box<SegmentModel>),
+    /// From `decompose` or `sample`.
+    Decompose(Box<DecomposeModel>),
+}
+
+impl Model {
+    /// The model in a result folder or a model file.
+    pub fn open(result: &Path) -> Result<Self> {
+        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
+    }
+
+    /// The model in the bytes of its file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
+        Ok(match V1.matches(bytes) {
+            true => Self::Decompose(DecomposeModel::from_bytes(bytes)?.into()),
+            false => Self::Segment(SegmentModel::from_bytes(bytes)?.into()),
+        })
+    }
+
+    /// The bytes of its file.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        match self {
+            Self::Segment(model) => model.to_bytes(),
+            Self::Decompose(model) => model.to_bytes(),
+        }
+    }
+
+    /// The features that it was fitted to.
+    pub fn features(&self) -> &Features {
+        match self {
+            Self::Segment(model) => model.features(),
+            Self::Decompose(model) => model.features(),
+        }
+    }
+}
+
+impl SegmentModel {
+    /// The model in a result folder of `segment`, or in its model file.
+    pub fn open(result: &Path) -> Result<Self> {
+        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
+    }
+}

@@ -1,0 +1,34 @@
+//! The second pass: every row becomes a point, on disk.
+
+use super::Survey;
+use crate::math::Matrix;
+use crate::neighbors::{Layout, Points, PointsWriter};
+use crate::store::Scratch;
+use crate::table::{Scan, Table};
+use crate::{Result, Runtime};
+
+pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
+    let Survey { preparation, spectrum, settings } = survey;
+    let layout = Layout { rank: settings.embedding.rank() };
+    let factor = settings.embedding.factor(spectrum);
+    let stage = runtime.stage("embed", table.rows(), "rows");
+    let preparer = preparation.preparer();
+    let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
+    let scan = Scan {
+        stage: &stage,
+        view: preparation.view(),
+        state_bytes: 4 * table.block_rows() * layout.rank,
+        result_bytes: 4 * table.block_rows() * (layout.words() + 2),
+    };
+    table.scan(
+        scan,
+        Matrix::default,
+        |embedded, mut block| {
+            preparer.prepare(&mut block, settings.row_length);
+            factor.multiply(block.values, embedded);
+            Ok(layout.encode(embedded, block.first_row))
+        },
+        |encoded| points.add(encoded),
+    )?;
+    Ok(points.seal(&stage))
+}
