@@ -1,49 +1,54 @@
-//! The first partition, of the coarsest graph, in memory.
+//! The initial partition, of the coarsest graph, in memory.
 //!
 //! Several starts of k-means on the spectral embedding are refined, and the lowest cut is kept. Where
 //! the pieces are too many for that, greedy agglomeration gives the start. It is not tried otherwise:
-//! it often finds a lower cut, but by setting small tight knots apart, which are not the clusters.
+//! it often finds a lower cut, but by setting small dense groups apart, which are not the clusters.
 
 use super::agglomerate::{agglomerate, groups};
-use super::refine::{Objective, refine};
+use super::refine::{NormalizedCut, refine};
 use super::spectral;
-use crate::graph::{CsrGraph, Edge, NONE};
+use crate::graph::{CsrGraph, Edge, NONE, volume};
 use crate::math::{Random, kmeans};
 use crate::runtime::{Stage, Tasks};
 use crate::{Result, Runtime};
 
-/// Nodes of the coarsest graph, at least and for each piece.
-const COARSEST: usize = 2000;
-const NODES_A_PIECE: usize = 8;
+/// The count of nodes at which coarsening stops, when the pieces are few.
+const MIN_COARSEST_NODES: usize = 2000;
+
+/// Nodes of the coarsest graph for each piece, when the pieces are many.
+const COARSEST_NODES_PER_PIECE: usize = 8;
 
 /// The most pieces that a spectral embedding is tried for. Its cost grows with their cube.
-const SPECTRAL_PIECES: usize = 256;
+const MAX_SPECTRAL_PIECES: usize = 256;
 
-/// Starts of k-means.
-const STARTS: usize = 6;
+/// Runs of k-means, each from its own seeds.
+const KMEANS_STARTS: usize = 6;
 
-/// A component lighter than this share of a mean piece does not use up one of those asked for.
-const MINOR: f32 = 0.1;
+/// A connected component with less than this share of a mean piece's volume is minor: it does not use up
+/// one of the pieces asked for.
+const MIN_MAJOR_SHARE: f32 = 0.1;
 
-/// The most minor components that are kept as pieces of their own, the heaviest first.
-const MINOR_PIECES: usize = 256;
+/// The most minor connected components that are kept as pieces of their own, the heaviest first.
+const MAX_MINOR_PIECES: usize = 256;
 
-/// The most pieces that are added for groups that barely touch.
-const ISLAND_PIECES: usize = 2048;
+/// The most pieces that nearly isolated groups can raise the count to.
+const MAX_ISOLATED_PIECES: usize = 2048;
 
-/// Groups barely touch when their link is below this.
-const BARELY: f32 = 0.005;
+/// A group is nearly isolated when each of its links, as `agglomerate` measures them, is below this.
+const MIN_LINK: f32 = 0.005;
 
-/// What the lists, trees and heap of the first partition hold for each node and edge.
-const NODE_BYTES: usize = 200;
-const EDGE_BYTES: usize = 48;
+/// Bytes that the lists, trees and heap of the initial partition hold for each node.
+const BYTES_PER_NODE: usize = 200;
+
+/// Bytes that they hold for each edge.
+const BYTES_PER_EDGE: usize = 48;
 
 /// How many pieces to cut.
 #[derive(Debug, Clone, Copy)]
 pub enum Pieces {
-    /// This many, beside minor components.
+    /// This many, beside minor connected components.
     Exactly(usize),
-    /// To be merged later: this many, or more where that many would join groups that barely touch.
+    /// To be merged later: this many, or more where that many would join nearly isolated groups.
     AtLeast(usize),
 }
 
@@ -54,39 +59,46 @@ impl Pieces {
     }
 
     pub(super) fn coarsest_nodes(self) -> usize {
-        COARSEST.max(NODES_A_PIECE * self.count())
+        MIN_COARSEST_NODES.max(COARSEST_NODES_PER_PIECE * self.count())
     }
 }
 
-pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Result<(Vec<u32>, Objective)> {
+/// Each node's piece, and the cut that they make.
+pub fn initial(
+    graph: &CsrGraph,
+    pieces: Pieces,
+    seed: u64,
+    stage: &Stage,
+) -> Result<(Vec<u32>, NormalizedCut)> {
     let runtime = stage.runtime();
     let _memory =
-        runtime.reserve(NODE_BYTES * graph.nodes + EDGE_BYTES * graph.edges, "the coarsest graph")?;
-    let Components { major, lists, minor, minor_count } = Components::split(&graph.load()?, pieces.count());
-    let volumes: Vec<f32> = lists.iter().map(|edges| edges.iter().map(|edge| edge.weight).sum()).collect();
+        runtime.reserve(BYTES_PER_NODE * graph.nodes + BYTES_PER_EDGE * graph.edges, "the coarsest graph")?;
+    let ConnectedComponents { major, lists, minor, minor_count } =
+        ConnectedComponents::split(&graph.load()?, pieces.count());
+    let volumes: Vec<f32> = lists.iter().map(|edges| volume(edges)).collect();
 
     let joins = agglomerate(&lists);
     let remaining = |made: usize| lists.len() - made;
-    let islands = remaining(joins.iter().position(|join| join.link < BARELY).unwrap_or(joins.len()));
+    let isolated = remaining(joins.iter().position(|join| join.link < MIN_LINK).unwrap_or(joins.len()));
     let count = match pieces {
         Pieces::Exactly(count) => count,
-        Pieces::AtLeast(count) => count.max((islands + islands / 2).min(ISLAND_PIECES)),
+        Pieces::AtLeast(count) => count.max((isolated + isolated / 2).min(MAX_ISOLATED_PIECES)),
     };
     let count = count.clamp(remaining(joins.len()), lists.len());
     let mut starts = vec![groups(lists.len(), &joins[..lists.len() - count])];
 
-    if count > remaining(joins.len()) && count < lists.len() && count <= SPECTRAL_PIECES {
-        let block = 4 * lists.len() * spectral::block_width(count);
+    if count > remaining(joins.len()) && count < lists.len() && count <= MAX_SPECTRAL_PIECES {
+        let block_bytes = 4 * lists.len() * spectral::block_width(count);
         let random = Random::new(seed, "first partition");
-        let memory = runtime.reserve(12 * block, "the spectral embedding")?;
+        let memory = runtime.reserve(12 * block_bytes, "the spectral embedding")?;
         let points = spectral::embed(&lists, count, &mut random.clone(), runtime)?;
         drop(memory);
-        starts = runtime.collect(Tasks { count: STARTS, worker_bytes: 2 * block }, |start| {
+        starts = runtime.collect(Tasks { count: KMEANS_STARTS, worker_bytes: 2 * block_bytes }, |start| {
             Ok(kmeans(&points, &volumes, count, &mut random.fork(start)))
         })?;
     }
 
-    let mut best: Option<(Vec<u32>, Objective)> = None;
+    let mut best: Option<(Vec<u32>, NormalizedCut)> = None;
     for start in starts {
         let mut labels = minor.clone();
         let mut numbers = std::collections::HashMap::new();
@@ -94,7 +106,7 @@ pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Resu
             let next = (minor_count + numbers.len()) as u32;
             labels[node] = *numbers.entry(group).or_insert(next);
         }
-        let mut objective = Objective::measure(graph, &labels, minor_count + count)?;
+        let mut objective = NormalizedCut::measure(graph, &labels, minor_count + count)?;
         refine(graph, &mut labels, &mut objective, stage)?;
         if best.as_ref().is_none_or(|(_, best)| objective.leakage() < best.leakage()) {
             best = Some((labels, objective));
@@ -103,59 +115,38 @@ pub fn first(graph: &CsrGraph, pieces: Pieces, seed: u64, stage: &Stage) -> Resu
     Ok(best.expect("agglomeration always gives a start"))
 }
 
-/// The `count` least eigenvalues of the normalized Laplacian of a small graph, without its minor components.
+/// The `count` smallest eigenvalues of the normalized Laplacian of a small graph, without its minor
+/// connected components.
 pub fn laplacian_spectrum(graph: &CsrGraph, count: usize, seed: u64, runtime: &Runtime) -> Result<Vec<f64>> {
     let bytes = 48 * graph.nodes * spectral::block_width(count) + 32 * graph.edges;
     let _memory = runtime.reserve(bytes, "the spectrum of a graph")?;
-    let Components { lists, .. } = Components::split(&graph.load()?, count);
+    let ConnectedComponents { lists, .. } = ConnectedComponents::split(&graph.load()?, count);
     let (values, _) =
         spectral::leading(&lists, count.min(lists.len()), &mut Random::new(seed, "spectrum"), runtime)?;
     Ok(values.iter().map(|value| (1.0 - value).max(0.0)).collect())
 }
 
-/// A graph's major components, and labels for the rest.
-struct Components {
-    /// The nodes of the major components.
+/// A graph's major connected components, and labels for the rest.
+struct ConnectedComponents {
+    /// The nodes of the major ones.
     major: Vec<usize>,
     /// Their edges, with nodes numbered by their place in `major`.
     lists: Vec<Vec<Edge>>,
-    /// For each node of the whole graph, its minor component's piece or `NONE`.
+    /// For each node of the whole graph, the piece of its minor connected component, or `NONE`.
     minor: Vec<u32>,
     minor_count: usize,
 }
 
-impl Components {
+impl ConnectedComponents {
     fn split(lists: &[Vec<Edge>], pieces: usize) -> Self {
-        let mut components: Vec<(f32, Vec<usize>)> = Vec::new();
-        let mut seen = vec![false; lists.len()];
-        for start in (0..lists.len()).filter(|&node| !lists[node].is_empty()) {
-            if std::mem::replace(&mut seen[start], true) {
-                continue;
-            }
-            let mut members = vec![start];
-            let mut volume = 0.0;
-            let mut next = 0;
-            while let Some(&node) = members.get(next) {
-                next += 1;
-                for edge in &lists[node] {
-                    volume += edge.weight;
-                    if !std::mem::replace(&mut seen[edge.target as usize], true) {
-                        members.push(edge.target as usize);
-                    }
-                }
-            }
-            components.push((volume, members));
-        }
-        components.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let components = connected_components(lists);
         let mean_piece = components.iter().map(|component| component.0).sum::<f32>() / pieces as f32;
-        let majors = components.partition_point(|component| component.0 >= MINOR * mean_piece);
-        // Where all is dust, the heaviest grains must serve.
-        let majors =
-            if 2.0 * components[..majors].iter().map(|c| c.0).sum::<f32>() < mean_piece * pieces as f32 {
-                components.len().min(ISLAND_PIECES.max(pieces))
-            } else {
-                majors
-            };
+        let mut majors = components.partition_point(|component| component.0 >= MIN_MAJOR_SHARE * mean_piece);
+        let major_volume: f32 = components[..majors].iter().map(|component| component.0).sum();
+        // If minor ones hold most of the volume, the heaviest of them count as major.
+        if 2.0 * major_volume < mean_piece * pieces as f32 {
+            majors = components.len().min(MAX_ISOLATED_PIECES.max(pieces));
+        }
 
         let mut major: Vec<usize> =
             components[..majors].iter().flat_map(|component| &component.1).copied().collect();
@@ -165,11 +156,37 @@ impl Components {
             ..*edge
         };
         let major_lists = major.iter().map(|&node| lists[node].iter().map(place).collect()).collect();
-        let minor_count = (components.len() - majors).min(MINOR_PIECES);
+        let minor_count = (components.len() - majors).min(MAX_MINOR_PIECES);
         let mut minor = vec![NONE; lists.len()];
         for (piece, (_, members)) in components[majors..][..minor_count].iter().enumerate() {
             members.iter().for_each(|&node| minor[node] = piece as u32);
         }
         Self { major, lists: major_lists, minor, minor_count }
     }
+}
+
+/// The volume and the nodes of each connected component that has edges, the heaviest first.
+fn connected_components(lists: &[Vec<Edge>]) -> Vec<(f32, Vec<usize>)> {
+    let mut components: Vec<(f32, Vec<usize>)> = Vec::new();
+    let mut seen = vec![false; lists.len()];
+    for start in (0..lists.len()).filter(|&node| !lists[node].is_empty()) {
+        if std::mem::replace(&mut seen[start], true) {
+            continue;
+        }
+        let mut members = vec![start];
+        let mut volume = 0.0;
+        let mut next = 0;
+        while let Some(&node) = members.get(next) {
+            next += 1;
+            for edge in &lists[node] {
+                volume += edge.weight;
+                if !std::mem::replace(&mut seen[edge.target as usize], true) {
+                    members.push(edge.target as usize);
+                }
+            }
+        }
+        components.push((volume, members));
+    }
+    components.sort_by(|a, b| b.0.total_cmp(&a.0));
+    components
 }

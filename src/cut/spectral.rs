@@ -1,22 +1,22 @@
 //! The spectral embedding of a small graph (Ng, Jordan and Weiss, 2001).
 //!
 //! The leading eigenvectors come from subspace iteration with a Chebyshev filter (Zhou and Saad,
-//! 2007). A block method is sure to find every copy of a repeated eigenvalue, which a graph in
-//! several components has, and its cost grows with the edges, not with the cube of the nodes.
+//! 2007). A block method is sure to find every copy of a repeated eigenvalue, which a
+//! disconnected graph has, and its cost grows with the edges, not with the cube of the nodes.
 
-use crate::graph::Edge;
+use crate::graph::{Edge, volume};
 use crate::math::vector::{normalize, vectorized};
 use crate::math::{Matrix, Random, dense};
 use crate::{Result, Runtime};
 
-/// The highest degree of one filter.
-const DEGREE: usize = 40;
+/// The highest degree of one Chebyshev filter.
+const MAX_FILTER_DEGREE: usize = 40;
 
 /// The most that a filter may favour one direction over another and keep both within `f32`.
-const GAIN: f64 = 3e3;
+const MAX_FILTER_GAIN: f64 = 3e3;
 
-/// Filters at most.
-const ROUNDS: usize = 12;
+/// The most subspace iterations, each of one filter.
+const MAX_ITERATIONS: usize = 12;
 
 /// The residual of an eigenvector that is good enough to cluster.
 const TOLERANCE: f64 = 1e-3;
@@ -40,8 +40,7 @@ pub fn leading(
     random: &mut Random,
     runtime: &Runtime,
 ) -> Result<(Vec<f64>, Matrix)> {
-    let roots: Vec<f32> =
-        lists.iter().map(|edges| edges.iter().map(|edge| edge.weight).sum::<f32>().sqrt()).collect();
+    let roots: Vec<f32> = lists.iter().map(|edges| volume(edges).sqrt()).collect();
     let scaled =
         |root: f32, edge: &Edge| Edge { weight: edge.weight / root / roots[edge.target as usize], ..*edge };
     let affinity: &[Vec<Edge>] = &lists
@@ -63,12 +62,12 @@ pub fn leading(
     let mut block = random.gaussian::<f32>(nodes, width);
     let mut damped_below = 0.3;
     let mut values = Vec::new();
-    for _ in 0..ROUNDS {
+    for _ in 0..MAX_ITERATIONS {
         runtime.check()?;
         let filtered = filter(affinity, block, damped_below).cast::<f64>();
         let basis = dense::orthonormal_rows(&filtered.transposed()).transposed().cast::<f32>();
         let mut image = Matrix::zeros(nodes, width);
-        step(affinity, &basis, &mut image, (1.0, 0.0));
+        chebyshev_step(affinity, &basis, &mut image, 1.0, 0.0);
         let ritz = dense::eigen(&dense::column_products(&basis, &image).cast())?;
         let rotation = ritz.vectors.cast::<f32>();
         block = dense::row_products(&basis, &rotation);
@@ -88,23 +87,24 @@ pub fn leading(
     Ok((values, block.left_cols(count)))
 }
 
-/// Applies the Chebyshev polynomial that stays within ±1 on [−1, `bound`] and soars above it.
+/// Applies the Chebyshev polynomial that stays within ±1 on [−1, `bound`] and grows fastest above it.
 fn filter(affinity: &[Vec<Edge>], block: Matrix, bound: f64) -> Matrix {
     let centre = (bound - 1.0) / 2.0;
     let radius = (bound + 1.0) / 2.0;
-    let degree = ((GAIN.acosh() / ((1.0 - centre) / radius).acosh()) as usize).clamp(1, DEGREE);
+    let degree =
+        ((MAX_FILTER_GAIN.acosh() / ((1.0 - centre) / radius).acosh()) as usize).clamp(1, MAX_FILTER_DEGREE);
     let mut previous = Matrix::zeros(block.rows(), block.cols());
     let mut current = block;
     for order in 0..degree {
         let factor = if order == 0 { 1.0 } else { 2.0 } / radius;
-        step(affinity, &current, &mut previous, (factor as f32, (factor * centre) as f32));
+        chebyshev_step(affinity, &current, &mut previous, factor as f32, (factor * centre) as f32);
         std::mem::swap(&mut previous, &mut current);
     }
     current
 }
 
 /// `out ← factor · affinity · block − shift · block − out`.
-fn step(affinity: &[Vec<Edge>], block: &Matrix, out: &mut Matrix, (factor, shift): (f32, f32)) {
+fn chebyshev_step(affinity: &[Vec<Edge>], block: &Matrix, out: &mut Matrix, factor: f32, shift: f32) {
     vectorized(
         #[inline(always)]
         || {

@@ -37,7 +37,7 @@ fn plain_leakage(edges: &[(u32, u32, f32)], cut: &Cut) -> f64 {
 }
 
 #[test]
-fn two_triangles_part_at_the_bridge() {
+fn two_triangles_are_cut_at_the_bridge() {
     let edges = [(0, 1, 1.0), (1, 2, 1.0), (0, 2, 1.0), (2, 3, 0.1), (3, 4, 1.0), (4, 5, 1.0), (3, 5, 1.0)];
     let cut = cut_of(7, &edges, Pieces::Exactly(2), 1);
     assert_eq!(cut.labels, [0, 0, 0, 1, 1, 1, NONE]);
@@ -55,7 +55,7 @@ fn finds_planted_groups_through_several_levels() {
 }
 
 #[test]
-fn components_are_never_joined() {
+fn connected_components_are_never_joined() {
     let cut = cut_of(4000, &planted(4000, 40, usize::MAX), Pieces::Exactly(5), 2);
     assert_eq!(cut.pieces, 40);
     assert!((0..4000).all(|node| cut.labels[node] == cut.labels[node % 40]));

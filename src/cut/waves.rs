@@ -4,23 +4,25 @@
 //! does not change, and then committed one by one in node order.
 
 use crate::Result;
-use crate::graph::{CsrGraph, Tally, Window};
+use crate::graph::{CsrGraph, EdgeAccumulator, MappedChunk};
 use crate::runtime::{Stage, Tasks};
 
 /// The fewest waves in a sweep: later ones see the moves of earlier ones.
-const WAVES: usize = 8;
+const MIN_WAVES: usize = 8;
 
-/// Chunks in a wave, unless the graph is so large that there would be over `MOST_WAVES`.
+/// Chunks in a wave, unless the graph is so large that there would be over `MAX_WAVES`.
 const WAVE_CHUNKS: usize = 16;
-const MOST_WAVES: usize = 128;
 
-/// A graph of fewer edges is swept sooner than threads can start for each wave.
-const SMALL: usize = 1 << 17;
+/// The most waves in a sweep.
+const MAX_WAVES: usize = 128;
+
+/// A graph of fewer edges is swept on one thread, which is sooner than starting threads for each wave.
+const MIN_PARALLEL_EDGES: usize = 1 << 17;
 
 /// One worker's buffers.
 #[derive(Default)]
-pub struct Buffers {
-    pub tally: Tally,
+pub struct SweepBuffers {
+    pub accumulator: EdgeAccumulator,
     pub labels: Vec<u32>,
 }
 
@@ -29,22 +31,24 @@ pub fn sweep<S: Sync, P: Send>(
     graph: &CsrGraph,
     state: &mut S,
     stage: &Stage,
-    propose: impl Fn(&S, &Window, &mut Buffers) -> P + Sync,
+    propose: impl Fn(&S, &MappedChunk, &mut SweepBuffers) -> P + Sync,
     mut commit: impl FnMut(&mut S, P),
 ) -> Result<()> {
     let runtime = stage.runtime();
     let chunks = graph.chunks();
-    let wave = chunks.div_ceil(WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MOST_WAVES));
+    let wave = chunks.div_ceil(MIN_WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MAX_WAVES));
     let _proposals = runtime.reserve(2 * wave * graph.chunk_bytes(), "a wave of moves in the cut")?;
-    let alone = (graph.edges < SMALL).then(|| runtime.single_threaded());
-    let runtime = alone.as_ref().unwrap_or(runtime);
+    let serial = (graph.edges < MIN_PARALLEL_EDGES).then(|| runtime.single_threaded());
+    let runtime = serial.as_ref().unwrap_or(runtime);
     for first in (0..chunks).step_by(wave.max(1)) {
         let frozen = &*state;
-        let work = |buffers: &mut Buffers, chunk| Ok(propose(frozen, &graph.window(first + chunk)?, buffers));
+        let work = |buffers: &mut SweepBuffers, chunk| {
+            Ok(propose(frozen, &graph.map_chunk(first + chunk)?, buffers))
+        };
         let mut proposals = Vec::new();
         runtime.map_ordered(
             Tasks { count: wave.min(chunks - first), worker_bytes: 3 * graph.chunk_bytes() },
-            Buffers::default,
+            SweepBuffers::default,
             work,
             |proposal| {
                 proposals.push(proposal);

@@ -1,9 +1,11 @@
 //! Building a graph from edges in any order: one write and one read of them all.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
-use super::csr::Chunk;
-use super::{Edge, StoredGraph, Tally};
+use super::csr::CsrChunk;
+use super::{Edge, EdgeAccumulator, StoredGraph};
 use crate::Result;
 use crate::runtime::{Stage, Tasks};
 use crate::store::{Extent, Grouped, Partitioner, Scratch};
@@ -11,36 +13,44 @@ use crate::store::{Extent, Grouped, Partitioner, Scratch};
 /// Edges sorted at a time, so that the sort stays in cache.
 const RANGE_EDGES: usize = 1 << 18;
 
-/// The most ranges. Each has a buffer, so a larger graph takes larger ranges instead.
-const RANGES: usize = 1024;
+/// The most ranges. Each has a write buffer, so a larger graph takes larger ranges instead.
+const MAX_RANGES: usize = 1024;
 
-/// Edges in a chunk, the unit of parallel work on a graph.
-const CHUNK_EDGES: usize = 1 << 16;
+/// The most edges in a chunk, the unit of parallel work on a graph, unless one node has more.
+const MAX_CHUNK_EDGES: usize = 1 << 16;
 
 /// The fewest chunks, so that even a small graph's moves are committed in several waves.
-const CHUNKS: usize = 32;
+const MIN_CHUNKS: usize = 32;
 
 /// An edge in one direction.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct Arc {
+pub struct WeightedArc {
     /// The node whose list it goes in.
     pub source: u32,
     /// The other end, and the weight.
     pub edge: Edge,
 }
 
-/// How nodes are split into ranges.
+impl WeightedArc {
+    /// The arc from `source` to `target`.
+    #[inline(always)]
+    pub fn new(source: u32, target: u32, weight: f32) -> Self {
+        Self { source, edge: Edge { target, weight } }
+    }
+}
+
+/// A split of the nodes into ranges whose length is a power of two.
 #[derive(Debug, Clone, Copy)]
-pub struct Ranges {
+pub struct NodeRanges {
     nodes: usize,
     shift: u32,
 }
 
-impl Ranges {
-    /// Ranges for a graph of about `edges` edges.
+impl NodeRanges {
+    /// NodeRanges for a graph of about `edges` edges.
     pub fn new(nodes: usize, edges: usize) -> Self {
-        let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, RANGES);
+        let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, MAX_RANGES);
         Self { nodes, shift: nodes.div_ceil(ranges).next_power_of_two().ilog2() }
     }
 
@@ -56,12 +66,12 @@ impl Ranges {
     }
 
     /// The nodes of one range.
-    pub fn nodes(self, range: usize) -> std::ops::Range<usize> {
+    pub fn nodes(self, range: usize) -> Range<usize> {
         range << self.shift..self.nodes.min((range + 1) << self.shift)
     }
 
     /// Sorts one task's arcs by range, for [`GraphBuilder::add`].
-    pub fn group(self, arcs: &[Arc]) -> Grouped<Arc> {
+    pub fn group(self, arcs: &[WeightedArc]) -> Grouped<WeightedArc> {
         Grouped::new(self.count(), 1, || arcs.iter().map(|&arc| (self.of(arc.source as usize), [arc])))
     }
 }
@@ -70,38 +80,38 @@ impl Ranges {
 pub struct GraphBuilder<'a> {
     scratch: &'a Scratch,
     name: String,
-    ranges: Ranges,
+    ranges: NodeRanges,
     arcs: Partitioner,
 }
 
 /// A range's chunks, ready to write.
 #[derive(Default)]
-struct Sorted {
+struct SortedRange {
     words: Vec<u32>,
-    chunks: Vec<Chunk>,
-    linked: usize,
+    chunks: Vec<CsrChunk>,
+    nodes_with_edges: usize,
     edges: usize,
     volume: f64,
 }
 
 /// One worker's buffers.
 #[derive(Default)]
-struct Sorter {
-    arcs: Vec<Arc>,
+struct RangeSorter {
+    arcs: Vec<WeightedArc>,
     ends: Vec<usize>,
     edges: Vec<Edge>,
-    tally: Tally,
+    accumulator: EdgeAccumulator,
 }
 
 impl<'a> GraphBuilder<'a> {
     /// Starts the graph `name`.
-    pub fn new(scratch: &'a Scratch, name: &str, ranges: Ranges, stage: &Stage) -> Result<Self> {
+    pub fn new(scratch: &'a Scratch, name: &str, ranges: NodeRanges, stage: &Stage) -> Result<Self> {
         let arcs = Partitioner::create(scratch, &format!("{name}.arcs"), ranges.count(), stage.runtime())?;
         Ok(Self { scratch, name: name.to_owned(), ranges, arcs })
     }
 
-    /// Adds arcs, as [`Ranges::group`] sorted them.
-    pub fn add(&mut self, arcs: &Grouped<Arc>) -> Result<()> {
+    /// Adds arcs, as [`NodeRanges::group`] sorted them.
+    pub fn add(&mut self, arcs: &Grouped<WeightedArc>) -> Result<()> {
         self.arcs.add(arcs)
     }
 
@@ -112,38 +122,41 @@ impl<'a> GraphBuilder<'a> {
         let reader = arcs.file.open(scratch)?;
         let mut file = scratch.create(&name)?;
         let largest = arcs.extents.iter().map(|extents| Extent::total(extents)).max().unwrap_or(0);
-        let chunk_edges = (arcs.file.bytes as usize / size_of::<Arc>() / CHUNKS).clamp(256, CHUNK_EDGES);
-        let mut all = Sorted::default();
+        let chunk_edges =
+            (arcs.file.bytes as usize / size_of::<WeightedArc>() / MIN_CHUNKS).clamp(256, MAX_CHUNK_EDGES);
+        let mut all = SortedRange::default();
         stage.runtime().map_ordered(
             Tasks { count: ranges.count(), worker_bytes: 3 * largest + (16 << ranges.shift) },
-            Sorter::default,
+            RangeSorter::default,
             |sorter, range| {
                 reader.gather(&arcs.extents[range], &mut sorter.arcs)?;
-                Ok(sorter.sort(ranges.nodes(range), chunk_edges))
+                sorter.sort(ranges.nodes(range));
+                Ok(sorter.encode(ranges.nodes(range), chunk_edges))
             },
             |range| {
                 let start = file.put(&range.words)?;
                 all.chunks.extend(
-                    range.chunks.into_iter().map(|chunk| Chunk { offset: start + chunk.offset, ..chunk }),
+                    range.chunks.into_iter().map(|chunk| CsrChunk { offset: start + chunk.offset, ..chunk }),
                 );
-                all.linked += range.linked;
+                all.nodes_with_edges += range.nodes_with_edges;
                 all.edges += range.edges;
                 all.volume += range.volume;
                 Ok(())
             },
         )?;
         scratch.remove(&arcs.file.name);
-        let Sorted { chunks, linked, edges, volume, .. } = all;
+        let SortedRange { chunks, nodes_with_edges, edges, volume, .. } = all;
         let file = file.seal();
         stage.read(arcs.file.bytes);
         stage.wrote(arcs.file.bytes + file.bytes);
-        Ok(StoredGraph { file, nodes: ranges.nodes, linked, edges, volume, chunks })
+        Ok(StoredGraph { file, nodes: ranges.nodes, nodes_with_edges, edges, volume, chunks })
     }
 }
 
-impl Sorter {
-    fn sort(&mut self, nodes: std::ops::Range<usize>, chunk_edges: usize) -> Sorted {
-        let Self { arcs, ends, edges, tally } = self;
+impl RangeSorter {
+    /// Counting sort of `arcs` by source, into `edges` and `ends`.
+    fn sort(&mut self, nodes: Range<usize>) {
+        let Self { arcs, ends, edges, .. } = self;
         ends.clear();
         ends.resize(nodes.len(), 0);
         arcs.iter().for_each(|arc| ends[arc.source as usize - nodes.start] += 1);
@@ -154,14 +167,20 @@ impl Sorter {
             edges[*end] = arc.edge;
             *end += 1;
         }
+    }
 
-        let mut sorted =
-            Sorted { words: Vec::with_capacity(2 * (edges.len() + nodes.len())), ..Sorted::default() };
+    /// Sums repeated edges, and lays the sorted ones out in chunks of about `chunk_edges`.
+    fn encode(&mut self, nodes: Range<usize>, chunk_edges: usize) -> SortedRange {
+        let Self { ends, edges, accumulator, .. } = self;
+        let mut sorted = SortedRange {
+            words: Vec::with_capacity(2 * (edges.len() + nodes.len())),
+            ..SortedRange::default()
+        };
         let mut first = 0;
         let mut start = 0;
         while first < nodes.len() {
             let count =
-                ends[first..].partition_point(|&end| end <= start + chunk_edges).clamp(1, CHUNK_EDGES);
+                ends[first..].partition_point(|&end| end <= start + chunk_edges).clamp(1, MAX_CHUNK_EDGES);
             let words = &mut sorted.words;
             let head = words.len();
             let body = words.len() + count.next_multiple_of(2);
@@ -169,19 +188,19 @@ impl Sorter {
             for (place, &end) in ends[first..first + count].iter().enumerate() {
                 let mut degree = 0.0;
                 for &(target, weight) in
-                    tally.sum(edges[start..end].iter().map(|edge| (edge.target, edge.weight)))
+                    accumulator.sum(edges[start..end].iter().map(|edge| (edge.target, edge.weight)))
                 {
                     words.extend([target, weight.to_bits()]);
                     degree += f64::from(weight);
                 }
                 words[head + place] = ((words.len() - body) / 2) as u32;
                 sorted.volume += degree;
-                sorted.linked += usize::from(end > start);
+                sorted.nodes_with_edges += usize::from(end > start);
                 start = end;
             }
             sorted.edges += (words.len() - body) / 2;
             let nodes = nodes.start + first..nodes.start + first + count;
-            sorted.chunks.push(Chunk { nodes, offset: 4 * head as u64, bytes: 4 * (words.len() - head) });
+            sorted.chunks.push(CsrChunk { nodes, offset: 4 * head as u64, bytes: 4 * (words.len() - head) });
             first += count;
         }
         sorted
@@ -197,10 +216,11 @@ pub(crate) mod tests {
 
     /// The graph with these edges, each in both directions.
     pub fn graph_of(nodes: usize, edges: &[(u32, u32, f32)], scratch: &Scratch) -> CsrGraph {
-        let arc = |source, target, weight| Arc { source, edge: Edge { target, weight } };
-        let arcs: Vec<Arc> = edges.iter().flat_map(|&(a, b, w)| [arc(a, b, w), arc(b, a, w)]).collect();
+        let arc = WeightedArc::new;
+        let arcs: Vec<WeightedArc> =
+            edges.iter().flat_map(|&(a, b, w)| [arc(a, b, w), arc(b, a, w)]).collect();
         let runtime = Runtime::default();
-        let ranges = Ranges::new(nodes, 5 * RANGE_EDGES);
+        let ranges = NodeRanges::new(nodes, 5 * RANGE_EDGES);
         let stage = runtime.uncounted_stage("test");
         let mut builder = GraphBuilder::new(scratch, "graph", ranges, &stage).unwrap();
         arcs.chunks(1000).for_each(|arcs| builder.add(&ranges.group(arcs)).unwrap());

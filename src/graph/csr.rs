@@ -19,6 +19,11 @@ pub struct Edge {
     pub weight: f32,
 }
 
+/// The volume of a node with these edges: the sum of their weights.
+pub fn volume(edges: &[Edge]) -> f32 {
+    edges.iter().map(|edge| edge.weight).sum()
+}
+
 /// A graph's file and its table of contents, as a checkpoint holds them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredGraph {
@@ -27,17 +32,17 @@ pub struct StoredGraph {
     /// The count of nodes, those without edges included.
     pub nodes: usize,
     /// The count of nodes with edges.
-    pub linked: usize,
+    pub nodes_with_edges: usize,
     /// The count of edges, each direction apart.
     pub edges: usize,
     /// The sum of all weights.
     pub volume: f64,
-    pub(super) chunks: Vec<Chunk>,
+    pub(super) chunks: Vec<CsrChunk>,
 }
 
 /// Consecutive nodes: where each one's edges end, padded to eight bytes, and then the edges.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Chunk {
+pub(super) struct CsrChunk {
     pub nodes: Range<usize>,
     pub offset: u64,
     pub bytes: usize,
@@ -51,7 +56,7 @@ pub struct CsrGraph {
 }
 
 /// One chunk, mapped.
-pub struct Window {
+pub struct MappedChunk {
     nodes: Range<usize>,
     bytes: Bytes,
 }
@@ -83,23 +88,23 @@ impl CsrGraph {
     }
 
     /// Maps one chunk.
-    pub fn window(&self, chunk: usize) -> Result<Window> {
-        let Chunk { nodes, offset, bytes } = self.stored.chunks[chunk].clone();
-        Ok(Window { nodes, bytes: self.reader.map(offset, bytes)? })
+    pub fn map_chunk(&self, chunk: usize) -> Result<MappedChunk> {
+        let CsrChunk { nodes, offset, bytes } = self.stored.chunks[chunk].clone();
+        Ok(MappedChunk { nodes, bytes: self.reader.map(offset, bytes)? })
     }
 
     /// Every node's edges, in memory: for a graph that is known to be small.
     pub fn load(&self) -> Result<Vec<Vec<Edge>>> {
         let mut lists = Vec::with_capacity(self.nodes);
         for chunk in 0..self.chunks() {
-            lists.extend(self.window(chunk)?.nodes().map(|(_, edges)| edges.to_vec()));
+            lists.extend(self.map_chunk(chunk)?.nodes().map(|(_, edges)| edges.to_vec()));
         }
         Ok(lists)
     }
 }
 
-impl Window {
-    fn parts(&self) -> (&[u32], &[Edge]) {
+impl MappedChunk {
+    fn ends_and_edges(&self) -> (&[u32], &[Edge]) {
         let (ends, edges) = self.bytes.split_at(4 * self.nodes.len().next_multiple_of(2));
         (bytemuck::cast_slice(ends), bytemuck::cast_slice(edges))
     }
@@ -107,7 +112,7 @@ impl Window {
     /// Each node and its edges.
     #[inline(always)]
     pub fn nodes(&self) -> impl Iterator<Item = (usize, &[Edge])> {
-        let (ends, edges) = self.parts();
+        let (ends, edges) = self.ends_and_edges();
         let mut start = 0;
         self.nodes.clone().zip(ends).map(move |(node, &end)| {
             (node, &edges[std::mem::replace(&mut start, end as usize)..end as usize])
@@ -123,11 +128,11 @@ impl Window {
         fetched: &'a mut Vec<u32>,
     ) -> impl Iterator<Item = (usize, &'a [Edge], &'a [u32])> + use<'a> {
         fetched.clear();
-        fetched.extend(self.parts().1.iter().map(|edge| labels[edge.target as usize]));
+        fetched.extend(self.ends_and_edges().1.iter().map(|edge| labels[edge.target as usize]));
         let mut rest = fetched.as_slice();
         self.nodes().map(move |(node, edges)| {
-            let own;
-            (own, rest) = rest.split_at(edges.len());
+            let (own, after) = rest.split_at(edges.len());
+            rest = after;
             (node, edges, own)
         })
     }

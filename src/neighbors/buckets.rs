@@ -2,31 +2,31 @@
 
 use std::sync::Arc;
 
-use super::Plan;
-use super::hash::{Buffers, Hasher, WAYS};
-use super::pile::Pile;
-use super::recall::Recall;
-use super::tree::Tree;
+use super::HashPlan;
+use super::disk_bucket::{BucketScan, DiskBucket};
+use super::hash::{BucketHasher, HashBuffers, MAX_CHILDREN};
+use super::memory_bucket::MemoryBucket;
+use super::recall::RecallEstimate;
 use crate::Result;
 use crate::runtime::{Stage, Tasks};
 use crate::store::{Grouped, Partitioner, Partitions, Scratch};
 
 /// The buckets of one table that are on disk, and the candidates found so far.
 struct BucketStore<'a> {
-    plan: Plan,
+    plan: HashPlan,
     /// The most rows of a bucket that is loaded whole. It changes where data waits, nothing else.
-    loadable: usize,
+    max_loaded_rows: usize,
     candidates: Partitioner,
-    recall: &'a mut Recall,
+    recall: &'a mut RecallEstimate,
     scratch: &'a Scratch,
     stage: &'a Stage<'a>,
 }
 
 /// Every point's candidates from one table, in the file `name`, partitioned by range of rows.
 pub fn search_table(
-    points: &Pile,
-    plan: Plan,
-    recall: &mut Recall,
+    points: &DiskBucket,
+    plan: HashPlan,
+    recall: &mut RecallEstimate,
     name: &str,
     scratch: &Scratch,
     stage: &Stage,
@@ -34,10 +34,10 @@ pub fn search_table(
     let runtime = stage.runtime();
     let candidates = Partitioner::create(scratch, name, plan.ranges.count(), runtime)?;
     // Small enough for every thread to hold one, and for there to be a few for each thread.
-    let row_bytes = plan.tree_bytes(points.len()).div_ceil(points.len().max(1));
+    let row_bytes = plan.loaded_bytes(points.len()).div_ceil(points.len().max(1));
     let affordable = runtime.available() / 10 * 8 / runtime.threads() / row_bytes;
-    let loadable = affordable.min(points.len() / (2 * runtime.threads())).max(plan.last_split());
-    let mut store = BucketStore { plan, loadable, candidates, recall, scratch, stage };
+    let max_loaded_rows = affordable.min(points.len() / (2 * runtime.threads())).max(plan.last_split_rows());
+    let mut store = BucketStore { plan, max_loaded_rows, candidates, recall, scratch, stage };
     store.search(std::slice::from_ref(points), 0)?;
     let candidates = store.candidates.seal()?;
     stage.wrote(candidates.file.bytes);
@@ -45,23 +45,23 @@ pub fn search_table(
 }
 
 impl BucketStore<'_> {
-    fn search(&mut self, buckets: &[Pile], depth: usize) -> Result<()> {
+    fn search(&mut self, buckets: &[DiskBucket], depth: usize) -> Result<()> {
         let Self { plan, stage, .. } = *self;
-        let (mut small, large): (Vec<&Pile>, Vec<&Pile>) =
-            buckets.iter().partition(|pile| pile.len() <= self.loadable);
+        let (mut small, large): (Vec<&DiskBucket>, Vec<&DiskBucket>) =
+            buckets.iter().partition(|bucket| bucket.len() <= self.max_loaded_rows);
         // The largest go first, so that the threads finish together.
-        small.sort_by_key(|pile| std::cmp::Reverse(pile.len()));
+        small.sort_by_key(|bucket| std::cmp::Reverse(bucket.len()));
         stage.runtime().map_ordered(
             Tasks {
                 count: small.len(),
-                worker_bytes: plan.tree_bytes(small.first().map_or(0, |pile| pile.len())),
+                worker_bytes: plan.loaded_bytes(small.first().map_or(0, |bucket| bucket.len())),
             },
-            Tree::default,
-            |tree, bucket| {
-                small[bucket].load(&mut tree.words)?;
-                let lists = tree.search(plan, depth, stage.runtime())?;
-                stage.read(4 * tree.words.len() as u64);
-                stage.advance(small[bucket].len());
+            MemoryBucket::default,
+            |loaded, task| {
+                small[task].load(&mut loaded.words)?;
+                let lists = loaded.search(plan, depth, stage.runtime())?;
+                stage.read(4 * loaded.words.len() as u64);
+                stage.advance(small[task].len());
                 Ok(lists)
             },
             |lists| {
@@ -77,23 +77,25 @@ impl BucketStore<'_> {
     }
 
     /// Writes a bucket again, child by child. The file's space is freed when the children are dropped.
-    fn split(&self, bucket: &Pile, depth: usize) -> Result<Vec<Pile>> {
+    fn split(&self, bucket: &DiskBucket, depth: usize) -> Result<Vec<DiskBucket>> {
         let Self { plan, scratch, stage, .. } = *self;
-        let directions = bucket.least(plan.ways(bucket.len()), stage, |row| plan.rank(depth, row))?;
-        let hasher = Hasher::new(plan, depth, directions.iter().map(Vec::as_slice));
-        let mut file = Partitioner::create(scratch, &format!("buckets-{depth}"), WAYS, stage.runtime())?;
+        let directions =
+            bucket.smallest_by(plan.children(bucket.len()), stage, |row| plan.priority(depth, row))?;
+        let hasher = BucketHasher::new(plan, depth, directions.iter().map(Vec::as_slice));
+        let mut file =
+            Partitioner::create(scratch, &format!("buckets-{depth}"), MAX_CHILDREN, stage.runtime())?;
         let width = plan.layout.words();
-        let group = |buffers: &mut Buffers, words: &[u32]| {
+        let group = |buffers: &mut HashBuffers, words: &[u32]| {
             let choices = hasher.assign(words.len() / width, |i| &words[i * width..][..width], buffers);
-            Grouped::new(WAYS, width, || {
+            Grouped::new(MAX_CHILDREN, width, || {
                 choices.iter().map(|choice| choice.children[0].into()).zip(words.chunks_exact(width))
             })
         };
-        bucket.scan(stage, 0, Buffers::default, group, |grouped| file.add(&grouped))?;
+        bucket.scan(BucketScan { stage, state_bytes: 0 }, group, |grouped| file.add(&grouped))?;
         let Partitions { file, extents } = file.seal()?;
         stage.wrote(file.bytes);
         let reader = Arc::new(file.open(scratch)?);
         scratch.remove(&file.name);
-        Ok(extents.iter().map(|extents| Pile::new(plan.layout, reader.clone(), extents)).collect())
+        Ok(extents.iter().map(|extents| DiskBucket::new(plan.layout, reader.clone(), extents)).collect())
     }
 }

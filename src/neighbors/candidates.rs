@@ -5,30 +5,32 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::{Plan, Weight};
+use super::{HashPlan, Weight};
 use crate::Result;
-use crate::graph::{Arc, Edge, GraphBuilder, StoredGraph};
+use crate::graph::{GraphBuilder, StoredGraph, WeightedArc};
 use crate::runtime::{Stage, Tasks};
 use crate::store::{Partitions, Scratch};
 
-/// A weight above the lightest that counts as an edge: below it, rows are orthogonal to rounding.
-const LIGHTEST: f32 = 1e-20;
+/// An edge must weigh more than this: below it, rows are orthogonal to within rounding.
+const MIN_WEIGHT: f32 = 1e-20;
 
 /// A row's last neighbour weighs about `exp(−DECAY)` of what its cosine alone would give.
 const DECAY: f32 = 2.0;
 
 /// A neighbour and its weight, in one word that orders by weight and then by the earlier row.
-/// Zero is an empty place in a list.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable, Serialize, Deserialize,
 )]
 #[repr(transparent)]
-pub struct Candidate(pub u64);
+pub struct Neighbor(pub u64);
 
-impl Candidate {
+impl Neighbor {
+    /// An empty place in a list.
+    pub const EMPTY: Self = Self(0);
+
     #[inline(always)]
     pub fn new(row: u32, weight: f32) -> Self {
-        Self(if weight > LIGHTEST { u64::from(weight.to_bits()) << 32 | u64::from(!row) } else { 0 })
+        Self(if weight > MIN_WEIGHT { u64::from(weight.to_bits()) << 32 | u64::from(!row) } else { 0 })
     }
 
     #[inline(always)]
@@ -50,13 +52,15 @@ impl Candidate {
 /// Keeps in `list` the best of it and `more`, both heaviest first. A pair of rows has the same weight
 /// in every bucket, so a repeat is an equal word.
 #[inline(always)]
-pub fn merge(list: &mut [Candidate], more: &[Candidate]) {
-    const SHORT: usize = 16;
-    let (mut short, long);
-    let old: &[Candidate] = if !list[0].exists() {
+pub fn merge(list: &mut [Neighbor], more: &[Neighbor]) {
+    /// A list of up to this many neighbours is copied on the stack.
+    const STACK_LIST_LENGTH: usize = 16;
+    let mut short;
+    let long;
+    let old: &[Neighbor] = if !list[0].exists() {
         return list[..more.len()].copy_from_slice(more);
-    } else if list.len() <= SHORT {
-        short = [Candidate(0); SHORT];
+    } else if list.len() <= STACK_LIST_LENGTH {
+        short = [Neighbor::EMPTY; STACK_LIST_LENGTH];
         short[..list.len()].copy_from_slice(list);
         &short
     } else {
@@ -77,12 +81,12 @@ pub fn merge(list: &mut [Candidate], more: &[Candidate]) {
 impl Weight {
     /// The weight of the edge to `candidate`, one of `list`.
     #[inline(always)]
-    fn of(self, candidate: Candidate, list: &[Candidate]) -> f32 {
+    fn of(self, candidate: Neighbor, list: &[Neighbor]) -> f32 {
         match self {
             Self::Equal => 1.0,
             Self::InnerProduct => candidate.weight(),
-            // The power mutes rows that are near nothing. The decay mutes a row's far neighbours,
-            // which are in another cluster when its own is small.
+            // The fourth power weakens the edges of a row that is near nothing. The decay weakens those
+            // to a row's far neighbours, which are in another cluster when its own is small.
             Self::Local => {
                 let [square, first, last] =
                     [candidate, list[0], list[list.len() - 1]].map(|edge| edge.weight().powi(2));
@@ -93,29 +97,33 @@ impl Weight {
     }
 }
 
+/// One worker's buffers.
+#[derive(Default)]
+struct MergeBuffers {
+    records: Vec<Neighbor>,
+    lists: Vec<Neighbor>,
+    arcs: Vec<WeightedArc>,
+}
+
 /// Merges the tables' lists a range of rows at a time, and adds each edge in both directions.
 pub fn build_graph(
     tables: &[Partitions],
-    plan: Plan,
+    plan: HashPlan,
     scratch: &Scratch,
     stage: &Stage,
 ) -> Result<StoredGraph> {
     let k = plan.affinity.neighbors;
     let ranges = plan.ranges;
     let readers = tables.iter().map(|table| table.file.open(scratch)).collect::<Result<Vec<_>>>()?;
+    let row_bytes = (k + 1) * (2 * size_of::<Neighbor>() + 6 * size_of::<WeightedArc>());
     let mut builder = GraphBuilder::new(scratch, "graph", ranges, stage)?;
     stage.runtime().map_ordered(
-        Tasks {
-            count: ranges.count(),
-            worker_bytes: ranges.nodes(0).len()
-                * (k + 1)
-                * (2 * size_of::<Candidate>() + 6 * size_of::<Arc>()),
-        },
-        <(Vec<Candidate>, Vec<Candidate>, Vec<Arc>)>::default,
-        |(records, lists, arcs), range| {
+        Tasks { count: ranges.count(), worker_bytes: ranges.nodes(0).len() * row_bytes },
+        MergeBuffers::default,
+        |MergeBuffers { records, lists, arcs }, range| {
             let rows = ranges.nodes(range);
             lists.clear();
-            lists.resize(rows.len() * k, Candidate(0));
+            lists.resize(rows.len() * k, Neighbor::EMPTY);
             for (table, reader) in tables.iter().zip(&readers) {
                 reader.gather(&table.extents[range], records)?;
                 for record in records.chunks_exact(k + 1) {
@@ -127,7 +135,7 @@ pub fn build_graph(
             for (source, list) in (rows.start as u32..).zip(lists.chunks_exact(k)) {
                 for candidate in list.iter().filter(|candidate| candidate.exists()) {
                     let weight = plan.affinity.weight.of(*candidate, list);
-                    let arc = |source, target| Arc { source, edge: Edge { target, weight } };
+                    let arc = |source, target| WeightedArc::new(source, target, weight);
                     arcs.extend([arc(source, candidate.row()), arc(candidate.row(), source)]);
                 }
             }

@@ -2,22 +2,22 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::Plan;
+use super::HashPlan;
 use crate::math::{Matrix, Packed, hash};
 
-/// The most ways that a bucket is split.
-pub const WAYS: usize = 32;
+/// The most children that a bucket is split into.
+pub const MAX_CHILDREN: usize = 32;
 
-/// Splits in a row that may go by direction. A bucket still too large then holds rows that are
-/// nearly alike, and is cut at random.
-const DEPTH: usize = 12;
+/// The most nested splits that go by direction. A bucket that is still too large then holds rows that are
+/// nearly alike, and is split at random.
+const MAX_DIRECTED_DEPTH: usize = 12;
 
 /// Records hashed at a time, so that they stay in the first-level cache.
-const STRIP: usize = 96;
+const STRIP_RECORDS: usize = 96;
 
 /// Where a row goes.
 #[derive(Debug, Clone, Copy)]
-pub struct Choice {
+pub struct ChildChoice {
     /// Its best child, and its second best.
     pub children: [u8; 2],
     /// By how much the best wins.
@@ -25,81 +25,87 @@ pub struct Choice {
 }
 
 /// The hash of one bucket.
-pub struct Hasher {
-    plan: Plan,
+pub struct BucketHasher {
+    plan: HashPlan,
     depth: usize,
-    ways: usize,
+    child_count: usize,
     directions: Packed,
 }
 
 /// One worker's buffers.
 #[derive(Default)]
-pub struct Buffers {
+pub struct HashBuffers {
     points: Matrix,
     products: Matrix,
 }
 
-impl Plan {
-    /// How many ways a bucket of `size` rows is split.
-    pub fn ways(self, size: usize) -> usize {
-        (2 * size).div_ceil(self.bucket).min(WAYS)
+impl HashPlan {
+    /// The count of children of a bucket of `size` rows.
+    pub fn children(self, size: usize) -> usize {
+        (2 * size).div_ceil(self.bucket_rows).min(MAX_CHILDREN)
     }
 
-    /// The rows of least rank in a bucket are its directions.
+    /// A row's hash at this depth. The rows of a bucket with the smallest are the directions that split it.
     #[inline(always)]
-    pub fn rank(self, depth: usize, row: u32) -> u64 {
+    pub fn priority(self, depth: usize, row: u32) -> u64 {
         hash(self.key, (depth as u64) << 32 | u64::from(row))
     }
 }
 
-impl Hasher {
-    /// From the records of least [`rank`](Plan::rank), in that order.
-    pub fn new<'a>(plan: Plan, depth: usize, records: impl ExactSizeIterator<Item = &'a [u32]>) -> Self {
-        let ways = records.len();
+impl BucketHasher {
+    /// From the records of smallest [`priority`](HashPlan::priority), in that order.
+    pub fn new<'a>(plan: HashPlan, depth: usize, records: impl ExactSizeIterator<Item = &'a [u32]>) -> Self {
+        let child_count = records.len();
         let mut directions = Matrix::default();
         plan.layout.decode(records, &mut directions);
         // Padded with zeros, which never win, so that a row's products fill whole registers.
-        directions.append(&Matrix::zeros(ways.next_multiple_of(16) - ways, plan.layout.rank));
-        Self { plan, depth, ways, directions: Packed::transposed(&directions) }
+        directions.append(&Matrix::zeros(child_count.next_multiple_of(16) - child_count, plan.layout.rank));
+        Self { plan, depth, child_count, directions: Packed::transposed(&directions) }
     }
 
-    /// The children of `count` records.
+    /// Chooses children for `count` records.
     pub fn assign<'a>(
         &self,
         count: usize,
         record: impl Fn(usize) -> &'a [u32],
-        buffers: &mut Buffers,
-    ) -> Vec<Choice> {
-        if self.depth >= DEPTH {
-            let child = |i| (hash(self.plan.rank(self.depth, record(i)[0]), 0) % self.ways as u64) as u8;
+        buffers: &mut HashBuffers,
+    ) -> Vec<ChildChoice> {
+        if self.depth >= MAX_DIRECTED_DEPTH {
+            let child =
+                |i| (hash(self.plan.priority(self.depth, record(i)[0]), 0) % self.child_count as u64) as u8;
             return (0..count)
-                .map(|i| Choice { children: [child(i), (child(i) + 1) % self.ways as u8], margin: 0.0 })
+                .map(|i| ChildChoice {
+                    children: [child(i), (child(i) + 1) % self.child_count as u8],
+                    margin: 0.0,
+                })
                 .collect();
         }
         let mut choices = Vec::with_capacity(count);
-        for start in (0..count).step_by(STRIP) {
-            self.plan.layout.decode((start..count.min(start + STRIP)).map(&record), &mut buffers.points);
+        for start in (0..count).step_by(STRIP_RECORDS) {
+            self.plan
+                .layout
+                .decode((start..count.min(start + STRIP_RECORDS)).map(&record), &mut buffers.points);
             self.directions.multiply(&buffers.points, &mut buffers.products);
-            Arch::new().dispatch(BestTwo { products: &buffers.products, choices: &mut choices });
+            Arch::new().dispatch(BestTwoKernel { products: &buffers.products, choices: &mut choices });
         }
         choices
     }
 }
 
 /// The places of the two largest magnitudes in each row of `products`, the earlier where they tie.
-struct BestTwo<'a> {
+struct BestTwoKernel<'a> {
     products: &'a Matrix,
-    choices: &'a mut Vec<Choice>,
+    choices: &'a mut Vec<ChildChoice>,
 }
 
-impl WithSimd for BestTwo<'_> {
+impl WithSimd for BestTwoKernel<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        // A magnitude gives up its low bits to its place, so a maximum finds both at once.
-        const LAST: u32 = WAYS as u32 - 1;
-        let places: [u32; WAYS] = std::array::from_fn(|way| LAST - way as u32);
+        // The low bits of a magnitude are replaced by its place, so a maximum finds both at once.
+        const LAST: u32 = MAX_CHILDREN as u32 - 1;
+        let places: [u32; MAX_CHILDREN] = std::array::from_fn(|way| LAST - way as u32);
         let places = S::as_simd_u32s(&places).0;
         let magnitude = simd.splat_u32s(!LAST & !(1 << 31));
         let zero = simd.splat_f32s(0.0);
@@ -110,8 +116,8 @@ impl WithSimd for BestTwo<'_> {
                 let key = simd.transmute_f32s_u32s(
                     simd.or_u32s(simd.and_u32s(simd.transmute_u32s_f32s(product), magnitude), place),
                 );
-                (first, second) =
-                    (simd.max_f32s(first, key), simd.max_f32s(second, simd.min_f32s(first, key)));
+                second = simd.max_f32s(second, simd.min_f32s(first, key));
+                first = simd.max_f32s(first, key);
             }
             let best = simd.reduce_max_f32s(first);
             let next = simd.reduce_max_f32s(simd.select_f32s(
@@ -120,7 +126,7 @@ impl WithSimd for BestTwo<'_> {
                 first,
             ));
             let children = [(LAST - (best.to_bits() & LAST)) as u8, (LAST - (next.to_bits() & LAST)) as u8];
-            self.choices.push(Choice { children, margin: best - next });
+            self.choices.push(ChildChoice { children, margin: best - next });
         }
     }
 }
@@ -132,11 +138,11 @@ mod tests {
 
     #[test]
     fn the_best_two_match_a_sort() {
-        let products = Random::new(0, "test").gaussian::<f32>(200, WAYS);
+        let products = Random::new(0, "test").gaussian::<f32>(200, MAX_CHILDREN);
         let mut choices = Vec::new();
-        Arch::new().dispatch(BestTwo { products: &products, choices: &mut choices });
+        Arch::new().dispatch(BestTwoKernel { products: &products, choices: &mut choices });
         for (row, choice) in products.iter_rows().zip(choices) {
-            let mut ways = Vec::from_iter(0..WAYS);
+            let mut ways = Vec::from_iter(0..MAX_CHILDREN);
             ways.sort_by(|&a, &b| row[b].abs().total_cmp(&row[a].abs()));
             assert_eq!(choice.children.map(usize::from), ways[..2]);
             assert!((choice.margin - (row[ways[0]].abs() - row[ways[1]].abs())).abs() < 1e-4);

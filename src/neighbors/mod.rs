@@ -1,7 +1,7 @@
 //! The k-sparse affinity graph, from locality-sensitive hash tables whose buckets are on disk.
 //!
 //! Each table reads the embedding, writes it again bucket by bucket, searches each bucket, and writes
-//! the candidates by range of rows. Tables are added until a probe shows that the edges are good
+//! the candidates by range of rows. Tables are added until the estimated recall is high
 //! enough. Then one pass merges the candidates and builds the graph. No memory is held for each row.
 //!
 //! The paper hashes by random directions and stores each row with both signs. Here a row goes to the
@@ -10,39 +10,42 @@
 
 mod buckets;
 mod candidates;
+mod disk_bucket;
 mod hash;
-mod pile;
+mod memory_bucket;
 mod points;
 mod recall;
 mod search;
-mod tree;
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{Ranges, StoredGraph};
+use crate::graph::{NodeRanges, StoredGraph};
 use crate::math::{Random, hash as mix};
 use crate::store::{Checkpoint, Partitions, Scratch, Sealed};
 use crate::{Result, Runtime};
 pub use points::{Layout, Points, PointsWriter};
-use recall::Recall;
+use recall::RecallEstimate;
 
 /// Rows in a bucket of a large table. The search costs this many products a row.
-const BUCKET: usize = 128;
+const MIN_BUCKET_ROWS: usize = 128;
 
-/// A smaller table can afford larger buckets: rows times bucket size may reach this.
-const EFFORT: usize = 1 << 26;
+/// Inner products that one hash table may cost, as rows times bucket size. Fewer rows get larger buckets.
+const PRODUCT_BUDGET: usize = 1 << 26;
 
-/// The largest bucket of a table that is hashed at all.
-const LARGE_BUCKET: usize = 1024;
+/// The most rows in a bucket of a table that is hashed at all.
+const MAX_BUCKET_ROWS: usize = 1024;
 
 /// A table of at most this many rows is one bucket, and its graph is exact.
-const EXACT: usize = 4096;
+const MAX_EXACT_ROWS: usize = 4096;
 
-/// The fewest and the most hash tables. One alone would leave its buckets as components.
-const TABLES: std::ops::RangeInclusive<usize> = 2..=12;
+/// The fewest hash tables. One alone would leave its buckets as connected components.
+const MIN_TABLES: usize = 2;
 
-/// The share of good edges at which no table is added.
-const RECALL: f64 = 0.97;
+/// The most hash tables, whatever the recall.
+const MAX_TABLES: usize = 12;
+
+/// The estimated recall at which no hash table is added.
+const TARGET_RECALL: f64 = 0.97;
 
 /// How rows are joined.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -71,7 +74,7 @@ pub struct Neighbors {
     pub graph: StoredGraph,
     /// The count of hash tables.
     pub tables: usize,
-    /// The share of the probe rows' edges that are as heavy as their true ones.
+    /// The share of some sampled rows' edges that are as heavy as those that an exact search finds.
     pub recall: f64,
 }
 
@@ -81,36 +84,64 @@ impl Checkpoint for Neighbors {
     }
 }
 
-impl Checkpoint for (Partitions, Recall) {
+/// The candidates from one hash table, and the recall of all the tables up to it.
+#[derive(Serialize, Deserialize)]
+struct SearchedTable {
+    candidates: Partitions,
+    recall: RecallEstimate,
+}
+
+impl Checkpoint for SearchedTable {
     fn files(&self) -> Vec<&Sealed> {
-        vec![&self.0.file]
+        vec![&self.candidates.file]
     }
 }
 
 impl Checkpoint for Points {
     fn files(&self) -> Vec<&Sealed> {
-        vec![&self.file, &self.twins]
+        vec![&self.file, &self.duplicates]
     }
 }
 
 /// What one hash table needs to know.
 #[derive(Debug, Clone, Copy)]
-struct Plan {
+struct HashPlan {
     layout: Layout,
     affinity: Affinity,
     /// The most rows in a bucket.
-    bucket: usize,
+    bucket_rows: usize,
     /// The key of this table's random choices.
     key: u64,
-    ranges: Ranges,
+    ranges: NodeRanges,
 }
 
-impl Plan {
+impl HashPlan {
+    fn new(points: &Points, affinity: Affinity, seed: u64) -> Self {
+        let count = points.distinct;
+        let neighbors = affinity.neighbors.min(count.saturating_sub(1)).max(1);
+        let bucket_rows = if count <= MAX_EXACT_ROWS {
+            MAX_EXACT_ROWS
+        } else {
+            (PRODUCT_BUDGET / count).clamp(MIN_BUCKET_ROWS, MAX_BUCKET_ROWS)
+        };
+        Self {
+            layout: points.layout,
+            affinity: Affinity { neighbors, ..affinity },
+            bucket_rows: bucket_rows.max(4 * neighbors),
+            key: Random::new(seed, "hash tables").bits(),
+            ranges: NodeRanges::new(points.rows, 2 * neighbors * count),
+        }
+    }
+
     /// The plan of table number `index`. Rows that need more than the fewest tables are hard to hash,
     /// and larger buckets then gain more than further small ones.
     fn of_table(self, index: usize) -> Self {
-        let doubled = self.bucket << (index + 1).saturating_sub(*TABLES.start());
-        Self { key: mix(self.key, index as u64), bucket: doubled.min(LARGE_BUCKET).max(self.bucket), ..self }
+        let doubled = self.bucket_rows << (index + 1).saturating_sub(MIN_TABLES);
+        Self {
+            key: mix(self.key, index as u64),
+            bucket_rows: doubled.min(MAX_BUCKET_ROWS).max(self.bucket_rows),
+            ..self
+        }
     }
 }
 
@@ -122,44 +153,47 @@ pub fn connect(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Neighbors> {
-    let mut tables: Vec<Partitions> = Vec::new();
+    let mut tables = Vec::new();
     let neighbors = scratch.checkpoint(runtime, "graph", || {
-        let count = points.distinct;
-        let affinity =
-            Affinity { neighbors: affinity.neighbors.min(count.saturating_sub(1)).max(1), ..affinity };
-        let bucket = if count <= EXACT { EXACT } else { (EFFORT / count).clamp(BUCKET, LARGE_BUCKET) };
-        let plan = Plan {
-            layout: points.layout,
-            affinity,
-            bucket: bucket.max(4 * affinity.neighbors),
-            key: Random::new(seed, "hash tables").bits(),
-            ranges: Ranges::new(points.rows, 2 * affinity.neighbors * count),
-        };
-        let source = points.open(scratch)?;
-        let mut recall = None::<Recall>;
-        let enough = |tables: usize, recall: &Recall| match tables {
-            _ if count <= plan.bucket => true,
-            tables if tables < *TABLES.start() => false,
-            tables => tables == *TABLES.end() || recall.share() >= RECALL,
-        };
-        while !recall.as_ref().is_some_and(|recall| enough(tables.len(), recall)) {
-            let name = format!("table {}", tables.len() + 1);
-            let (table, after) = scratch.checkpoint(runtime, &name, || {
-                let stage = runtime.stage(&name, count, "rows");
-                let mut recall = recall.take().map_or_else(|| Recall::new(&source, plan, &stage), Ok)?;
-                let plan = plan.of_table(tables.len());
-                let file = format!("candidates-{}", tables.len() + 1);
-                Ok((buckets::search_table(&source, plan, &mut recall, &file, scratch, &stage)?, recall))
-            })?;
-            tables.push(table);
-            recall = Some(after);
-        }
-        let graph =
-            candidates::build_graph(&tables, plan, scratch, &runtime.stage("graph", points.rows, "rows"))?;
-        Ok(Neighbors { graph, tables: tables.len(), recall: recall.map_or(1.0, |recall| recall.share()) })
+        let plan = HashPlan::new(points, affinity, seed);
+        let recall = search_tables(points, plan, &mut tables, scratch, runtime)?;
+        let stage = runtime.stage("graph", points.rows, "rows");
+        let graph = candidates::build_graph(&tables, plan, scratch, &stage)?;
+        Ok(Neighbors { graph, tables: tables.len(), recall })
     })?;
+    // Only once the graph's checkpoint is written can a retry do without these.
     tables.iter().for_each(|table| scratch.remove(&table.file.name));
     Ok(neighbors)
+}
+
+/// Adds the candidates of one hash table after another to `tables`, and returns the recall that they reach.
+fn search_tables(
+    points: &Points,
+    plan: HashPlan,
+    tables: &mut Vec<Partitions>,
+    scratch: &Scratch,
+    runtime: &Runtime,
+) -> Result<f64> {
+    let root = points.open(scratch)?;
+    let is_exact = points.distinct <= plan.bucket_rows;
+    let mut previous = None;
+    loop {
+        let number = tables.len() + 1;
+        let name = format!("table {number}");
+        let SearchedTable { candidates, recall } = scratch.checkpoint(runtime, &name, || {
+            let stage = runtime.stage(&name, points.distinct, "rows");
+            let mut recall = previous.take().map_or_else(|| RecallEstimate::new(&root, plan, &stage), Ok)?;
+            let plan = plan.of_table(number - 1);
+            let file = format!("candidates-{number}");
+            let candidates = buckets::search_table(&root, plan, &mut recall, &file, scratch, &stage)?;
+            Ok(SearchedTable { candidates, recall })
+        })?;
+        tables.push(candidates);
+        if is_exact || number == MAX_TABLES || (number >= MIN_TABLES && recall.share() >= TARGET_RECALL) {
+            return Ok(recall.share());
+        }
+        previous = Some(recall);
+    }
 }
 
 #[cfg(test)]

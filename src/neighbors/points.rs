@@ -1,13 +1,13 @@
 //! The embedded rows on disk, as records of 32-bit words: the row's number, its length, and its
 //! direction in 16-bit fixed point.
 //!
-//! Repeated rows would fill each other's lists of neighbours and close off as cliques. So only the
-//! first of them is a point, and the others, its twins, take its label afterwards.
+//! Rows of one direction would fill each other's lists of neighbours and form isolated cliques.
+//! So only the first of them is a point, and the others, its duplicates, take its label afterwards.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::pile::Pile;
+use super::disk_bucket::{BucketScan, DiskBucket};
 use crate::graph::NONE;
 use crate::math::Matrix;
 use crate::math::vector::{energy, scale, vectorized};
@@ -16,10 +16,10 @@ use crate::store::{Extent, Scratch, Sealed, SpillWriter};
 use crate::{Result, Runtime};
 
 /// The stored value of a coordinate of 1.
-const UNIT: f32 = i16::MAX as f32;
+const FIXED_POINT_ONE: f32 = i16::MAX as f32;
 
 /// Words before the coordinates.
-const HEADER: usize = 2;
+const HEADER_WORDS: usize = 2;
 
 /// The shape of a record.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Layout {
 }
 
 /// Records of one block, and a fingerprint for each of its rows.
-pub struct Encoded {
+pub struct EncodedBlock {
     words: Vec<u32>,
     fingerprints: Vec<u64>,
 }
@@ -38,11 +38,11 @@ impl Layout {
     /// Words in a record.
     #[inline(always)]
     pub fn words(self) -> usize {
-        HEADER + self.rank.div_ceil(2)
+        HEADER_WORDS + self.rank.div_ceil(2)
     }
 
     /// Encodes the rows of `embedded`, numbered from `first_row`. A row of zeros has no record.
-    pub fn encode(self, embedded: &Matrix, first_row: usize) -> Encoded {
+    pub fn encode(self, embedded: &Matrix, first_row: usize) -> EncodedBlock {
         let mut words = vec![0; embedded.rows() * self.words()];
         let mut fingerprints = vec![0; embedded.rows()];
         let mut kept = 0;
@@ -54,9 +54,9 @@ impl Layout {
                     if !length.is_normal() {
                         continue;
                     }
-                    let (header, body) = words[kept..][..self.words()].split_at_mut(HEADER);
+                    let (header, body) = words[kept..][..self.words()].split_at_mut(HEADER_WORDS);
                     header.copy_from_slice(&[(first_row + place) as u32, length.to_bits()]);
-                    let factor = UNIT / length;
+                    let factor = FIXED_POINT_ONE / length;
                     for (stored, value) in bytemuck::cast_slice_mut::<_, u16>(body).iter_mut().zip(point) {
                         // Adding 1.5 · 2²³ leaves the rounded integer in the low bits.
                         *stored = (value * factor + 12_582_912.0).to_bits() as u16;
@@ -67,7 +67,7 @@ impl Layout {
             },
         );
         words.truncate(kept);
-        Encoded { words, fingerprints }
+        EncodedBlock { words, fingerprints }
     }
 
     /// Fills `directions` with a unit row for each record.
@@ -77,7 +77,7 @@ impl Layout {
             #[inline(always)]
             || {
                 for (record, direction) in records.zip(directions.iter_rows_mut()) {
-                    let stored = &bytemuck::cast_slice::<_, i16>(&record[HEADER..])[..self.rank];
+                    let stored = &bytemuck::cast_slice::<_, i16>(&record[HEADER_WORDS..])[..self.rank];
                     // Whole registers, the last overlapping the one before, leave no tail of single values.
                     let Some((last, stored_last)) =
                         direction.last_chunk_mut::<16>().zip(stored.last_chunk::<16>())
@@ -100,11 +100,11 @@ impl Layout {
 #[inline(always)]
 fn widen(stored: &[i16], values: &mut [f32]) {
     for (value, &stored) in values.iter_mut().zip(stored) {
-        *value = f32::from(stored) * (1.0 / UNIT);
+        *value = f32::from(stored) * (1.0 / FIXED_POINT_ONE);
     }
 }
 
-/// The embedding being written. It holds 14 bytes a row, to find the twins.
+/// The embedding being written. It holds 14 bytes a row, to find the duplicates.
 pub struct PointsWriter {
     layout: Layout,
     file: SpillWriter,
@@ -112,25 +112,25 @@ pub struct PointsWriter {
     /// Of each row so far; 0 for one without a record.
     fingerprints: Vec<u64>,
     /// An open-addressed table of the first row with each fingerprint.
-    firsts: Vec<u32>,
-    twins: SpillWriter,
+    originals: Vec<u32>,
+    duplicates: SpillWriter,
     distinct: usize,
     _memory: Reservation,
 }
 
-/// The embedding, whole.
+/// The embedding, fully written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Points {
     /// The shape of its records.
     pub layout: Layout,
     /// The rows of the table.
     pub rows: usize,
-    /// The records: rows that are neither empty nor twins.
+    /// The records: rows that are neither empty nor duplicates.
     pub distinct: usize,
     /// The records, in the order of their rows.
     pub file: Sealed,
-    /// Pairs of a twin and the first row like it.
-    pub twins: Sealed,
+    /// Pairs of a duplicate and the first row with its direction.
+    pub duplicates: Sealed,
     extents: Vec<Extent>,
 }
 
@@ -146,46 +146,50 @@ impl PointsWriter {
             file: scratch.create("points")?,
             extents: Vec::new(),
             fingerprints: Vec::with_capacity(rows),
-            firsts: vec![NONE; rows + rows / 2 + 1],
-            twins: scratch.create("twins")?,
+            originals: vec![NONE; rows + rows / 2 + 1],
+            duplicates: scratch.create("twins")?,
             distinct: 0,
         })
     }
 
     /// Appends the next block.
-    pub fn add(&mut self, Encoded { mut words, fingerprints }: Encoded) -> Result<()> {
+    pub fn add(&mut self, EncodedBlock { mut words, fingerprints }: EncodedBlock) -> Result<()> {
         let width = self.layout.words();
-        let slots = self.firsts.len();
+        let slots = self.originals.len();
         let first_row = self.fingerprints.len();
-        let home = |fingerprint: u64| ((u128::from(fingerprint) * slots as u128) >> 64) as usize;
+        let home_slot = |fingerprint: u64| ((u128::from(fingerprint) * slots as u128) >> 64) as usize;
         // Touching every slot first lets the cache misses overlap.
-        let occupants = fingerprints.iter().map(|&fingerprint| self.firsts[home(fingerprint)] as usize);
+        let occupants =
+            fingerprints.iter().map(|&fingerprint| self.originals[home_slot(fingerprint)] as usize);
         std::hint::black_box(occupants.fold(0, |sum, row| {
             sum ^ self.fingerprints.get(row.min(first_row.wrapping_sub(1))).unwrap_or(&0)
         }));
         self.fingerprints.extend(fingerprints);
 
-        let mut twins = Vec::new();
+        let mut duplicates = Vec::new();
         let mut kept = 0;
         for start in (0..words.len()).step_by(width) {
             let row = words[start];
-            let fingerprint = self.fingerprints[words[start] as usize];
-            let mut slot = home(fingerprint);
-            while self.fingerprints.get(self.firsts[slot] as usize).is_some_and(|&other| other != fingerprint)
+            let fingerprint = self.fingerprints[row as usize];
+            let mut slot = home_slot(fingerprint);
+            while self
+                .fingerprints
+                .get(self.originals[slot] as usize)
+                .is_some_and(|&other| other != fingerprint)
             {
                 slot = if slot + 1 == slots { 0 } else { slot + 1 };
             }
-            if self.firsts[slot] != NONE {
-                twins.push([row, self.firsts[slot]]);
+            if self.originals[slot] != NONE {
+                duplicates.push([row, self.originals[slot]]);
                 continue;
             }
-            self.firsts[slot] = row;
+            self.originals[slot] = row;
             if kept < start {
                 words.copy_within(start..start + width, kept);
             }
             kept += width;
         }
-        self.twins.put(&twins)?;
+        self.duplicates.put(&duplicates)?;
         self.distinct += kept / width;
         let extent = Extent { offset: self.file.put(&words[..kept])?, bytes: 4 * kept };
         match self.extents.last_mut() {
@@ -199,9 +203,9 @@ impl PointsWriter {
     pub fn seal(self, stage: &Stage) -> Points {
         let Self { layout, distinct, extents, .. } = self;
         let file = self.file.seal();
-        let twins = self.twins.seal();
-        stage.wrote(file.bytes + twins.bytes);
-        Points { layout, rows: self.fingerprints.len(), distinct, file, twins, extents }
+        let duplicates = self.duplicates.seal();
+        stage.wrote(file.bytes + duplicates.bytes);
+        Points { layout, rows: self.fingerprints.len(), distinct, file, duplicates, extents }
     }
 }
 
@@ -217,8 +221,8 @@ impl Points {
     }
 
     /// Opens the records.
-    pub(super) fn open(&self, scratch: &Scratch) -> Result<Pile> {
-        Ok(Pile::new(self.layout, self.file.open(scratch)?.into(), &self.extents))
+    pub(super) fn open(&self, scratch: &Scratch) -> Result<DiskBucket> {
+        Ok(DiskBucket::new(self.layout, self.file.open(scratch)?.into(), &self.extents))
     }
 
     /// The rows that `wanted` accepts and their points, at the length that they had.
@@ -242,9 +246,7 @@ impl Points {
             (records.iter().map(|record| record[0]).collect::<Vec<_>>(), points)
         };
         self.open(scratch)?.scan(
-            stage,
-            0,
-            || (),
+            BucketScan { stage, state_bytes: 0 },
             pick,
             |(more_rows, more_points)| {
                 rows.extend(more_rows);
@@ -263,15 +265,16 @@ impl Points {
         scratch: &Scratch,
         stage: &Stage,
     ) -> Result<Vec<u32>> {
-        let records =
-            self.open(scratch)?.least(count, stage, |row| u64::from(!wanted(row)) << 32 | u64::from(row))?;
+        let records = self
+            .open(scratch)?
+            .smallest_by(count, stage, |row| u64::from(!wanted(row)) << 32 | u64::from(row))?;
         Ok(records.iter().map(|record| record[0]).filter(|&row| wanted(row)).collect())
     }
 
-    /// Gives each twin the label of the first row like it.
+    /// Gives each duplicate the label of the first row with its direction.
     pub fn label_twins(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
-        self.twins.open(scratch)?.for_each_block(|pairs: &[[u32; 2]]| {
-            pairs.iter().for_each(|&[twin, first]| labels[twin as usize] = labels[first as usize]);
+        self.duplicates.open(scratch)?.for_each_block(|pairs: &[[u32; 2]]| {
+            pairs.iter().for_each(|&[duplicate, first]| labels[duplicate as usize] = labels[first as usize]);
             Ok(())
         })
     }

@@ -63,7 +63,7 @@ fn hashing_finds_the_same_neighbours_on_disk_and_in_memory() {
 }
 
 #[test]
-fn repeated_and_empty_rows_are_not_points() {
+fn duplicates_and_empty_rows_are_not_points() {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::default();
     let rows = Matrix::from_vec(5, 2, vec![1.0, 2.0, 0.0, 0.0, 3.0, 1.0, 2.0, 4.0, 1.0, 2.0]);

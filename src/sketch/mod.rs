@@ -11,20 +11,21 @@ mod spectrum;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::math::{Matrix, Packed, Random, dense};
+use crate::math::{Matrix, Packed, Random, dense, vector};
 pub use embedding::Embedding;
 pub use spectrum::{Floor, Spectrum};
+use spectrum::{numerical_rank, singular_values};
 
 /// The most features whose Gram matrix is kept whole.
-const EXACT_FEATURES: usize = 1024;
+const MAX_EXACT_FEATURES: usize = 1024;
 
 /// Cells of the sketch when the rank is not given. The probe is as wide as that allows.
-const CELLS: usize = 2 << 20;
+const SKETCH_CELLS: usize = 2 << 20;
 
-/// The narrowest probe when the rank is not given.
-const NARROWEST: usize = 64;
+/// The fewest columns of the probe when the rank is not given.
+const MIN_PROBE_COLUMNS: usize = 64;
 
-/// How blocks are sketched.
+/// The test matrix `Ω`, by which blocks are sketched.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Probe {
     features: usize,
@@ -34,13 +35,13 @@ pub struct Probe {
 
 /// One block's share of a sketch.
 #[derive(Debug, Default)]
-pub struct Product {
+pub struct BlockSketch {
     values: Matrix,
     energy: f64,
     rows: usize,
 }
 
-/// A sum of [`Product`]s. Sketches of parts of a table [`merge`](Self::merge) into that of the whole.
+/// A sum of [`BlockSketch`]s. Sketches of disjoint rows [`merge`](Self::merge) into that of all.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Sketch {
     sum: Matrix<f64>,
@@ -51,8 +52,11 @@ pub struct Sketch {
 impl Probe {
     /// The columns of the probe for a table of `features` and, if it is known, that rank.
     pub fn width(features: usize, rank: Option<usize>) -> usize {
-        let width = rank.map_or((CELLS / features).clamp(NARROWEST, EXACT_FEATURES), |rank| 2 * rank + 16);
-        if features <= EXACT_FEATURES { features } else { width.min(features) }
+        let width = rank
+            .map_or((SKETCH_CELLS / features).clamp(MIN_PROBE_COLUMNS, MAX_EXACT_FEATURES), |rank| {
+                2 * rank + 16
+            });
+        if features <= MAX_EXACT_FEATURES { features } else { width.min(features) }
     }
 
     /// A random probe, tilted towards the rows of `sample`. That is worth a power iteration, which a
@@ -64,13 +68,11 @@ impl Probe {
         }
         let mut probe: Matrix = random.gaussian(width, features);
         let tilt = dense::product(&dense::row_products(&probe, sample), sample);
-        let size = |a: &Matrix| a.values().iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
-        let factor = (100.0 * size(&probe) / size(&tilt).max(1e-30)) as f32;
-        probe
-            .values_mut()
-            .iter_mut()
-            .zip(tilt.into_values())
-            .for_each(|(value, tilt)| *value += factor * tilt);
+        let norm = |a: &Matrix| a.values().iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+        let factor = (100.0 * norm(&probe) / norm(&tilt).max(1e-30)) as f32;
+        for (value, tilt) in probe.values_mut().iter_mut().zip(tilt.into_values()) {
+            *value += factor * tilt;
+        }
         Self { features, columns: Some(dense::orthonormal_rows(&probe.cast()).cast::<f32>().transposed()) }
     }
 
@@ -85,21 +87,21 @@ impl Probe {
     }
 
     /// A function from a block to its share, for any count of threads to call.
-    pub fn sketcher(&self) -> impl Fn(&Matrix) -> Product + Sync {
+    pub fn sketcher(&self) -> impl Fn(&Matrix) -> BlockSketch + Sync {
         let packed = self.columns.as_ref().map(Packed::new);
         move |block| {
             let mut values = Matrix::default();
             let energy = match &packed {
                 Some(probe) => {
                     values = dense::column_products(block, &probe.product(block));
-                    block.iter_rows().map(|row| f64::from(crate::math::vector::energy(row))).sum()
+                    block.iter_rows().map(|row| f64::from(vector::energy(row))).sum()
                 }
                 None => {
                     dense::lower_gram(block, &mut values);
                     (0..values.rows()).map(|i| f64::from(values[(i, i)])).sum()
                 }
             };
-            Product { values, energy, rows: block.rows() }
+            BlockSketch { values, energy, rows: block.rows() }
         }
     }
 
@@ -108,17 +110,18 @@ impl Probe {
         let Sketch { sum, energy, rows } = sketch;
         let Some(probe) = &self.columns else {
             let dense::Eigen { values, vectors } = dense::eigen(&sum)?;
-            return Ok(Spectrum::new(&values, keep, (rows, energy, true), |count| {
-                vectors.select_rows(0..count).cast()
-            }));
+            let values = singular_values(&values);
+            let vectors = vectors.select_rows(0..keep.min(values.len())).cast();
+            return Ok(Spectrum { values, vectors, rows, energy, exact: true });
         };
         // With the core ΩᵀW = VΛVᵀ and F = WVΛ^-½, the Gram matrix is near FFᵀ.
         let core = dense::eigen(&dense::column_products(&probe.cast(), &sum))?;
-        let factor = dense::row_products(&sum, &inverse_roots(&core, spectrum::numerical_rank(&core.values)));
+        let factor = dense::row_products(&sum, &inverse_roots(&core, numerical_rank(&core.values)));
         drop(sum);
         let inner = dense::eigen(&dense::gram(&factor))?;
-        let vectors = |count| dense::row_products(&inverse_roots(&inner, count), &factor).cast();
-        Ok(Spectrum::new(&inner.values, keep, (rows, energy, false), vectors))
+        let values = singular_values(&inner.values);
+        let vectors = dense::row_products(&inverse_roots(&inner, keep.min(values.len())), &factor).cast();
+        Ok(Spectrum { values, vectors, rows, energy, exact: false })
     }
 }
 
@@ -134,9 +137,9 @@ impl Sketch {
     }
 
     /// Adds one block's share.
-    pub fn add(&mut self, product: &Product) {
+    pub fn add(&mut self, product: &BlockSketch) {
         let terms = self.sum.values_mut().iter_mut().zip(product.values.values());
-        crate::math::vector::vectorized(|| terms.for_each(|(sum, &term)| *sum += f64::from(term)));
+        vector::vectorized(|| terms.for_each(|(sum, &term)| *sum += f64::from(term)));
         self.energy += product.energy;
         self.rows += product.rows;
     }
@@ -144,10 +147,10 @@ impl Sketch {
     /// The features that were zero in every row.
     pub fn silent_features(&self) -> Vec<usize> {
         let exact = self.sum.rows() == self.sum.cols();
-        let silent = |&j: &usize| {
+        let is_zero = |&j: &usize| {
             if exact { self.sum[(j, j)] == 0.0 } else { self.sum.row(j).iter().all(|&sum| sum == 0.0) }
         };
-        (0..self.sum.rows()).filter(silent).collect()
+        (0..self.sum.rows()).filter(is_zero).collect()
     }
 
     /// Adds the sketch of other rows, made with the same probe.

@@ -10,16 +10,16 @@ use crate::math::{Matrix, Random};
 const RESOLUTION: f64 = 1e-7;
 
 /// A singular value this many times the next is a gap by itself.
-const GAP: f64 = 2.0;
+const MIN_GAP_RATIO: f64 = 2.0;
 
-/// The same, above a floor that is known to be white noise.
-const GAP_OVER_NOISE: f64 = 1.3;
+/// The ratio that is a gap above a floor that is known to be white noise.
+const MIN_GAP_RATIO_OVER_NOISE: f64 = 1.3;
 
 /// Values after a gap must be at most this many times their median to be a floor.
-const FLAT: f64 = 2.0;
+const MAX_FLOOR_RATIO: f64 = 2.0;
 
 /// The fewest values that make a floor.
-const FLOOR_VALUES: usize = 8;
+const MIN_FLOOR_VALUES: usize = 8;
 
 /// The spectrum of a table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -28,10 +28,11 @@ pub struct Spectrum {
     pub values: Vec<f64>,
     /// The leading feature-side vectors, one a row.
     pub vectors: Matrix,
-    rows: usize,
-    energy: f64,
+    pub(super) rows: usize,
+    /// The sum of squares of all cells.
+    pub(super) energy: f64,
     /// Whether `values` reaches the end of the spectrum.
-    exact: bool,
+    pub(super) exact: bool,
 }
 
 /// Where structure ends and noise begins.
@@ -47,18 +48,12 @@ pub(super) fn numerical_rank(squares: &[f64]) -> usize {
     squares.iter().take_while(|&&square| square > 0.0 && square > RESOLUTION * squares[0]).count()
 }
 
-impl Spectrum {
-    pub(super) fn new(
-        squares: &[f64],
-        keep: usize,
-        (rows, energy, exact): (usize, f64, bool),
-        vectors: impl FnOnce(usize) -> Matrix,
-    ) -> Self {
-        let values: Vec<f64> =
-            squares[..numerical_rank(squares)].iter().map(|square| square.sqrt()).collect();
-        Self { vectors: vectors(keep.min(values.len())), values, rows, energy, exact }
-    }
+/// The roots of `squares`, as far as the numerical rank.
+pub(super) fn singular_values(squares: &[f64]) -> Vec<f64> {
+    squares[..numerical_rank(squares)].iter().map(|square| square.sqrt()).collect()
+}
 
+impl Spectrum {
     /// Of rows in memory, through a probe of at most `width` columns.
     pub fn of_matrix(rows: &Matrix, width: usize, random: &mut Random) -> Result<Self> {
         let probe = Probe::new(rows, width.min(rows.cols()), random);
@@ -75,21 +70,21 @@ impl Spectrum {
     /// The floor of noise, if the spectrum ends in one.
     pub fn floor(&self) -> Option<Floor> {
         let values = &self.values;
-        let last = self.values.len().saturating_sub(FLOOR_VALUES);
-        let drop = |rank: usize| values[rank - 1] / values[rank];
-        let flat = |rank: usize| values[rank] <= FLAT * values[(rank + values.len()) / 2];
+        let last = self.values.len().saturating_sub(MIN_FLOOR_VALUES);
+        let gap_ratio = |rank: usize| values[rank - 1] / values[rank];
+        let flat = |rank: usize| values[rank] <= MAX_FLOOR_RATIO * values[(rank + values.len()) / 2];
         // One value above the rest is an offset, and says nothing of the clusters.
-        if let Some(rank) = (2..=last).rev().find(|&rank| drop(rank) >= GAP && flat(rank)) {
+        if let Some(rank) = (2..=last).rev().find(|&rank| gap_ratio(rank) >= MIN_GAP_RATIO && flat(rank)) {
             return Some(Floor { rank, clear: true });
         }
-        // White noise keeps to the edges of Marchenko and Pastur, with a little to spare.
+        // The values of white noise lie between the Marchenko-Pastur edges; 8% is allowed beyond.
         let white = |rank: usize| {
             let root = ((values.len() - rank) as f64 / self.rows as f64).sqrt();
             root < 0.5 && values[rank] <= 1.08 * (1.0 + root) / (1.0 - root) * values[values.len() - 2]
         };
         let rank =
             (0..=last.min(values.len() * 3 / 4)).find(|&rank| self.exact && last > 0 && white(rank))?;
-        (rank > 1).then(|| Floor { rank, clear: drop(rank) >= GAP_OVER_NOISE })
+        (rank > 1).then(|| Floor { rank, clear: gap_ratio(rank) >= MIN_GAP_RATIO_OVER_NOISE })
     }
 
     /// The mean square of a row along one direction outside the first `rank`.

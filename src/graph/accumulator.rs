@@ -1,32 +1,33 @@
 //! Sums of edge weights by label, for one node at a time.
 
-/// Slots for each label that may come. In so sparse a table the first probe is nearly always the last.
-const SPARSE: usize = 16;
+/// Slots for each edge of a short list. At so low a load, collisions are rare.
+const SLOTS_PER_EDGE: usize = 16;
 
-/// A small hash table that lists its labels in the order of their first appearance.
+/// A sparse accumulator: an open-addressed hash table from label to weight, reused for each node.
 #[derive(Debug, Default)]
-pub struct Tally {
-    /// For each slot, the place of its label in `sums`, counted on from call to call. A number below
-    /// `base` is from an earlier call, so the table never needs clearing.
+pub struct EdgeAccumulator {
+    /// For each slot, `base` plus the place of its label in `sums`. `base` rises with each call, so a
+    /// smaller number is stale and the table needs no clearing.
     slots: Vec<u32>,
     base: u32,
     sums: Vec<(u32, f32)>,
 }
 
-impl Tally {
-    /// The sum of the weights of each label.
+impl EdgeAccumulator {
+    /// The total weight of each label, in order of first appearance.
     #[inline(always)]
     pub fn sum(&mut self, weighted: impl ExactSizeIterator<Item = (u32, f32)>) -> &[(u32, f32)] {
-        let most = weighted.len();
-        let size = (most * if most < 1024 { SPARSE } else { 2 }).next_power_of_two().max(1024);
+        let edges = weighted.len();
+        let size = (edges * if edges < 1024 { SLOTS_PER_EDGE } else { 2 }).next_power_of_two().max(1024);
         if self.slots.len() < size || self.base > u32::MAX / 2 {
-            (self.slots, self.base) = (vec![0; size], 1);
+            self.slots = vec![0; size];
+            self.base = 1;
         }
-        if self.sums.len() < most {
-            self.sums.resize(most, (0, 0.0));
+        if self.sums.len() < edges {
+            self.sums.resize(edges, (0, 0.0));
         }
         let slots = &mut self.slots[..size];
-        let sums = &mut self.sums[..most];
+        let sums = &mut self.sums[..edges];
         let base = self.base;
         let mut count = 0;
         for (label, weight) in weighted {

@@ -9,14 +9,21 @@ use crate::runtime::{MIB, Stage, Tasks};
 use crate::store::{Extent, SpillReader};
 
 /// Records on disk, in the order of their rows: the whole embedding, or one bucket of it.
-pub struct Pile {
+pub struct DiskBucket {
     layout: Layout,
     reader: Arc<SpillReader>,
     /// Extents, in batches of a mebibyte or so.
     batches: Vec<Vec<Extent>>,
 }
 
-impl Pile {
+/// What a scan of a bucket is counted against.
+pub struct BucketScan<'a> {
+    pub stage: &'a Stage<'a>,
+    /// The bytes of one worker's state.
+    pub state_bytes: usize,
+}
+
+impl DiskBucket {
     pub fn new(layout: Layout, reader: Arc<SpillReader>, extents: &[Extent]) -> Self {
         let mut batches = Vec::<Vec<Extent>>::new();
         let mut bytes = 0;
@@ -43,13 +50,11 @@ impl Pile {
         self.reader.gather(&self.batches.concat(), words)
     }
 
-    /// Streams the records a batch at a time: `work` in parallel, `consume` in order. A worker may
-    /// hold six times its batch's bytes and `worker_bytes` more.
-    pub fn scan<S, R: Send>(
+    /// Streams the records a batch at a time: `work` in parallel, `consume` in order. Each worker
+    /// has a state of its own, and may hold six times its batch's bytes beside it.
+    pub fn scan<S: Default, R: Send>(
         &self,
-        stage: &Stage,
-        worker_bytes: usize,
-        init: impl Fn() -> S + Sync,
+        BucketScan { stage, state_bytes }: BucketScan,
         work: impl Fn(&mut S, &[u32]) -> R + Sync,
         consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
@@ -60,45 +65,39 @@ impl Pile {
             Ok(work(state, words))
         };
         stage.runtime().map_ordered(
-            Tasks { count: self.batches.len(), worker_bytes: 6 * largest + worker_bytes },
-            || (Vec::new(), init()),
+            Tasks { count: self.batches.len(), worker_bytes: 6 * largest + state_bytes },
+            Default::default,
             work,
             consume,
         )
     }
 
-    /// The `count` records of least `rank`, in that order. `rank` sees a row's number.
-    pub fn least(
+    /// The `count` records of smallest `key`, in that order. `key` sees a row's number.
+    pub fn smallest_by(
         &self,
         count: usize,
         stage: &Stage,
-        rank: impl Fn(u32) -> u64 + Sync,
+        key: impl Fn(u32) -> u64 + Sync,
     ) -> Result<Vec<Vec<u32>>> {
         let mut best: Vec<(u64, Vec<u32>)> = Vec::new();
         let bound = AtomicU64::new(u64::MAX);
         let work = |_: &mut (), words: &[u32]| {
-            // The bound only spares work: no record above it can be among the least.
+            // The bound only spares work: no record above it can be among the smallest.
             let bound = bound.load(Relaxed);
-            let ranked = words.chunks_exact(self.layout.words()).map(|record| (rank(record[0]), record));
-            let mut ranked: Vec<_> = ranked.filter(|ranked| ranked.0 <= bound).collect();
-            ranked.sort_unstable_by_key(|ranked| ranked.0);
-            ranked.into_iter().take(count).map(|(rank, record)| (rank, record.to_vec())).collect::<Vec<_>>()
+            let keyed = words.chunks_exact(self.layout.words()).map(|record| (key(record[0]), record));
+            let mut keyed: Vec<_> = keyed.filter(|keyed| keyed.0 <= bound).collect();
+            keyed.sort_unstable_by_key(|keyed| keyed.0);
+            keyed.into_iter().take(count).map(|(key, record)| (key, record.to_vec())).collect::<Vec<_>>()
         };
-        self.scan(
-            stage,
-            0,
-            || (),
-            work,
-            |found| {
-                best.extend(found);
-                best.sort_unstable();
-                best.truncate(count);
-                if let Some((rank, _)) = best.get(count - 1) {
-                    bound.store(*rank, Relaxed);
-                }
-                Ok(())
-            },
-        )?;
+        self.scan(BucketScan { stage, state_bytes: 0 }, work, |found| {
+            best.extend(found);
+            best.sort_unstable();
+            best.truncate(count);
+            if let Some((key, _)) = best.get(count - 1) {
+                bound.store(*key, Relaxed);
+            }
+            Ok(())
+        })?;
         Ok(best.into_iter().map(|(_, record)| record).collect())
     }
 }
