@@ -3,18 +3,18 @@
 use super::vector::{argmax, energy, sum_pairs};
 use super::{Matrix, Packed, Random};
 
-/// Lloyd's iterations at most.
-const ITERATIONS: usize = 30;
+/// The most iterations of Lloyd's algorithm.
+const MAX_ITERATIONS: usize = 30;
 
 /// The group of each of `points`, which lie on the unit sphere.
 pub fn kmeans(points: &Matrix, weights: &[f32], groups: usize, random: &mut Random) -> Vec<u32> {
     let mut centres = points.select_rows(seeds(points, weights, groups, random));
     let mut labels = Vec::new();
-    for _ in 0..ITERATIONS {
-        let halves: Vec<f32> = centres.iter_rows().map(|centre| energy(centre) / 2.0).collect();
+    for _ in 0..MAX_ITERATIONS {
+        let half_energies: Vec<f32> = centres.iter_rows().map(|centre| energy(centre) / 2.0).collect();
         let products = Packed::transposed(&centres).product(points);
         let nearest =
-            |row: &[f32]| argmax(row.iter().zip(&halves).map(|(product, half)| product - half)) as u32;
+            |row: &[f32]| argmax(row.iter().zip(&half_energies).map(|(product, half)| product - half)) as u32;
         let next: Vec<u32> = products.iter_rows().map(nearest).collect();
         if next == labels {
             break;
@@ -40,10 +40,10 @@ fn seeds(points: &Matrix, weights: &[f32], groups: usize, random: &mut Random) -
     let mut seeds = Vec::new();
     while seeds.len() < groups {
         let candidates = (0..2 + groups.ilog2()).map(|_| {
-            let mut left = random.uniform() * total(&costs);
+            let mut remaining = random.uniform() * total(&costs);
             let passed = |&cost: &f32| {
-                left -= f64::from(cost);
-                left < 0.0
+                remaining -= f64::from(cost);
+                remaining < 0.0
             };
             let seed = costs.iter().position(passed).unwrap_or(0);
             let distance = |i| sum_pairs(points.row(i), points.row(seed), |a, b| (a - b) * (a - b));

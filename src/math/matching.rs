@@ -47,14 +47,15 @@ impl Agreement {
             counts.iter().filter(|&&n| n > 0.0).map(|n| n / rows * (rows / n).ln()).sum::<f64>()
         };
         let pairs = |counts: &[f64]| counts.iter().map(|n| n * (n - 1.0) / 2.0).sum::<f64>();
-        let ratio = |above: f64, below: f64| if below == 0.0 { 1.0 } else { above / below };
-        let both = entropy(&truth) + entropy(&found);
+        let ratio =
+            |numerator: f64, denominator: f64| if denominator == 0.0 { 1.0 } else { numerator / denominator };
+        let entropies = entropy(&truth) + entropy(&found);
         let chance = pairs(&truth) * pairs(&found) / pairs(&[rows]).max(1.0);
 
         cells.retain(|((_, found), _)| Some(*found) != unassigned);
         Self {
             accuracy: best_pairs(&cells).iter().map(|pair| counts[pair] as f64).sum::<f64>() / rows,
-            nmi: ratio(both - entropy(&joint), both / 2.0).clamp(0.0, 1.0),
+            nmi: ratio(entropies - entropy(&joint), entropies / 2.0).clamp(0.0, 1.0),
             ari: ratio(pairs(&joint) - chance, (pairs(&truth) + pairs(&found)) / 2.0 - chance),
         }
     }
@@ -69,11 +70,9 @@ mod tests {
         // Truth 0 0 0 1 1 1 against found 0 0 1 1 2 2.
         let counts = HashMap::from([((0, 0), 2), ((0, 1), 1), ((1, 1), 1), ((1, 2), 2)]);
         let Agreement { accuracy, nmi, ari } = Agreement::of(&counts, None);
-        assert!(
-            (accuracy - 4.0 / 6.0).abs() < 1e-12
-                && (nmi - 0.515_803_7).abs() < 1e-6
-                && (ari - 8.0 / 33.0).abs() < 1e-12
-        );
+        assert!((accuracy - 4.0 / 6.0).abs() < 1e-12);
+        assert!((nmi - 0.515_803_7).abs() < 1e-6);
+        assert!((ari - 8.0 / 33.0).abs() < 1e-12);
         assert_eq!(Agreement::of(&counts, Some(2)).accuracy, 0.5);
     }
 

@@ -8,7 +8,7 @@ use pulp::{Arch, Simd, WithSimd};
 use super::Matrix;
 
 /// Columns in a panel: one AVX-512 register, two of AVX2, four of NEON.
-const PANEL: usize = 16;
+const PANEL_COLUMNS: usize = 16;
 
 /// The right-hand factor of a product, laid out in panels of columns.
 #[derive(Debug, Clone, Default)]
@@ -16,12 +16,12 @@ pub struct Packed {
     depth: usize,
     cols: usize,
     /// Panel after panel; within one, a line for each step of the inner index.
-    lines: Vec<Line>,
+    lines: Vec<PanelLine>,
 }
 
 #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
-struct Line([f32; PANEL]);
+struct PanelLine([f32; PANEL_COLUMNS]);
 
 impl Packed {
     /// Packs `b`, for products `a · b`.
@@ -29,7 +29,7 @@ impl Packed {
         let mut packed = Self::default();
         packed.reshape(b.rows(), b.cols());
         for (step, row) in b.iter_rows().enumerate() {
-            for (panel, values) in row.chunks(PANEL).enumerate() {
+            for (panel, values) in row.chunks(PANEL_COLUMNS).enumerate() {
                 packed.lines[panel * b.rows() + step].0[..values.len()].copy_from_slice(values);
             }
         }
@@ -47,16 +47,17 @@ impl Packed {
     pub fn set_columns<'a>(&mut self, depth: usize, columns: impl ExactSizeIterator<Item = &'a [f32]>) {
         self.reshape(depth, columns.len());
         for (j, column) in columns.enumerate() {
-            for (line, &value) in self.lines[j / PANEL * depth..][..depth].iter_mut().zip(column) {
-                line.0[j % PANEL] = value;
+            for (line, &value) in self.lines[j / PANEL_COLUMNS * depth..][..depth].iter_mut().zip(column) {
+                line.0[j % PANEL_COLUMNS] = value;
             }
         }
     }
 
     /// Lanes past the last column may keep old values: their products are never stored.
     fn reshape(&mut self, depth: usize, cols: usize) {
-        (self.depth, self.cols) = (depth, cols);
-        self.lines.resize(cols.div_ceil(PANEL) * depth, Line::default());
+        self.depth = depth;
+        self.cols = cols;
+        self.lines.resize(cols.div_ceil(PANEL_COLUMNS) * depth, PanelLine::default());
     }
 
     /// The columns of a product.
@@ -84,25 +85,25 @@ impl Packed {
             return out.fill(0.0);
         }
         assert_eq!(a.len() / self.depth * self.cols, out.len());
-        Arch::new().dispatch(Multiply { b: self, a, out });
+        Arch::new().dispatch(ProductKernel { b: self, a, out });
     }
 }
 
-struct Multiply<'a> {
+struct ProductKernel<'a> {
     b: &'a Packed,
     a: &'a [f32],
     out: &'a mut [f32],
 }
 
-impl WithSimd for Multiply<'_> {
+impl WithSimd for ProductKernel<'_> {
     type Output = ();
 
     #[inline(always)]
     fn with_simd<S: Simd>(mut self, simd: S) {
         /// Bytes of rows that stay in the second-level cache while the panels pass over them.
-        const STRIP: usize = 128 << 10;
+        const STRIP_BYTES: usize = 128 << 10;
         let rows = self.a.len() / self.b.depth;
-        let strip = (STRIP / 4 / self.b.depth).max(1).next_multiple_of(24);
+        let strip = (STRIP_BYTES / 4 / self.b.depth).max(1).next_multiple_of(24);
         let registers = self.b.cols.div_ceil(S::F32_LANES);
         for start in (0..rows).step_by(strip) {
             let rows = start..rows.min(start + strip);
@@ -120,7 +121,7 @@ impl WithSimd for Multiply<'_> {
     }
 }
 
-impl Multiply<'_> {
+impl ProductKernel<'_> {
     /// Fills `N` registers' worth of columns, from register `first` on, `M` rows at a time.
     #[inline(always)]
     fn tiles<S: Simd, const M: usize, const N: usize>(
@@ -132,8 +133,8 @@ impl Multiply<'_> {
         let depth = self.b.depth;
         let cols = self.b.cols;
         let lanes = S::F32_LANES;
-        let per_line = PANEL / lanes;
-        let mut panels: [&[Line]; N] = [&[]; N];
+        let per_line = PANEL_COLUMNS / lanes;
+        let mut panels: [&[PanelLine]; N] = [&[]; N];
         for (n, panel) in panels.iter_mut().enumerate() {
             *panel = &self.b.lines[(first + n) / per_line * depth..][..depth];
         }
@@ -187,7 +188,7 @@ mod tests {
             let b: Matrix = random.gaussian(depth, cols);
             let packed = Packed::new(&b);
             let mut scalar = Matrix::zeros(rows, cols);
-            Arch::Scalar.dispatch(Multiply { b: &packed, a: a.values(), out: scalar.values_mut() });
+            Arch::Scalar.dispatch(ProductKernel { b: &packed, a: a.values(), out: scalar.values_mut() });
             for found in [packed.product(&a), Packed::transposed(&b.transposed()).product(&a), scalar] {
                 for (i, j) in (0..rows).flat_map(|i| (0..cols).map(move |j| (i, j))) {
                     let plain: f32 = (0..depth).map(|k| a[(i, k)] * b[(k, j)]).sum();

@@ -61,8 +61,8 @@ pub fn normalize(a: &mut [f32]) -> f32 {
 /// The place of the first largest value; 0 if there is none.
 #[inline(always)]
 pub fn argmax<T: PartialOrd + Copy>(values: impl IntoIterator<Item = T>) -> usize {
-    let later_wins = |best: (usize, T), next: (usize, T)| if next.1 > best.1 { next } else { best };
-    values.into_iter().enumerate().reduce(later_wins).map_or(0, |(place, _)| place)
+    let larger = |best: (usize, T), next: (usize, T)| if next.1 > best.1 { next } else { best };
+    values.into_iter().enumerate().reduce(larger).map_or(0, |(place, _)| place)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{Error, Result};
 
-/// A new file that is written once, in order, and summed on the way.
+/// A new file that is written once, in order, and checksummed on the way.
 pub struct Sink {
     file: File,
     path: PathBuf,
@@ -43,7 +43,7 @@ impl Sink {
         self.write_all(bytes).map_err(Error::storage(&self.path))
     }
 
-    /// Sets the disk to work on what is written so far, so that [`sync`](Self::sync) has little to wait for.
+    /// Starts writing back what is written so far, so that [`sync`](Self::sync) has little to wait for.
     pub fn start_sync(&self) {
         // Linux starts writing the dirty pages that it is told to drop. It is only advice.
         #[cfg(target_os = "linux")]

@@ -17,7 +17,7 @@ use bytes::Bytes;
 use memmap2::{Mmap, MmapOptions};
 
 /// The most guarded windows that exist at once: several for each thread of a large machine.
-const GUARDS: usize = 1024;
+const MAX_GUARDS: usize = 1024;
 
 /// The addresses of one guarded window. `end` is 0 while the slot is free, and `start` is 0 while
 /// it holds no window.
@@ -27,12 +27,18 @@ struct Guard {
     faulted: AtomicBool,
 }
 
-static TABLE: [Guard; GUARDS] = [const {
+static GUARDS: [Guard; MAX_GUARDS] = [const {
     Guard { start: AtomicUsize::new(0), end: AtomicUsize::new(0), faulted: AtomicBool::new(false) }
-}; GUARDS];
+}; MAX_GUARDS];
 
-/// The handler that was there before ours, and the size of a page.
-static INSTALLED: OnceLock<(libc::sigaction, usize)> = OnceLock::new();
+/// What the SIGBUS handler needs, set when it is installed.
+struct FaultHandler {
+    /// The handler that it replaced.
+    previous: libc::sigaction,
+    page_bytes: usize,
+}
+
+static HANDLER: OnceLock<FaultHandler> = OnceLock::new();
 
 /// Maps `length` bytes of `file` from `offset` on. The pages leave memory with the last reference.
 pub fn window(file: &File, offset: u64, length: usize) -> io::Result<Bytes> {
@@ -50,14 +56,14 @@ pub fn guarded_window(
     length: usize,
     faulted: &Arc<AtomicBool>,
 ) -> io::Result<Bytes> {
-    INSTALLED.get_or_init(install);
+    HANDLER.get_or_init(install);
     let map = map(file, offset, length)?;
     let start = map.as_ptr() as usize;
     let free =
-        TABLE.iter().find(|guard| guard.end.compare_exchange(0, start + length, SeqCst, SeqCst).is_ok());
+        GUARDS.iter().find(|guard| guard.end.compare_exchange(0, start + length, SeqCst, SeqCst).is_ok());
     let guard = free.ok_or(io::ErrorKind::OutOfMemory)?;
     guard.start.store(start, SeqCst);
-    Ok(Bytes::from_owner(Guarded { map, guard, faulted: faulted.clone() }))
+    Ok(Bytes::from_owner(GuardedMap { map, guard, faulted: faulted.clone() }))
 }
 
 fn map(file: &File, offset: u64, length: usize) -> io::Result<Mmap> {
@@ -66,19 +72,19 @@ fn map(file: &File, offset: u64, length: usize) -> io::Result<Mmap> {
     unsafe { MmapOptions::new().offset(offset).len(length).populate().map(file) }
 }
 
-struct Guarded {
+struct GuardedMap {
     map: Mmap,
     guard: &'static Guard,
     faulted: Arc<AtomicBool>,
 }
 
-impl AsRef<[u8]> for Guarded {
+impl AsRef<[u8]> for GuardedMap {
     fn as_ref(&self) -> &[u8] {
         &self.map
     }
 }
 
-impl Drop for Guarded {
+impl Drop for GuardedMap {
     fn drop(&mut self) {
         self.guard.start.store(0, SeqCst);
         self.faulted.fetch_or(self.guard.faulted.swap(false, SeqCst), SeqCst);
@@ -86,28 +92,29 @@ impl Drop for Guarded {
     }
 }
 
-fn install() -> (libc::sigaction, usize) {
+fn install() -> FaultHandler {
     // SAFETY: all zeros is a valid `sigaction`, and `on_fault` has the signature that SA_SIGINFO asks for.
     unsafe {
-        let (mut action, mut previous): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        let mut action: libc::sigaction = std::mem::zeroed();
+        let mut previous = std::mem::zeroed();
         action.sa_sigaction = on_fault as *const () as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
         libc::sigaction(libc::SIGBUS, &action, &mut previous);
-        (previous, libc::sysconf(libc::_SC_PAGESIZE) as usize)
+        FaultHandler { previous, page_bytes: libc::sysconf(libc::_SC_PAGESIZE) as usize }
     }
 }
 
 /// Uses only atomics and plain system calls, as a signal handler must.
 extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    let Some((previous, page)) = INSTALLED.get() else { return };
+    let Some(FaultHandler { previous, page_bytes }) = HANDLER.get() else { return };
     // SAFETY: the kernel passes a valid `info` to a handler with SA_SIGINFO.
     let address = unsafe { (*info).si_addr() } as usize;
-    for guard in &TABLE {
+    for guard in &GUARDS {
         let start = guard.start.load(SeqCst);
         let end = guard.end.load(SeqCst);
         // The second look at `start` shows that the slot did not change hands between the loads.
         if start != 0 && (start..end).contains(&address) && guard.start.load(SeqCst) == start {
-            let first = address - address % page;
+            let first = address - address % page_bytes;
             let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_FIXED;
             // SAFETY: the range is the rest of a window that the faulting thread keeps alive.
             if unsafe { libc::mmap(first as *mut c_void, end - first, libc::PROT_READ, flags, -1, 0) }

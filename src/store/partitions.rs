@@ -10,7 +10,7 @@ use crate::runtime::Reservation;
 use crate::{Result, Runtime};
 
 /// Bytes that a partition collects before they are written: enough to hide the cost of a call.
-const EXTENT: usize = 32 << 10;
+const MIN_EXTENT_BYTES: usize = 32 << 10;
 
 /// Values of one task, laid out partition after partition.
 #[derive(Debug, Default)]
@@ -59,17 +59,17 @@ pub struct Extent {
 /// Partitions being written.
 pub struct Partitioner {
     file: SpillWriter,
-    waiting: Vec<Vec<u8>>,
+    pending: Vec<Vec<u8>>,
     extents: Vec<Vec<Extent>>,
     _memory: Reservation,
 }
 
-/// Partitions that are whole.
+/// Partitions that are fully written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Partitions {
     /// The file that holds them all.
     pub file: Sealed,
-    /// The pieces of each.
+    /// The extents of each, in order.
     pub extents: Vec<Vec<Extent>>,
 }
 
@@ -77,9 +77,9 @@ impl Partitioner {
     /// Starts the file `name`.
     pub fn create(scratch: &Scratch, name: &str, partitions: usize, runtime: &Runtime) -> Result<Self> {
         Ok(Self {
-            _memory: runtime.reserve(2 * EXTENT * partitions, "partitioning a spill file")?,
+            _memory: runtime.reserve(2 * MIN_EXTENT_BYTES * partitions, "partitioning a spill file")?,
             file: scratch.create(name)?,
-            waiting: vec![Vec::new(); partitions],
+            pending: vec![Vec::new(); partitions],
             extents: vec![Vec::new(); partitions],
         })
     }
@@ -88,14 +88,14 @@ impl Partitioner {
     pub fn add<T: Pod>(&mut self, grouped: &Grouped<T>) -> Result<()> {
         for (partition, values) in grouped.groups().enumerate() {
             let bytes: &[u8] = bytemuck::cast_slice(values);
-            if bytes.len() >= EXTENT {
+            if bytes.len() >= MIN_EXTENT_BYTES {
                 self.flush(partition)?;
                 self.extents[partition].push(Extent { offset: self.file.put(bytes)?, bytes: bytes.len() });
             } else if !bytes.is_empty() {
-                let waiting = &mut self.waiting[partition];
-                waiting.reserve_exact(2 * EXTENT - waiting.len());
-                waiting.extend_from_slice(bytes);
-                if waiting.len() >= EXTENT {
+                let pending = &mut self.pending[partition];
+                pending.reserve_exact(2 * MIN_EXTENT_BYTES - pending.len());
+                pending.extend_from_slice(bytes);
+                if pending.len() >= MIN_EXTENT_BYTES {
                     self.flush(partition)?;
                 }
             }
@@ -104,17 +104,17 @@ impl Partitioner {
     }
 
     fn flush(&mut self, partition: usize) -> Result<()> {
-        let waiting = &mut self.waiting[partition];
-        if !waiting.is_empty() {
-            self.extents[partition].push(Extent { offset: self.file.put(waiting)?, bytes: waiting.len() });
-            waiting.clear();
+        let pending = &mut self.pending[partition];
+        if !pending.is_empty() {
+            self.extents[partition].push(Extent { offset: self.file.put(pending)?, bytes: pending.len() });
+            pending.clear();
         }
         Ok(())
     }
 
     /// Ends the file.
     pub fn seal(mut self) -> Result<Partitions> {
-        (0..self.waiting.len()).try_for_each(|partition| self.flush(partition))?;
+        (0..self.pending.len()).try_for_each(|partition| self.flush(partition))?;
         Ok(Partitions { file: self.file.seal(), extents: self.extents })
     }
 }
@@ -134,8 +134,8 @@ impl SpillReader {
         values.resize(count, T::zeroed());
         let mut rest: &mut [u8] = bytemuck::cast_slice_mut(values);
         for extent in extents {
-            let (part, after) = rest.split_at_mut(extent.bytes);
-            self.read(extent.offset, part)?;
+            let (target, after) = rest.split_at_mut(extent.bytes);
+            self.read(extent.offset, target)?;
             rest = after;
         }
         Ok(())
