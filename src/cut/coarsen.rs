@@ -46,7 +46,7 @@ pub fn hierarchy(
         if fine.nodes_with_edges <= target && fine.nodes <= MAX_COARSEST_NODES {
             return Ok(levels);
         }
-        // LabelPropagation fill to about half of the limit.
+        // Groups fill to about half of the limit.
         let max_volume =
             (MAX_GROUP_VOLUME / fine.nodes_with_edges as f64).min(2.5 / target as f64) * fine.volume;
         let limits = if relaxed {

@@ -29,7 +29,8 @@ const MAX_REFINED_EDGES: usize = 2_000_000;
 /// A graph cut into pieces.
 #[derive(Debug)]
 pub struct Cut {
-    /// Each node's piece, or [`NONE`] for a node without edges or in a connected component too small to count.
+    /// Each node's piece, or [`NONE`] for a node without edges or in a connected component too small to
+    /// count.
     pub labels: Vec<u32>,
     /// The count of pieces.
     pub pieces: usize,

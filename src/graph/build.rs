@@ -48,7 +48,7 @@ pub struct NodeRanges {
 }
 
 impl NodeRanges {
-    /// NodeRanges for a graph of about `edges` edges.
+    /// Ranges for a graph of about `edges` edges.
     pub fn new(nodes: usize, edges: usize) -> Self {
         let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, MAX_RANGES);
         Self { nodes, shift: nodes.div_ceil(ranges).next_power_of_two().ilog2() }

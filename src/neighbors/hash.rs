@@ -82,9 +82,8 @@ impl BucketHasher {
         }
         let mut choices = Vec::with_capacity(count);
         for start in (0..count).step_by(STRIP_RECORDS) {
-            self.plan
-                .layout
-                .decode((start..count.min(start + STRIP_RECORDS)).map(&record), &mut buffers.points);
+            let records = (start..count.min(start + STRIP_RECORDS)).map(&record);
+            self.plan.layout.decode(records, &mut buffers.points);
             self.directions.multiply(&buffers.points, &mut buffers.products);
             Arch::new().dispatch(BestTwoKernel { products: &buffers.products, choices: &mut choices });
         }

@@ -1,7 +1,7 @@
 //! A bucket that fits in memory: split until its children are small, then searched.
 
 use super::candidates::{Neighbor, merge};
-use super::hash::{self, BucketHasher, MAX_CHILDREN};
+use super::hash::{BucketHasher, HashBuffers, MAX_CHILDREN};
 use super::search::BucketSearcher;
 use super::{HashPlan, MIN_BUCKET_ROWS};
 use crate::math::stats::quantile;
@@ -19,7 +19,7 @@ pub struct MemoryBucket {
     pub words: Vec<u32>,
     /// A record for each of those: the row, then its candidates.
     lists: Vec<Neighbor>,
-    hashing: hash::HashBuffers,
+    hashing: HashBuffers,
     searcher: BucketSearcher,
 }
 

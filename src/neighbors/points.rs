@@ -172,11 +172,9 @@ impl PointsWriter {
             let row = words[start];
             let fingerprint = self.fingerprints[row as usize];
             let mut slot = home_slot(fingerprint);
-            while self
-                .fingerprints
-                .get(self.originals[slot] as usize)
-                .is_some_and(|&other| other != fingerprint)
-            {
+            let collides =
+                |row: u32| self.fingerprints.get(row as usize).is_some_and(|&other| other != fingerprint);
+            while collides(self.originals[slot]) {
                 slot = if slot + 1 == slots { 0 } else { slot + 1 };
             }
             if self.originals[slot] != NONE {
@@ -239,10 +237,9 @@ impl Points {
                 words.chunks_exact(self.layout.words()).filter(|record| wanted(record[0])).collect();
             let mut points = Matrix::default();
             self.layout.decode(records.iter().copied(), &mut points);
-            points
-                .iter_rows_mut()
-                .zip(&records)
-                .for_each(|(point, record)| scale(point, f32::from_bits(record[1])));
+            for (point, record) in points.iter_rows_mut().zip(&records) {
+                scale(point, f32::from_bits(record[1]));
+            }
             (records.iter().map(|record| record[0]).collect::<Vec<_>>(), points)
         };
         self.open(scratch)?.scan(
@@ -265,9 +262,8 @@ impl Points {
         scratch: &Scratch,
         stage: &Stage,
     ) -> Result<Vec<u32>> {
-        let records = self
-            .open(scratch)?
-            .smallest_by(count, stage, |row| u64::from(!wanted(row)) << 32 | u64::from(row))?;
+        let wanted_first = |row| u64::from(!wanted(row)) << 32 | u64::from(row);
+        let records = self.open(scratch)?.smallest_by(count, stage, wanted_first)?;
         Ok(records.iter().map(|record| record[0]).filter(|&row| wanted(row)).collect())
     }
 

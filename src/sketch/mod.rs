@@ -52,10 +52,8 @@ pub struct Sketch {
 impl Probe {
     /// The columns of the probe for a table of `features` and, if it is known, that rank.
     pub fn width(features: usize, rank: Option<usize>) -> usize {
-        let width = rank
-            .map_or((SKETCH_CELLS / features).clamp(MIN_PROBE_COLUMNS, MAX_EXACT_FEATURES), |rank| {
-                2 * rank + 16
-            });
+        let affordable = (SKETCH_CELLS / features).clamp(MIN_PROBE_COLUMNS, MAX_EXACT_FEATURES);
+        let width = rank.map_or(affordable, |rank| 2 * rank + 16);
         if features <= MAX_EXACT_FEATURES { features } else { width.min(features) }
     }
 
@@ -137,11 +135,11 @@ impl Sketch {
     }
 
     /// Adds one block's share.
-    pub fn add(&mut self, product: &BlockSketch) {
-        let terms = self.sum.values_mut().iter_mut().zip(product.values.values());
+    pub fn add(&mut self, block: &BlockSketch) {
+        let terms = self.sum.values_mut().iter_mut().zip(block.values.values());
         vector::vectorized(|| terms.for_each(|(sum, &term)| *sum += f64::from(term)));
-        self.energy += product.energy;
-        self.rows += product.rows;
+        self.energy += block.energy;
+        self.rows += block.rows;
     }
 
     /// The features that were zero in every row.
