@@ -3,25 +3,29 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::math::vector::energy;
+use crate::math::vector::{energy, scale};
 use crate::math::{Matrix, dense};
 
-/// The least variance, as a share of the whole. Smaller ones are lost to rounding in `f32`.
-pub(super) const LEAST_VARIANCE: f64 = 1e-7;
+/// The smallest variance, as a share of the whole. Smaller ones are lost to rounding in `f32`.
+pub(super) const MIN_VARIANCE: f64 = 1e-7;
 
-/// A row of more leverage than this holds up a dimension by itself: it is a stray, fitted to itself.
-const LEVERAGE: f32 = 0.75;
+/// A row of more leverage than this is a stray: one dimension of the fit rests on it alone.
+const MAX_LEVERAGE: f32 = 0.75;
 
-/// A component whose gap is this or more is a subspace.
-const GAP: f32 = 3.0;
+/// The smallest `gap`, a ratio of variances, that a subspace may have.
+const MIN_GAP: f32 = 3.0;
 
-/// Its last variance must also be this share of the mean variance, and it needs this many rows a dimension.
-const WEIGHTY: f32 = 0.25;
-const ROWS_A_DIMENSION: f32 = 4.0;
+/// The smallest that a subspace's last variance may be, as a share of the mean variance.
+const MIN_LAST_VARIANCE: f32 = 0.25;
 
-/// A gap this wide, with this many rows a dimension and room to spare, needs no weight.
-const PLAIN_GAP: f32 = 20.0;
-const PLAIN_ROWS: f32 = 100.0;
+/// The fewest rows that a subspace needs for each of its dimensions.
+const MIN_ROWS_PER_DIMENSION: f32 = 4.0;
+
+/// A `gap` from which `MIN_LAST_VARIANCE` is waived, for a subspace of at most half the rank.
+const WIDE_GAP: f32 = 20.0;
+
+/// The rows for each dimension that this waiver needs.
+const WIDE_GAP_ROWS_PER_DIMENSION: f32 = 100.0;
 
 /// A subspace, with the spread of rows within it and around it. The variances sum to one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,12 +45,12 @@ pub struct Component {
 /// The eigenvalues of `rowsᵀ · rows`, and a function from a count to that many eigenvectors. The
 /// smaller of the two Gram matrices is decomposed.
 pub(super) fn principal_axes(rows: &Matrix<f64>) -> Result<(Vec<f64>, impl Fn(usize) -> Matrix<f64>)> {
-    let few = rows.rows() < rows.cols();
+    let is_wide = rows.rows() < rows.cols();
     let dense::Eigen { values, vectors } =
-        dense::eigen(&if few { dense::row_products(rows, rows) } else { dense::gram(rows) })?;
+        dense::eigen(&if is_wide { dense::row_products(rows, rows) } else { dense::gram(rows) })?;
     let axes = move |count: usize| {
         let leading = vectors.select_rows(0..count);
-        if few { dense::orthonormal_rows(&dense::product(&leading, rows)) } else { leading }
+        if is_wide { dense::orthonormal_rows(&dense::product(&leading, rows)) } else { leading }
     };
     Ok((values, axes))
 }
@@ -57,40 +61,35 @@ impl Component {
         8 * rank * (2 * rows + 5 * rank.min(rows))
     }
 
-    /// Fits the `members` of `rows`, each counted `weight` times. The dimension is the one of least
-    /// BIC, up to `most`.
+    /// Fits the `members` of `rows`, each counted `weight` times. The dimension is the one of lowest
+    /// BIC, up to `max_dimension`.
     pub fn fit(
         rows: &Matrix,
         members: &[usize],
         weight: impl Fn(usize) -> f32,
         size: f32,
-        most: usize,
+        max_dimension: usize,
     ) -> Result<Self> {
-        Self::of_rows(&weighted(rows, members, weight), size, 1..=most.min(rows.cols() - 1))
+        Self::of_rows(&weighted(rows, members, weight), size, 1..=max_dimension.min(rows.cols() - 1))
     }
 
-    /// The same, and again without any strays that the first fit bent to.
+    /// The same, and again without any strays that had too much leverage in the first fit.
     pub fn fit_without_strays(
         rows: &Matrix,
         members: &[usize],
         weight: impl Fn(usize) -> f32,
         size: f32,
-        most: usize,
+        max_dimension: usize,
     ) -> Result<Self> {
         let rows = weighted(rows, members, weight);
-        let first = Self::of_rows(&rows, size, 1..=most.min(rows.cols() - 1))?;
+        let first = Self::of_rows(&rows, size, 1..=max_dimension.min(rows.cols() - 1))?;
         let inside = dense::row_products(&rows, &first.basis);
         let total = energy(rows.values());
         let leverage = |row: usize| {
-            inside
-                .row(row)
-                .iter()
-                .zip(&first.variances)
-                .map(|(along, variance)| along * along / variance)
-                .sum::<f32>()
-                / total
+            let terms = inside.row(row).iter().zip(&first.variances);
+            terms.map(|(along, variance)| along * along / variance).sum::<f32>() / total
         };
-        let kept: Vec<usize> = (0..rows.rows()).filter(|&row| leverage(row) <= LEVERAGE).collect();
+        let kept: Vec<usize> = (0..rows.rows()).filter(|&row| leverage(row) <= MAX_LEVERAGE).collect();
         if kept.len() == rows.rows() || 4 * kept.len() < 3 * rows.rows() {
             return Ok(first);
         }
@@ -109,22 +108,21 @@ impl Component {
         let (mut values, axes) = principal_axes(&rows)?;
         let total: f64 = values.iter().sum();
         values.resize(rank + 1, 0.0);
-        values.iter_mut().for_each(|value| *value = (*value / total).max(LEAST_VARIANCE));
+        values.iter_mut().for_each(|value| *value = (*value / total).max(MIN_VARIANCE));
 
         let n = count as f64;
         let noise = |dimension: usize| {
-            (values[dimension..rank].iter().sum::<f64>() / (rank - dimension).max(1) as f64)
-                .max(LEAST_VARIANCE)
+            (values[dimension..rank].iter().sum::<f64>() / (rank - dimension).max(1) as f64).max(MIN_VARIANCE)
         };
-        let criterion = |dimension: usize| {
+        let bic = |dimension: usize| {
             let inside: f64 = values[..dimension].iter().map(|value| value.ln()).sum();
             n * (inside + (rank - dimension) as f64 * noise(dimension).ln())
                 + parameters(dimension, rank) * n.ln()
         };
-        let least = (*dimensions.start()).min(count);
+        let smallest = (*dimensions.start()).min(count);
         let scored =
-            (least..=(*dimensions.end()).min(count / 2)).map(|dimension| (criterion(dimension), dimension));
-        let dimension = scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(least, |best| best.1);
+            (smallest..=(*dimensions.end()).min(count / 2)).map(|dimension| (bic(dimension), dimension));
+        let dimension = scored.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(smallest, |best| best.1);
         Ok(Self {
             basis: axes(dimension).cast(),
             variances: values[..dimension].iter().map(|&value| value as f32).collect(),
@@ -141,24 +139,26 @@ impl Component {
 
     /// Whether its spectrum ends in a gap.
     pub(super) fn has_gap(&self) -> bool {
-        self.gap >= GAP
+        self.gap >= MIN_GAP
     }
 
-    /// Whether the spread of its rows ends sharply, on a direction of real weight. A feature that a
-    /// cluster happens never to use makes a gap too, but after a long decline.
+    /// Whether its spectrum ends in a gap, after a variance that is not small. A feature that a cluster
+    /// happens never to use makes a gap too, but after a long decline.
     pub fn is_subspace(&self) -> bool {
         let rank = self.basis.cols() as f32;
         let last = self.variances[self.dimension() - 1];
         // The first direction is left out of the whole, since it may be an offset.
-        let weighty = last * rank >= WEIGHTY * (1.0 - self.variances[0]);
-        let plain = self.gap >= PLAIN_GAP
+        let last_is_large = last * rank >= MIN_LAST_VARIANCE * (1.0 - self.variances[0]);
+        let gap_is_wide = self.gap >= WIDE_GAP
             && 2 * self.dimension() <= self.basis.cols()
-            && self.size >= PLAIN_ROWS * self.dimension() as f32;
-        self.has_gap() && self.size >= ROWS_A_DIMENSION * self.dimension() as f32 && (weighty || plain)
+            && self.size >= WIDE_GAP_ROWS_PER_DIMENSION * self.dimension() as f32;
+        self.has_gap()
+            && self.size >= MIN_ROWS_PER_DIMENSION * self.dimension() as f32
+            && (last_is_large || gap_is_wide)
     }
 
     /// The mean logarithm of the variances over the whole space.
-    pub(super) fn log_spread(&self) -> f64 {
+    pub(super) fn mean_log_variance(&self) -> f64 {
         let inside: f64 = self.variances.iter().map(|&variance| f64::from(variance).ln()).sum();
         let rank = self.basis.cols();
         (inside + (rank - self.dimension()) as f64 * f64::from(self.noise).ln()) / rank as f64
@@ -168,10 +168,9 @@ impl Component {
 /// The `members` of `rows`, each times the root of its weight.
 fn weighted(rows: &Matrix, members: &[usize], weight: impl Fn(usize) -> f32) -> Matrix {
     let mut chosen = rows.select_rows(members.iter().copied());
-    chosen
-        .iter_rows_mut()
-        .zip(members)
-        .for_each(|(row, &member)| crate::math::vector::scale(row, weight(member).sqrt()));
+    for (row, &member) in chosen.iter_rows_mut().zip(members) {
+        scale(row, weight(member).sqrt());
+    }
     chosen
 }
 

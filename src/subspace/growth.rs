@@ -1,4 +1,4 @@
-//! Small subspaces among rows that a model does not explain, and that may be mostly junk.
+//! Small subspaces among rows that a model does not explain, and that may be mostly outliers.
 //!
 //! Each is grown from a seed: a row and its nearest neighbours give a rough subspace, which gathers the
 //! rows that lie along it and is refitted to them. Nearness is between residuals, since rows that are
@@ -15,22 +15,22 @@ use crate::{Result, Runtime};
 pub const FEWEST_ROWS: usize = 20;
 
 /// Neighbours in a seed, tried in turn. Small seeds are purer, and large ones span more dimensions.
-const SEEDS: [usize; 5] = [12, 24, 48, 96, 192];
+const SEED_SIZES: [usize; 5] = [12, 24, 48, 96, 192];
 
-/// Seeds are tried from the row whose neighbour of this rank is nearest.
-const DENSITY_RANK: usize = 8;
+/// A row's density is its cosine with its neighbour of this rank. Seeds are tried densest first.
+const DENSITY_NEIGHBOR: usize = 8;
 
-/// A row with that neighbour at this cosine is always worth a seed.
-const DENSE: f32 = 0.25;
+/// A row of this density may be a seed, even where chance would give as much.
+const SUFFICIENT_DENSITY: f32 = 0.25;
 
-/// Seeds that may fail before the rest are taken for junk. Later ones are ever less dense.
-const FAILURES: usize = 16;
+/// Seeds that may fail before the search ends. Later ones are ever less dense.
+const MAX_FAILED_SEEDS: usize = 16;
 
-/// Rounds of fitting and gathering.
-const ROUNDS: usize = 3;
+/// Times that a seed is fitted and gathers its rows anew.
+const REFITS: usize = 3;
 
-/// A row joins a subspace that leaves this share of its residual at most.
-const BETTER: f32 = 0.5;
+/// A row joins a subspace only if its residual there is at most this share of that under the model so far.
+const MAX_RESIDUAL_RATIO: f32 = 0.5;
 
 /// Rows whose densities one task finds.
 const TASK_ROWS: usize = 64;
@@ -38,35 +38,38 @@ const TASK_ROWS: usize = 64;
 /// The subspaces among the unit `rows`, whose `residuals` under the model so far are given. Their
 /// members lie within `limit` of them.
 pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime) -> Result<Vec<Component>> {
-    let before: Vec<f32> = residuals.iter_rows().map(|row| energy(row).sqrt()).collect();
+    let old_residuals: Vec<f32> = residuals.iter_rows().map(|row| energy(row).sqrt()).collect();
     residuals.iter_rows_mut().for_each(|row| _ = normalize(row));
-    let mut pool = Pool { rows, before, limit, free: vec![true; rows.rows()], runtime };
+    let mut pool = UnexplainedRows { rows, old_residuals, limit, free: vec![true; rows.rows()], runtime };
     let mut tried = vec![false; rows.rows()];
     let mut failures = 0;
     let mut found = Vec::new();
     // Among scattered rows, about this cosine is reached by chance.
-    let chance = (2.0 * (rows.rows() as f32 / DENSITY_RANK as f32).ln() / rows.cols() as f32).sqrt();
+    let chance = (2.0 * (rows.rows() as f32 / DENSITY_NEIGHBOR as f32).ln() / rows.cols() as f32).sqrt();
     let densities = densities(&residuals, runtime)?;
-    for centre in falling(densities.clone()).into_iter().filter(|&row| densities[row] >= chance.min(DENSE)) {
+    let min_density = chance.min(SUFFICIENT_DENSITY);
+    for centre in descending_order(&densities).into_iter().filter(|&row| densities[row] >= min_density) {
         if tried[centre] || !pool.free[centre] {
             continue;
         }
-        let cosines = residuals.iter_rows().map(|row| dot(row, residuals.row(centre)).abs()).collect();
-        let neighbors: Vec<usize> = falling(cosines).into_iter().filter(|&row| pool.free[row]).collect();
-        if let Some(subspace) = pool.take_around(&neighbors)? {
+        let cosines: Vec<f32> =
+            residuals.iter_rows().map(|row| dot(row, residuals.row(centre)).abs()).collect();
+        let neighbors: Vec<usize> =
+            descending_order(&cosines).into_iter().filter(|&row| pool.free[row]).collect();
+        if let Some(subspace) = pool.grow_seed(&neighbors)? {
             found.push(subspace);
             continue;
         }
-        neighbors.iter().take(SEEDS[0]).for_each(|&row| tried[row] = true);
+        neighbors.iter().take(SEED_SIZES[0]).for_each(|&row| tried[row] = true);
         failures += 1;
-        if failures == FAILURES {
+        if failures == MAX_FAILED_SEEDS {
             break;
         }
     }
     Ok(found)
 }
 
-/// Each row's absolute cosine with its neighbour of rank `DENSITY_RANK`.
+/// Each row's absolute cosine with its neighbour number `DENSITY_NEIGHBOR`.
 fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
     let count = directions.rows();
     let width = directions.cols();
@@ -76,7 +79,7 @@ fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
             let some = directions.select_rows(task * TASK_ROWS..count.min((task + 1) * TASK_ROWS));
             let density = |cosines: &mut [f32]| {
                 let nearer = |a: &f32, b: &f32| b.abs().total_cmp(&a.abs());
-                cosines.select_nth_unstable_by(DENSITY_RANK.min(count) - 1, nearer).1.abs()
+                cosines.select_nth_unstable_by(DENSITY_NEIGHBOR.min(count) - 1, nearer).1.abs()
             };
             Ok(dense::row_products(&some, directions).iter_rows_mut().map(density).collect::<Vec<_>>())
         },
@@ -85,45 +88,47 @@ fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
 }
 
 /// The places of `values`, from the largest.
-fn falling(values: Vec<f32>) -> Vec<usize> {
+fn descending_order(values: &[f32]) -> Vec<usize> {
     let mut order = Vec::from_iter(0..values.len());
     order.sort_by(|&a, &b| values[b].total_cmp(&values[a]));
     order
 }
 
-struct Pool<'a> {
+struct UnexplainedRows<'a> {
     rows: &'a Matrix,
     /// The length of each row's residual under the model so far.
-    before: Vec<f32>,
+    old_residuals: Vec<f32>,
     limit: f32,
     /// Whether each row is in no subspace yet.
     free: Vec<bool>,
     runtime: &'a Runtime,
 }
 
-impl Pool<'_> {
+impl UnexplainedRows<'_> {
     /// The subspace that the first of `neighbors` grow into, if any. Its rows leave the pool.
-    fn take_around(&mut self, neighbors: &[usize]) -> Result<Option<Component>> {
-        'seeds: for size in SEEDS.into_iter().filter(|&size| size < 2 * neighbors.len()) {
+    fn grow_seed(&mut self, neighbors: &[usize]) -> Result<Option<Component>> {
+        'seeds: for size in SEED_SIZES.into_iter().filter(|&size| size < 2 * neighbors.len()) {
             let mut members = neighbors[..size.min(neighbors.len())].to_vec();
-            for round in 1..=ROUNDS {
+            for round in 1..=REFITS {
                 self.runtime.check()?;
                 let subspace = self.fit(&members)?;
                 let inside = dense::row_products(self.rows, &subspace.basis);
-                let within = |limit: f32, better: f32| -> Vec<usize> {
+                let within = |limit: f32, ratio: f32| -> Vec<usize> {
                     let near = |&row: &usize| {
-                        1.0 - energy(inside.row(row)) <= limit.min(better * self.before[row]).powi(2)
+                        1.0 - energy(inside.row(row)) <= limit.min(ratio * self.old_residuals[row]).powi(2)
                     };
                     (0..self.free.len()).filter(|&row| self.free[row]).filter(near).collect()
                 };
-                members = within(self.limit, BETTER);
-                if members.len() < SEEDS[0] {
+                members = within(self.limit, MAX_RESIDUAL_RATIO);
+                if members.len() < SEED_SIZES[0] {
                     continue 'seeds;
                 }
-                // A slab cut out of scattered rows is thin too, but they are as dense just outside it.
-                let apart = || 3 * within(2.0 * self.limit, 1.8 * BETTER).len() <= 4 * members.len();
+                // Scattered rows also fill a thin slab, but then twice the limit admits many more.
+                let is_isolated =
+                    || 3 * within(2.0 * self.limit, 1.8 * MAX_RESIDUAL_RATIO).len() <= 4 * members.len();
                 let subspace = Component { size: members.len() as f32, ..subspace };
-                if round == ROUNDS && members.len() >= FEWEST_ROWS && subspace.is_subspace() && apart() {
+                if round == REFITS && members.len() >= FEWEST_ROWS && subspace.is_subspace() && is_isolated()
+                {
                     members.iter().for_each(|&row| self.free[row] = false);
                     return Ok(Some(subspace));
                 }
@@ -134,8 +139,9 @@ impl Pool<'_> {
 
     /// Ends the subspace at its widest gap. The noise of a few short rows would add dimensions past that.
     fn fit(&self, members: &[usize]) -> Result<Component> {
-        let fit =
-            |most| Component::fit_without_strays(self.rows, members, |_| 1.0, members.len() as f32, most);
+        let fit = |max_dimension| {
+            Component::fit_without_strays(self.rows, members, |_| 1.0, members.len() as f32, max_dimension)
+        };
         let whole = fit(MOST_DIMENSIONS)?;
         let gaps = whole.variances.windows(2).map(|pair| pair[0] / pair[1]).chain([whole.gap]);
         let dimension = argmax(gaps) + 1;
@@ -172,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn finds_each_subspace_among_junk_and_nothing_in_junk_alone() {
+    fn finds_each_subspace_among_outliers_and_none_in_outliers_alone() {
         for seed in 0..4 {
             assert_eq!(found(50, 3, &[25, 30, 60], seed), [(25, 3), (30, 3), (60, 3)]);
             assert_eq!(found(100, 10, &[80], seed), [(80, 10)]);

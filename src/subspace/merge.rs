@@ -8,24 +8,24 @@ use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// With at most this many groups, every pair is costed.
-const EVERY_PAIR: usize = 16;
+const MAX_EXHAUSTIVE_GROUPS: usize = 16;
 
 /// Otherwise each is costed against this many by overlap, and as many by link.
-const SHORTLIST: usize = 5;
+const SHORTLIST_LENGTH: usize = 5;
 
-/// The least link that counts.
-const LEAST_LINK: f64 = 1e-5;
+/// Added to each link, so that a pair without one has a finite cost.
+const LINK_OFFSET: f64 = 1e-5;
 
 /// By parsimony, merging ends at a loss of this many times the saving: no later merge can pay for it.
-const HOPELESS: f64 = 2.5;
+const MAX_LOSS_PER_SAVING: f64 = 2.5;
 
 /// Multiplications below which costing pairs is not worth another thread.
-const SMALL_WORK: usize = 1 << 20;
+const MIN_PARALLEL_WORK: usize = 1 << 20;
 
 /// Which pair goes next.
 #[derive(Debug, Clone, Copy)]
 pub enum Order<'a> {
-    /// The one whose loss is least beside its saving. Parts of one subspace go first, however large.
+    /// The one whose loss is least beside its saving. Groups from one subspace go first, however large.
     Parsimony,
     /// The one of least loss.
     Loss,
@@ -57,27 +57,27 @@ struct Merger<'a> {
     /// `None` once absorbed.
     scatters: Vec<Option<Scatter>>,
     /// How often each has grown, to tell stale entries of the heap.
-    ages: Vec<usize>,
+    versions: Vec<usize>,
     links: Vec<BTreeMap<usize, f64>>,
     order: Order<'a>,
 }
 
 /// A costed pair. It orders by falling cost, so that the heap gives the cheapest.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+struct CostedPair {
     cost: std::cmp::Reverse<u64>,
     pair: [usize; 2],
-    ages: [usize; 2],
+    versions: [usize; 2],
     loss: u64,
 }
 
 impl Path {
-    /// Merges until `until` groups are left. A scatter keeps at most `most` directions.
+    /// Merges until `until` groups are left. A scatter keeps at most `max_dimension` directions.
     pub fn new(
         scatters: Vec<Scatter>,
         order: Order,
         until: usize,
-        most: usize,
+        max_dimension: usize,
         runtime: &Runtime,
     ) -> Result<Self> {
         let groups = scatters.len();
@@ -88,25 +88,25 @@ impl Path {
             }
         }
         let scatters = scatters.into_iter().map(Some).collect();
-        let mut merger = Merger { scatters, ages: vec![0; groups], links, order };
+        let mut merger = Merger { scatters, versions: vec![0; groups], links, order };
         let mut heap = BinaryHeap::new();
         let mut merges = Vec::new();
         while groups - merges.len() > until.max(1) {
-            let Some(Entry { pair: [kept, absorbed], ages, loss, .. }) = heap.pop() else {
+            let Some(CostedPair { pair: [kept, absorbed], versions, loss, .. }) = heap.pop() else {
                 heap.extend(merger.cost_pairs(&merger.live(), runtime)?);
                 continue;
             };
             let (Some(a), Some(b)) = (&merger.scatters[kept], &merger.scatters[absorbed]) else { continue };
-            if ages != [merger.ages[kept], merger.ages[absorbed]] {
+            if versions != [merger.versions[kept], merger.versions[absorbed]] {
                 continue;
             }
             merges.push(Merge { kept, absorbed, loss: f64::from_bits(loss), saving: a.saving(b) });
-            if matches!(order, Order::Parsimony) && f64::from_bits(loss) > HOPELESS * a.saving(b) {
+            if matches!(order, Order::Parsimony) && f64::from_bits(loss) > MAX_LOSS_PER_SAVING * a.saving(b) {
                 break;
             }
-            merger.scatters[kept] = Some(a.joined(b, most)?);
+            merger.scatters[kept] = Some(a.joined(b, max_dimension)?);
             merger.absorb(kept, absorbed);
-            if groups - merges.len() == EVERY_PAIR {
+            if groups - merges.len() == MAX_EXHAUSTIVE_GROUPS {
                 heap.clear();
             } else {
                 heap.extend(merger.cost_pairs(&[kept], runtime)?);
@@ -117,23 +117,24 @@ impl Path {
 
     /// Each group's cluster, numbered from 0, when `count` are left.
     pub fn clusters(&self, count: usize) -> Vec<u32> {
-        let mut names: Vec<usize> = (0..self.groups).collect();
+        let mut roots: Vec<usize> = (0..self.groups).collect();
         for merge in self.merges.iter().take(self.groups.saturating_sub(count)).rev() {
-            names[merge.absorbed] = names[merge.kept];
+            roots[merge.absorbed] = roots[merge.kept];
         }
-        super::numbered(&names).0
+        super::numbered(&roots)
     }
 
     /// The count of clusters that describes the rows in the fewest nats, and how clearly, from 0 to 1:
     /// by how much the loss of the cheapest merge refused outweighs its saving.
     pub fn natural_count(&self) -> (usize, f64) {
         let mut net = 0.0;
-        let mut least = 0.0;
+        let mut best_net = 0.0;
         let mut made = 0;
         for (step, merge) in self.merges.iter().enumerate() {
             net += merge.loss - merge.saving;
-            if net <= least {
-                (least, made) = (net, step + 1);
+            if net <= best_net {
+                best_net = net;
+                made = step + 1;
             }
         }
         let refused = self.merges[made..].iter().map(|merge| merge.saving / merge.loss).fold(0.0, f64::max);
@@ -158,7 +159,7 @@ impl Merger<'_> {
 
     fn absorb(&mut self, kept: usize, absorbed: usize) {
         self.scatters[absorbed] = None;
-        self.ages[kept] += 1;
+        self.versions[kept] += 1;
         for (other, weight) in std::mem::take(&mut self.links[absorbed]) {
             *self.links[kept].entry(other).or_default() += weight;
         }
@@ -172,12 +173,12 @@ impl Merger<'_> {
     /// The partners worth costing for `group`.
     fn shortlist(&self, group: usize, live: &[usize]) -> Vec<usize> {
         let others = live.iter().copied().filter(|&other| other != group);
-        if live.len() <= EVERY_PAIR {
+        if live.len() <= MAX_EXHAUSTIVE_GROUPS {
             return others.collect();
         }
         let best = |mut scored: Vec<(f64, usize)>| {
             scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-            scored.into_iter().take(SHORTLIST).map(|(_, other)| other)
+            scored.into_iter().take(SHORTLIST_LENGTH).map(|(_, other)| other)
         };
         let linked = self.links[group]
             .keys()
@@ -187,7 +188,7 @@ impl Merger<'_> {
         best(linked.collect()).chain(best(overlapping.collect())).collect()
     }
 
-    fn cost_pairs(&self, groups: &[usize], runtime: &Runtime) -> Result<Vec<Entry>> {
+    fn cost_pairs(&self, groups: &[usize], runtime: &Runtime) -> Result<Vec<CostedPair>> {
         let live = self.live();
         let shortlists = runtime.collect(Tasks { count: groups.len(), worker_bytes: 0 }, |i| {
             Ok(self.shortlist(groups[i], &live))
@@ -203,14 +204,19 @@ impl Merger<'_> {
             let scale = match self.order {
                 Order::Parsimony => self.scatter(a).saving(self.scatter(b)),
                 Order::Loss => 1.0,
-                Order::Linked { power, .. } => (self.link(a, b) + LEAST_LINK).powf(power),
+                Order::Linked { power, .. } => (self.link(a, b) + LINK_OFFSET).powf(power),
             };
             // Positive floats are ordered like their bits.
             let cost = std::cmp::Reverse((loss / scale).to_bits());
-            Ok(Entry { cost, pair: [a, b], ages: [self.ages[a], self.ages[b]], loss: loss.to_bits() })
+            Ok(CostedPair {
+                cost,
+                pair: [a, b],
+                versions: [self.versions[a], self.versions[b]],
+                loss: loss.to_bits(),
+            })
         };
         let work: usize = pairs.iter().flatten().map(|&group| self.scatter(group).work()).sum();
-        if work < SMALL_WORK {
+        if work < MIN_PARALLEL_WORK {
             (0..pairs.len()).map(cost).collect()
         } else {
             runtime.collect(Tasks { count: pairs.len(), worker_bytes: 0 }, cost)

@@ -15,29 +15,31 @@ use crate::{Result, Runtime};
 pub const MOST_DIMENSIONS: usize = 64;
 
 /// No row weighs more than this many times the median, or a few would be fitted exactly.
-const HEAVIEST: f32 = 2.0;
+const MAX_WEIGHT_RATIO: f32 = 2.0;
 
-/// Refits between merges, at most.
-const ROUNDS: usize = 60;
+/// The most refits between merges.
+const MAX_REFITS: usize = 60;
 
-/// Nats a row. A refit that gains less is the last.
-const SETTLED: f64 = 0.01;
+/// A refit that gains fewer nats a row than this, for each eight coordinates, is the last.
+const MIN_GAIN: f64 = 0.01;
 
-/// In a space of more dimensions than this, subspaces show within `PATIENCE` refits or never.
-const ROOMY: usize = 32;
-const PATIENCE: usize = 4;
+/// With more coordinates than this, a search whose first refits show no subspaces is given up.
+const EARLY_STOP_RANK: usize = 32;
 
-/// The share of rows that must be in subspaces by then.
-const HOPEFUL: f32 = 0.25;
+/// The refits after which it may be given up.
+const EARLY_STOP_REFITS: usize = 4;
 
-/// The share of rows in subspaces from which pieces are merged before any refit.
-const PLAIN_SHARE: f32 = 0.9;
+/// It goes on if at least this share of the rows is in subspaces.
+const EARLY_STOP_SHARE: f32 = 0.25;
 
-/// A refit that moves less than this share of the rows is the last too, once all are subspaces.
-const STILL: f64 = 0.005;
+/// With this share of the rows in subspaces, components merge before any refit, and refits may end early.
+const HIGH_SUBSPACE_SHARE: f32 = 0.9;
 
-/// The fewest sampled rows that keep a component alive.
-const FEWEST_ROWS: usize = 4;
+/// At `HIGH_SUBSPACE_SHARE`, a refit that moves less than this share of the rows is the last.
+const MIN_MOVED_SHARE: f64 = 0.005;
+
+/// A component with fewer sampled rows is dropped.
+const MIN_MEMBERS: usize = 4;
 
 /// Rows scored in one task.
 const TASK_ROWS: usize = 1024;
@@ -55,7 +57,7 @@ pub struct Mixture {
 }
 
 impl Mixture {
-    /// A component for each group of rows that is large enough.
+    /// A component for each group of rows that has at least `MIN_MEMBERS`.
     pub fn of_groups(sample: &Sample, groups: Vec<Vec<usize>>, runtime: &Runtime) -> Result<Self> {
         let mut mixture = Self {
             components: Vec::new(),
@@ -67,7 +69,7 @@ impl Mixture {
         Ok(mixture)
     }
 
-    /// The subspaces among the sample's `pieces`, or `None` once it is plain that there are none.
+    /// The subspaces among the sample's `pieces`, or `None` if the search shows that there are none.
     pub fn search(sample: &Sample, pieces: usize, runtime: &Runtime) -> Result<Option<Self>> {
         Self::of_groups(sample, members(sample.pieces.iter().copied(), pieces), runtime)?
             .converge(sample, runtime)
@@ -76,18 +78,19 @@ impl Mixture {
     /// The mixture after each component that holds several subspaces is split.
     pub fn split(self, sample: &Sample, seed: u64, runtime: &Runtime) -> Result<Option<Self>> {
         let random = Random::new(seed, "splits");
-        let alone = runtime.single_threaded();
-        let parts = runtime
-            .collect(Tasks { count: self.components.len(), worker_bytes: split::BYTES }, |i| {
-                split::parts(sample, &self.members[i], &self.components[i], &mut random.fork(i), &alone)
-            })?;
-        if parts.iter().all(Option::is_none) {
+        let serial = runtime.single_threaded();
+        let tasks = Tasks { count: self.components.len(), worker_bytes: split::SEARCH_BYTES };
+        let splits = runtime.collect(tasks, |i| {
+            let mut random = random.fork(i);
+            split::subspaces_within(sample, &self.members[i], &self.components[i], &mut random, &serial)
+        })?;
+        if splits.iter().all(Option::is_none) {
             return Ok(Some(self));
         }
-        let members = parts
+        let members = splits
             .into_iter()
             .zip(self.members)
-            .flat_map(|(parts, whole)| parts.unwrap_or_else(|| vec![whole]));
+            .flat_map(|(groups, whole)| groups.unwrap_or_else(|| vec![whole]));
         let mut mixture = Self { members: members.collect(), ..self };
         mixture.fit(sample, runtime)?;
         mixture.converge(sample, runtime)
@@ -100,11 +103,11 @@ impl Mixture {
 
     /// Refits and merges in turn, until nothing merges.
     fn converge(mut self, sample: &Sample, runtime: &Runtime) -> Result<Option<Self>> {
-        // Pieces that are plainly subspaces already are merged first, which makes each refit cheaper.
-        if self.subspace_share() >= PLAIN_SHARE {
+        // Pieces that are subspaces already are merged first, which makes each refit cheaper.
+        if self.subspace_share() >= HIGH_SUBSPACE_SHARE {
             self.merge(sample, runtime)?;
         }
-        while self.settle(sample, runtime)? {
+        while self.refit_until_stable(sample, runtime)? {
             if !self.merge(sample, runtime)? {
                 return Ok(Some(self));
             }
@@ -117,21 +120,22 @@ impl Mixture {
         let before = self.components.len();
         self.join(spans::groups(&self.components), sample, runtime)?;
         let path = Path::new(self.scatters(), Order::Parsimony, 1, MOST_DIMENSIONS, runtime)?;
-        let count;
-        (count, self.clarity) = path.natural_count();
-        self.join((path.clusters(count), count), sample, runtime)?;
+        let (count, clarity) = path.natural_count();
+        self.clarity = clarity;
+        self.join(path.clusters(count), sample, runtime)?;
         Ok(count < before)
     }
 
-    fn join(&mut self, (groups, count): (Vec<u32>, usize), sample: &Sample, runtime: &Runtime) -> Result<()> {
+    /// Joins the components of each of `groups`, which are numbered from 0, and refits.
+    fn join(&mut self, groups: Vec<u32>, sample: &Sample, runtime: &Runtime) -> Result<()> {
+        let count = groups.iter().max().map_or(0, |&last| last as usize + 1);
         if count == self.components.len() {
             return Ok(());
         }
         let mut joined = vec![Vec::new(); count];
-        groups
-            .into_iter()
-            .zip(&self.members)
-            .for_each(|(group, members)| joined[group as usize].extend(members));
+        for (group, members) in groups.into_iter().zip(&self.members) {
+            joined[group as usize].extend(members);
+        }
         self.members = joined;
         self.fit(sample, runtime)
     }
@@ -154,21 +158,23 @@ impl Mixture {
         inside / self.components.iter().map(size).sum::<f32>()
     }
 
-    /// Moves rows and refits until the likelihood stops rising. Returns whether there is still hope.
-    fn settle(&mut self, sample: &Sample, runtime: &Runtime) -> Result<bool> {
+    /// Moves rows and refits until the likelihood stops rising. Returns `false` if the search is given up.
+    fn refit_until_stable(&mut self, sample: &Sample, runtime: &Runtime) -> Result<bool> {
         let mut before = f64::INFINITY;
-        for round in 1..=ROUNDS {
+        for round in 1..=MAX_REFITS {
             if self.components.is_empty()
-                || (round > PATIENCE && sample.rows.cols() > ROOMY && self.subspace_share() < HOPEFUL)
+                || (round > EARLY_STOP_REFITS
+                    && sample.rows.cols() > EARLY_STOP_RANK
+                    && self.subspace_share() < EARLY_STOP_SHARE)
             {
                 return Ok(false);
             }
             let (cost, moved) = self.assign(sample, runtime)?;
             self.fit(sample, runtime)?;
             let gain = std::mem::replace(&mut before, cost) - cost;
-            let sure = self.subspace_share() >= PLAIN_SHARE;
-            if gain < SETTLED * (sample.rows.cols() as f64 / 8.0).max(1.0)
-                || (sure && round > 1 && moved < STILL)
+            let mostly_subspaces = self.subspace_share() >= HIGH_SUBSPACE_SHARE;
+            if gain < MIN_GAIN * (sample.rows.cols() as f64 / 8.0).max(1.0)
+                || (mostly_subspaces && round > 1 && moved < MIN_MOVED_SHARE)
             {
                 break;
             }
@@ -176,7 +182,8 @@ impl Mixture {
         Ok(!self.components.is_empty())
     }
 
-    /// Gives each row its likeliest component, and returns the mean negative log-likelihood and the share that moved.
+    /// Gives each row its likeliest component. Returns the mean negative log-likelihood, and the share of
+    /// the rows that moved.
     fn assign(&mut self, sample: &Sample, runtime: &Runtime) -> Result<(f64, f64)> {
         let scorer = Scorer::new(self.components.iter());
         let rank = sample.rows.cols();
@@ -207,7 +214,7 @@ impl Mixture {
     }
 
     fn fit(&mut self, sample: &Sample, runtime: &Runtime) -> Result<()> {
-        self.members.retain(|members| members.len() >= FEWEST_ROWS);
+        self.members.retain(|members| members.len() >= MIN_MEMBERS);
         let rank = sample.rows.cols();
         let largest = self.members.iter().map(Vec::len).max().unwrap_or(0);
         self.components = runtime.collect(
@@ -215,11 +222,11 @@ impl Mixture {
             |group| {
                 let members = &self.members[group];
                 let size = members.iter().map(|&row| sample.weights[row]).sum();
-                let least = median(members.iter().map(|&row| self.distances[row])) / HEAVIEST;
+                let min_distance = median(members.iter().map(|&row| self.distances[row])) / MAX_WEIGHT_RATIO;
                 Component::fit_without_strays(
                     &sample.rows,
                     members,
-                    |row| self.distances[row].max(least).recip(),
+                    |row| self.distances[row].max(min_distance).recip(),
                     size,
                     MOST_DIMENSIONS,
                 )

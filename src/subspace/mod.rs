@@ -44,10 +44,10 @@ pub fn members(labels: impl IntoIterator<Item = u32>, count: usize) -> Vec<Vec<u
     members
 }
 
-/// Groups that are each named by one of their members, numbered from 0, and their count.
-fn numbered(names: &[usize]) -> (Vec<u32>, usize) {
-    let kept: Vec<usize> = (0..names.len()).filter(|&member| names[member] == member).collect();
-    (names.iter().map(|name| kept.partition_point(|kept| kept < name) as u32).collect(), kept.len())
+/// Each member's group, numbered from 0, given the root member of its group.
+fn numbered(roots: &[usize]) -> Vec<u32> {
+    let distinct: Vec<usize> = (0..roots.len()).filter(|&member| roots[member] == member).collect();
+    roots.iter().map(|root| distinct.partition_point(|other| other < root) as u32).collect()
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::math::{Matrix, dense};
 
 /// Directions whose variance is below this share of the ridge are dropped. They add almost the same
 /// to the code length whether groups are joined or not.
-const NEGLIGIBLE: f64 = 0.02;
+const MIN_RIDGE_SHARE: f64 = 0.02;
 
 /// A group's scatter matrix, as `factorᵀ · factor`.
 #[derive(Debug, Clone)]
@@ -28,7 +28,7 @@ impl Scatter {
         sample: &Sample,
         members: &[usize],
         ridge: f64,
-        most: usize,
+        max_dimension: usize,
     ) -> Result<Self> {
         let weight = |i: usize| f64::from(sample.weights[members[i]]);
         let roots: Vec<f64> = (0..members.len()).map(|i| weight(i).sqrt()).collect();
@@ -36,7 +36,7 @@ impl Scatter {
             f64::from(points[(members[i], j)]) * roots[i]
         });
         let size = (0..members.len()).map(weight).sum();
-        Self { factor, size, sampled: members.len() as f64, ridge }.thinned(most)
+        Self { factor, size, sampled: members.len() as f64, ridge }.truncated(max_dimension)
     }
 
     /// Of a component that was fitted to `sampled` rows, at the resolution of its noise.
@@ -52,15 +52,11 @@ impl Scatter {
         Self { factor, size, sampled: sampled as f64, ridge }
     }
 
-    /// The same scatter, in at most `most` orthogonal rows, largest first.
-    fn thinned(self, most: usize) -> Result<Self> {
+    /// The same scatter, in at most `max_dimension` orthogonal rows, largest first.
+    fn truncated(self, max_dimension: usize) -> Result<Self> {
         let (values, axes) = principal_axes(&self.factor)?;
-        let count = values
-            .iter()
-            .take(most)
-            .filter(|&&value| value > NEGLIGIBLE * self.ridge * self.size)
-            .count()
-            .max(1);
+        let min_value = MIN_RIDGE_SHARE * self.ridge * self.size;
+        let count = values.iter().take(max_dimension).filter(|&&value| value > min_value).count().max(1);
         let axes = axes(count.min(values.len()));
         let factor =
             Matrix::from_fn(axes.rows(), axes.cols(), |i, j| axes[(i, j)] * values[i].max(0.0).sqrt());
@@ -76,8 +72,8 @@ impl Scatter {
     }
 
     /// The scatter of both groups.
-    pub(super) fn joined(&self, other: &Self, most: usize) -> Result<Self> {
-        self.stacked(other).thinned(most)
+    pub(super) fn joined(&self, other: &Self, max_dimension: usize) -> Result<Self> {
+        self.stacked(other).truncated(max_dimension)
     }
 
     /// `n/2 · log det(I + C / (n · ridge))`: nats to describe the rows, to within the ridge (Ma,
@@ -87,9 +83,8 @@ impl Scatter {
     }
 
     fn orthogonal_code_length(&self, ridge: f64) -> f64 {
-        let square = |row: &[f64]| row.iter().map(|value| value * value).sum::<f64>();
         self.size / 2.0
-            * self.factor.iter_rows().map(|row| (square(row) / (self.size * ridge)).ln_1p()).sum::<f64>()
+            * self.factor.iter_rows().map(|row| (energy(row) / (self.size * ridge)).ln_1p()).sum::<f64>()
     }
 
     /// The nats that are lost by describing both groups as one.
@@ -107,14 +102,14 @@ impl Scatter {
         (together - self.orthogonal_code_length(ridge) - other.orthogonal_code_length(ridge)).max(1e-9)
     }
 
-    /// The nats that are saved by it: which group each row is in, and one group's parameters.
+    /// The nats that are saved by describing both as one: which group each row is in, and one group's
+    /// parameters.
     pub(super) fn saving(&self, other: &Self) -> f64 {
         let size = self.size + other.size;
         let membership = self.size * (size / self.size).ln() + other.size * (size / other.size).ln();
         let description = |group: &Self| {
-            let square = |row: &&[f64]| row.iter().map(|value| value * value).sum::<f64>();
             let dimension =
-                group.factor.iter_rows().filter(|row| square(row) > group.ridge * group.size).count();
+                group.factor.iter_rows().filter(|row| energy(row) > group.ridge * group.size).count();
             parameters(dimension.max(1), group.factor.cols()) / 2.0 * group.size / group.sampled
         };
         membership + description(self).min(description(other))
@@ -140,4 +135,8 @@ impl Scatter {
         let along: f64 = self.factor.iter_rows().map(|row| dot(row, axis).powi(2)).sum();
         along / (dot(own, own) * dot(axis, axis)).max(f64::MIN_POSITIVE)
     }
+}
+
+fn energy(row: &[f64]) -> f64 {
+    row.iter().map(|value| value * value).sum()
 }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::Component;
-use super::component::LEAST_VARIANCE;
+use super::component::MIN_VARIANCE;
 use crate::math::vector::{argmax, energy, vectorized};
 use crate::math::{Matrix, Packed};
 
 /// Cells of products at a time, so that they stay in cache.
-const STRIP: usize = 1 << 14;
+const STRIP_CELLS: usize = 1 << 14;
 
 /// Components laid out for scoring.
 pub struct Scorer {
@@ -16,14 +16,14 @@ pub struct Scorer {
     bases: Packed,
     /// One over each variance, in the order of the columns of `bases`.
     precisions: Vec<f32>,
-    terms: Vec<Term>,
+    terms: Vec<ComponentTerm>,
 }
 
-struct Term {
+struct ComponentTerm {
     columns: Range<usize>,
     noise_precision: f32,
-    /// The determinant and the prior, raised so that `distance · handicap` orders like the likelihood.
-    handicap: f32,
+    /// `(determinant / prior²)^(1 / rank)`, so that `distance · cost_factor` orders like the likelihood.
+    cost_factor: f32,
 }
 
 /// How a row fits a component.
@@ -53,10 +53,10 @@ impl Scorer {
         let mut terms = Vec::new();
         for component in components {
             let prior = f64::from(component.size / total).ln();
-            terms.push(Term {
+            terms.push(ComponentTerm {
                 columns: bases.rows()..bases.rows() + component.dimension(),
                 noise_precision: component.noise.recip(),
-                handicap: (component.log_spread() - 2.0 * prior / rank as f64).exp() as f32,
+                cost_factor: (component.mean_log_variance() - 2.0 * prior / rank as f64).exp() as f32,
             });
             bases.append(&component.basis);
             precisions.extend(component.variances.iter().map(|variance| variance.recip()));
@@ -73,7 +73,7 @@ impl Scorer {
         fits: &mut Vec<Fit>,
     ) {
         let width = self.precisions.len();
-        let strip = (STRIP / width).max(24);
+        let strip = (STRIP_CELLS / width).max(24);
         for (index, rows) in rows.chunks(strip * self.rank).enumerate() {
             buffers.0.resize(rows.len() / self.rank * width, 0.0);
             self.bases.multiply_slices(rows, &mut buffers.0);
@@ -83,11 +83,8 @@ impl Scorer {
                     for (i, (row, products)) in
                         rows.chunks_exact(self.rank).zip(buffers.0.chunks_exact(width)).enumerate()
                     {
-                        fits.push(
-                            self.best(energy(row), products, |component| {
-                                allowed(index * strip + i, component)
-                            }),
-                        );
+                        let allowed = |component| allowed(index * strip + i, component);
+                        fits.push(self.best(energy(row), products, allowed));
                     }
                 },
             );
@@ -106,8 +103,8 @@ impl Scorer {
                 inside += product * product;
                 distance += product * product * precision;
             }
-            distance += (energy - inside).max(LEAST_VARIANCE as f32 * energy) * term.noise_precision;
-            let cost = distance * term.handicap;
+            distance += (energy - inside).max(MIN_VARIANCE as f32 * energy) * term.noise_precision;
+            let cost = distance * term.cost_factor;
             if cost < best.cost {
                 best = Fit { component: component as u32, inside, distance, cost };
             }
@@ -119,7 +116,7 @@ impl Scorer {
     pub fn nearest(&self, row: &[f32], buffers: &mut ScorerBuffers) -> (u32, f32) {
         buffers.0.resize(self.precisions.len(), 0.0);
         self.bases.multiply_slices(row, &mut buffers.0);
-        let inside = |term: &Term| energy(&buffers.0[term.columns.clone()]);
+        let inside = |term: &ComponentTerm| energy(&buffers.0[term.columns.clone()]);
         let nearest = argmax(self.terms.iter().map(inside));
         (nearest as u32, inside(&self.terms[nearest]))
     }

@@ -69,8 +69,8 @@ fn scores_match_the_dense_likelihood() {
             - f64::from(component.size / 800.0).ln()
     };
     for (row, fit) in sample.rows.iter_rows().zip(fits).step_by(9) {
-        let least = components.iter().map(|component| plain(component, row)).fold(f64::INFINITY, f64::min);
-        assert!((4.0 * f64::from(fit.cost).ln() - least).abs() < 1e-3);
+        let smallest = components.iter().map(|component| plain(component, row)).fold(f64::INFINITY, f64::min);
+        assert!((4.0 * f64::from(fit.cost).ln() - smallest).abs() < 1e-3);
     }
 }
 
@@ -98,14 +98,8 @@ fn subspaces_that_share_most_directions_are_split() {
     let runtime = Runtime::default();
     let whole = Mixture::search(&sample, 1, &runtime).unwrap().unwrap();
     assert_eq!(whole.components[0].dimension(), 7);
-    let mut dimensions: Vec<_> = whole
-        .split(&sample, 0, &runtime)
-        .unwrap()
-        .unwrap()
-        .components
-        .iter()
-        .map(Component::dimension)
-        .collect();
+    let split = whole.split(&sample, 0, &runtime).unwrap().unwrap();
+    let mut dimensions: Vec<_> = split.components.iter().map(Component::dimension).collect();
     dimensions.sort_unstable();
     assert_eq!(dimensions, [4, 6]);
 }
