@@ -4,30 +4,30 @@
 //! Each iteration needs only the singular values above a threshold, so it takes one step of subspace
 //! iteration from the last one's directions. Holds three copies of the sample.
 
-use super::spectrum::{Spectrum, scale_rows, widened};
+use super::svd::{ThinSvd, scale_rows, widened};
 use crate::math::{Matrix, Random, dense, vector};
 use crate::{Result, Runtime};
 
 /// λ · √max(rows, columns). The textbook's 1 takes small clusters of rows for corruption.
-const SPARSITY: f32 = 1.5;
+const SPARSITY_WEIGHT: f32 = 1.5;
 
 /// Cells are clipped to this many typical sizes, since the inexact method stalls on huge spikes.
-const CLIP: f32 = 6.0;
+const MAX_CELL_SIZE: f32 = 6.0;
 
 /// The factor by which the penalty grows, and the thresholds fall, in each iteration.
-const GROWTH: f32 = 1.5;
+const PENALTY_GROWTH: f32 = 1.5;
 
 /// The relative change at which to stop. The polish that follows supplies the other digits.
 const TOLERANCE: f32 = 3e-4;
 
-/// Enough for the thresholds to fall by 1e7.
-const ITERATIONS: usize = 40;
+/// The most iterations: enough for the thresholds to fall by 1e7.
+const MAX_ITERATIONS: usize = 40;
 
 /// Directions followed below the threshold, which are the next to rise above it.
-const SPARE: usize = 6;
+const EXTRA_DIRECTIONS: usize = 6;
 
 /// The low-rank part of a sample.
-pub struct LowRank {
+pub struct LowRankEstimate {
     pub values: Matrix,
     /// A basis of its rows.
     pub basis: Matrix,
@@ -36,42 +36,48 @@ pub struct LowRank {
 /// The low-rank part of `sample`, whose typical cell is about 1 and whose missing cells are NaN.
 ///
 /// On noisy data the rank climbs without end once the threshold is down at the noise, so the
-/// iteration also stops before it would exceed `most`.
-pub fn pursue(sample: &Matrix, most: usize, random: &mut Random, runtime: &Runtime) -> Result<LowRank> {
+/// iteration also stops before it would exceed `max_rank`.
+pub fn pursue(
+    sample: &Matrix,
+    max_rank: usize,
+    random: &mut Random,
+    runtime: &Runtime,
+) -> Result<LowRankEstimate> {
     let rows = sample.rows();
     let cols = sample.cols();
-    let lambda = SPARSITY / (rows.max(cols) as f32).sqrt();
-    let mut low = LowRank { values: Matrix::zeros(rows, cols), basis: Matrix::zeros(0, cols) };
-    let mut target = sample.map(|cell| if cell.is_nan() { 0.0 } else { cell.clamp(-CLIP, CLIP) });
-    let size = vector::energy(target.values()).sqrt();
-    let start = widened(&low.basis, (2 * SPARE).min(rows).min(cols), random);
-    let mut spectrum = Spectrum::refine(&target, &Spectrum::refine(&target, &start)?.right)?;
-    let Some(&largest) = spectrum.values.first() else { return Ok(low) };
+    let lambda = SPARSITY_WEIGHT / (rows.max(cols) as f32).sqrt();
+    let mut low = LowRankEstimate { values: Matrix::zeros(rows, cols), basis: Matrix::zeros(0, cols) };
+    let mut target =
+        sample.map(|cell| if cell.is_nan() { 0.0 } else { cell.clamp(-MAX_CELL_SIZE, MAX_CELL_SIZE) });
+    let norm = vector::energy(target.values()).sqrt();
+    let start = widened(&low.basis, (2 * EXTRA_DIRECTIONS).min(rows).min(cols), random);
+    let svd = ThinSvd::refine(&target, &ThinSvd::refine(&target, &start)?.right)?;
+    let Some(&largest) = svd.values.first() else { return Ok(low) };
 
     let mut threshold = 0.8 * largest;
     target.values_mut().fill(0.0);
-    let mut start = spectrum.right;
-    for iteration in 0..ITERATIONS {
+    let mut start = svd.right;
+    for iteration in 0..MAX_ITERATIONS {
         runtime.check()?;
         update_target(&mut target, sample, &low.values, lambda * threshold);
-        spectrum = Spectrum::refine(&target, &start)?;
-        let rank = spectrum.values.iter().take_while(|&&value| value > threshold).count();
-        if rank > most {
+        let svd = ThinSvd::refine(&target, &start)?;
+        let rank = svd.values.iter().take_while(|&&value| value > threshold).count();
+        if rank > max_rank {
             break;
         }
-        let followed = if rank < start.rows() { rank + SPARE } else { 2 * rank };
-        start = widened(&spectrum.right, followed.min(most + SPARE).min(rows).min(cols), random);
+        let followed = if rank < start.rows() { rank + EXTRA_DIRECTIONS } else { 2 * rank };
+        start = widened(&svd.right, followed.min(max_rank + EXTRA_DIRECTIONS).min(rows).min(cols), random);
 
-        let Spectrum { mut left, values, right } = spectrum.truncated(rank);
+        let ThinSvd { mut left, values, right } = svd.truncated(rank);
         scale_rows(&mut left, values.iter().map(|value| value - threshold));
         let values = dense::column_products(&left, &right);
         let change = vector::vectorized(
             #[inline(always)]
             || vector::sum_pairs(values.values(), low.values.values(), |new, old| (new - old) * (new - old)),
         );
-        low = LowRank { values, basis: right };
-        threshold /= GROWTH;
-        if iteration > 3 && rank > 0 && change.sqrt() < TOLERANCE * size {
+        low = LowRankEstimate { values, basis: right };
+        threshold /= PENALTY_GROWTH;
+        if iteration > 3 && rank > 0 && change.sqrt() < TOLERANCE * norm {
             break;
         }
     }
@@ -88,7 +94,8 @@ fn update_target(target: &mut Matrix, sample: &Matrix, low: &Matrix, limit: f32)
             for ((target, &cell), &low) in
                 target.values_mut().iter_mut().zip(sample.values()).zip(low.values())
             {
-                let rest = cell.clamp(-CLIP, CLIP) - low + (*target - low) * GROWTH.recip();
+                let rest = cell.clamp(-MAX_CELL_SIZE, MAX_CELL_SIZE) - low
+                    + (*target - low) * PENALTY_GROWTH.recip();
                 *target = low + if cell.is_nan() { 0.0 } else { rest.max(-limit).min(limit) };
             }
         },
@@ -104,7 +111,7 @@ mod tests {
     fn plain(sample: &Matrix<f64>) -> Matrix<f64> {
         let rows = sample.rows();
         let cols = sample.cols();
-        let lambda = f64::from(SPARSITY) / (rows.max(cols) as f64).sqrt();
+        let lambda = f64::from(SPARSITY_WEIGHT) / (rows.max(cols) as f64).sqrt();
         let mut mu = 1.25 / dense::svd(sample).unwrap().values[0];
         let mut low = Matrix::<f64>::zeros(rows, cols);
         let mut dual = Matrix::<f64>::zeros(rows, cols);
@@ -119,7 +126,7 @@ mod tests {
             low = dense::product(&svd.left, &right);
             let gap = |i, j| sample[(i, j)] - low[(i, j)] - sparse[(i, j)];
             dual = Matrix::from_fn(rows, cols, |i, j| dual[(i, j)] + mu * gap(i, j));
-            mu *= f64::from(GROWTH);
+            mu *= f64::from(PENALTY_GROWTH);
         }
         low
     }

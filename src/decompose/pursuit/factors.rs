@@ -6,7 +6,7 @@
 
 use super::robust::{column_spreads, row_sizes, row_weights};
 use super::row_fit::{ROUNDING, RowFit};
-use super::spectrum::{Spectrum, leverage, project_out, subtract, without_lone_directions};
+use super::svd::{ThinSvd, leverage, project_out, subtract, without_lone_directions};
 use crate::math::stats::{SIGMAS_PER_MAD, median};
 use crate::math::{Matrix, Random, dense, vector};
 use crate::runtime::Tasks;
@@ -15,49 +15,50 @@ use crate::{Result, Runtime};
 /// A residual within this many of its feature's noise levels has full weight in a row's fit.
 pub const TOLERATED: f32 = 3.0;
 
-/// Sweeps at most. On exact data each gains several digits.
-const SWEEPS: usize = 5;
+/// The most sweeps of a polish. On exact data each gains several digits.
+const MAX_SWEEPS: usize = 5;
 
-/// A sweep is kept if it lowers the mean log residual of the rows, or of the features, by this much. Sweeps that gain less only
-/// let the basis creep toward corruption that is dense in places.
-const GAIN: f32 = 0.15;
+/// A sweep is kept if it lowers the mean log residual of the rows, or of the features, by this much. Sweeps
+/// that gain less only let the basis creep toward corruption that is dense in places.
+const MIN_LOG_GAIN: f32 = 0.15;
 
-/// Or if it lowers the noise of some feature by this factor, or the rank, and harms neither mean.
-const MENDED: f32 = 10.0;
+/// A sweep is also kept if it lowers one feature's noise by this factor, or lowers the rank, and harms
+/// neither mean.
+const MIN_NOISE_DROP: f32 = 10.0;
 
 /// A direction is noise unless its singular value is this many times the largest that noise gives.
-const ABOVE_NOISE: f32 = 1.25;
+const NOISE_EDGE_FACTOR: f32 = 1.25;
 
-/// Or unless it is this share of the largest, which is ten times what rounding gives. No feature's
-/// noise is taken to be less, in standard units.
-pub const WEAKEST: f32 = 10.0 * ROUNDING;
+/// Ten times what rounding gives. It is the smallest singular value of a direction, as a share of the
+/// largest, and the smallest noise of a feature, in standard units.
+pub const RESOLUTION: f32 = 10.0 * ROUNDING;
 
 /// A residual under this share of a typical cell is exact for any purpose.
 pub const NEGLIGIBLE: f32 = 1e-3;
 
-/// A row with more leverage than this stands alone: no other can confirm or correct it.
-const LONE_ROW: f32 = 0.7;
+/// A row with more leverage than this is lone: no other can confirm or correct it.
+const MAX_ROW_LEVERAGE: f32 = 0.7;
 
-/// The same for features, which may be few.
-const LONE_FEATURE: f32 = 0.9;
+/// A feature with more leverage than this is lone. The limit is higher because features may be few.
+const MAX_FEATURE_LEVERAGE: f32 = 0.9;
 
 /// The share of a direction that the other features must hold. With less, it is one feature's spikes.
-const SUPPORT: f32 = 0.05;
+const MIN_SUPPORT: f32 = 0.05;
 
 /// Times that lone rows are looked for, since leaving some out can leave others alone.
-const EXCLUSIONS: usize = 4;
+const MAX_EXCLUSION_ROUNDS: usize = 4;
 
 /// No feature's noise is under this share of the typical one: a constant has no scale of its own.
-const QUIETEST: f32 = 0.25;
+const MIN_NOISE_SHARE: f32 = 0.25;
 
-/// Rows in standard units, and what is needed to weigh them.
-pub struct Sample {
+/// Sampled rows in standard units.
+pub struct StandardizedSample {
     pub values: Matrix,
     /// The typical size of a cell in each row.
     pub sizes: Vec<f32>,
 }
 
-impl Sample {
+impl StandardizedSample {
     pub fn new(values: Matrix) -> Self {
         Self { sizes: row_sizes(&values), values }
     }
@@ -78,24 +79,34 @@ pub struct Factors {
     pub coefficients: Matrix,
     /// The median residual of each row; NaN where too little is observed.
     pub levels: Vec<f32>,
-    /// The standard deviation with which a row's other cells predict each feature; infinite where too little is observed.
+    /// The standard deviation with which a row's other cells predict each feature; infinite where too
+    /// little is observed.
     pub noise: Vec<f32>,
+}
+
+/// How a sample's factors were found.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FitKind {
+    /// By least squares, which left no residual.
+    Exact,
+    /// With corrupted cells set aside.
+    Robust,
 }
 
 /// Whether a polish may drop directions that are noise, or that rest on one row or feature.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Rank {
-    AtMost,
-    Exactly,
+pub enum RankPolicy {
+    MayDrop,
+    Keep,
 }
 
 impl Factors {
     /// The factors of `sample`, from a guess at its `coefficients` and at the `level` of its residuals.
     pub fn polish(
-        sample: &Sample,
+        sample: &StandardizedSample,
         coefficients: &Matrix,
         level: f32,
-        rank: Rank,
+        policy: RankPolicy,
         runtime: &Runtime,
     ) -> Result<Self> {
         let mean_log = |sizes: &[f32]| {
@@ -103,45 +114,44 @@ impl Factors {
                 sizes.iter().filter(|size| size.is_finite()).map(|size| (size + ROUNDING).ln()).collect();
             logs.iter().sum::<f32>() / logs.len().max(1) as f32
         };
-        let mut best = Self::sweep(sample, coefficients, level, None, rank, runtime)?;
-        for _ in 1..SWEEPS {
+        let mut best = Self::sweep(sample, coefficients, level, &[], policy, runtime)?;
+        for _ in 1..MAX_SWEEPS {
             let rounded = |(&level, size): (&f32, &f32)| level.is_nan() || level <= ROUNDING * size.max(0.5);
             if best.levels.iter().zip(&sample.sizes).all(rounded)
-                && best.noise.iter().all(|&noise| noise <= WEAKEST)
+                && best.noise.iter().all(|&noise| noise <= RESOLUTION)
             {
                 break;
             }
-            let next =
-                Self::sweep(sample, &best.coefficients, best.level(), Some(&best.noise), rank, runtime)?;
+            let next = Self::sweep(sample, &best.coefficients, best.level(), &best.noise, policy, runtime)?;
             let gains = [
                 mean_log(&best.levels) - mean_log(&next.levels),
                 mean_log(&best.noise) - mean_log(&next.noise),
             ];
             // One feature among hundreds hardly moves a mean.
-            let mends = next.rank() < best.rank()
-                || best.noise.iter().zip(&next.noise).any(|(old, new)| *old > MENDED * new);
-            if gains[0].max(gains[1]) < GAIN && !(mends && gains[0].min(gains[1]) > -GAIN) {
+            let improves_one = next.rank() < best.rank()
+                || best.noise.iter().zip(&next.noise).any(|(old, new)| *old > MIN_NOISE_DROP * new);
+            if gains[0].max(gains[1]) < MIN_LOG_GAIN
+                && !(improves_one && gains[0].min(gains[1]) > -MIN_LOG_GAIN)
+            {
                 break;
             }
             best = next;
         }
         // The first fit knows no noise, and passes too closely through the features of most leverage.
-        if best.level() > WEAKEST {
+        if best.level() > RESOLUTION {
             (best.coefficients, best.levels) =
-                fit_rows(&sample.values, &best.offset, &best.basis, Some(&best.noise), runtime)?;
+                fit_rows(&sample.values, &best.offset, &best.basis, &best.noise, runtime)?;
             let measured = best.measure_noise(sample, runtime)?;
-            best.noise
-                .iter_mut()
-                .zip(measured)
-                .filter(|(noise, _)| noise.is_finite())
-                .for_each(|(noise, new)| *noise = new);
+            for (noise, new) in best.noise.iter_mut().zip(measured).filter(|(noise, _)| noise.is_finite()) {
+                *noise = new;
+            }
         }
         Ok(best)
     }
 
-    /// The least-squares factors of `sample`, if at most `rank` directions leave nothing of it.
+    /// The least-squares factors of `sample`, if at most `rank` directions fit it exactly.
     pub fn exact(
-        sample: &Sample,
+        sample: &StandardizedSample,
         rank: usize,
         random: &mut Random,
         runtime: &Runtime,
@@ -156,19 +166,19 @@ impl Factors {
             offset.values_mut().iter_mut().zip(row).for_each(|(mean, cell)| *mean += cell / rows as f32);
         }
         let mut rest = Matrix::from_fn(rows, features, |i, j| sample.values[(i, j)] - offset[(0, j)]);
-        let spectrum = Spectrum::leading(&rest, &offset.select_rows(0..0), rank + 1, random)?;
-        let basis = spectrum.above(ROUNDING * spectrum.values.first().unwrap_or(&0.0)).right;
+        let svd = ThinSvd::leading(&rest, &offset.select_rows(0..0), rank + 1, random)?;
+        let basis = svd.above(ROUNDING * svd.values.first().unwrap_or(&0.0)).right;
         if !(1..=rank).contains(&basis.rows()) {
             return Ok(None);
         }
         runtime.check()?;
         let coefficients = dense::row_products(&rest, &basis);
         subtract(&mut rest, &dense::product(&coefficients, &basis));
-        let is_left = |i: usize| {
+        let has_residual = |i: usize| {
             let largest = sample.values.row(i).iter().fold(0.0, |largest, cell| cell.abs().max(largest));
-            rest.row(i).iter().any(|cell| cell.abs() > NEGLIGIBLE + WEAKEST * largest)
+            rest.row(i).iter().any(|cell| cell.abs() > NEGLIGIBLE + RESOLUTION * largest)
         };
-        if (0..rows).any(is_left) {
+        if (0..rows).any(has_residual) {
             return Ok(None);
         }
         let levels = rest.iter_rows().map(|row| median(row.iter().map(|cell| cell.abs()))).collect();
@@ -178,17 +188,18 @@ impl Factors {
         Ok(Some(factors))
     }
 
-    /// For each feature, the factor by which its unit should grow so that its noise is no louder than
-    /// the others'; `None` if all are near enough. A feature that is mostly noise otherwise has as
-    /// much say in a row's fit as a precise one.
-    pub fn loudness(&self) -> Option<Vec<f32>> {
+    /// Each feature's noise over the typical one where that is high, and else 1; `None` if none is high.
+    /// Unless its unit grows by that factor, a feature that is mostly noise has as much influence on a
+    /// row's fit as a precise one.
+    pub fn noise_ratios(&self) -> Option<Vec<f32>> {
         /// Noise within this factor of the typical costs a fit little.
-        const LOUD: f32 = 2.0;
+        const MAX_NOISE_RATIO: f32 = 2.0;
         let typical = median(self.noise.iter().copied().filter(|noise| noise.is_finite())).max(NEGLIGIBLE);
-        let factor =
-            |&noise: &f32| if noise.is_finite() && noise > LOUD * typical { noise / typical } else { 1.0 };
-        Some(self.noise.iter().map(factor).collect::<Vec<_>>())
-            .filter(|factors| factors.iter().any(|&factor| factor > 1.0))
+        let ratio = |&noise: &f32| {
+            if noise.is_finite() && noise > MAX_NOISE_RATIO * typical { noise / typical } else { 1.0 }
+        };
+        let ratios: Vec<f32> = self.noise.iter().map(ratio).collect();
+        ratios.iter().any(|&ratio| ratio > 1.0).then_some(ratios)
     }
 
     /// Whether some direction rests on one row or one feature alone.
@@ -209,14 +220,14 @@ impl Factors {
 
     /// Fits more rows to the basis, and appends their coefficients and levels.
     pub fn extend(&mut self, rows: &Matrix, runtime: &Runtime) -> Result<()> {
-        let (coefficients, levels) = fit_rows(rows, &self.offset, &self.basis, Some(&self.noise), runtime)?;
+        let (coefficients, levels) = fit_rows(rows, &self.offset, &self.basis, &self.noise, runtime)?;
         self.coefficients.append(&coefficients);
         self.levels.extend(levels);
         Ok(())
     }
 
     /// What the model leaves of these `rows` and `features` of the sample.
-    pub fn residuals(&self, sample: &Sample, rows: &[usize], features: &[usize]) -> Matrix {
+    pub fn residuals(&self, sample: &StandardizedSample, rows: &[usize], features: &[usize]) -> Matrix {
         let cell = |i: usize, j: usize| sample.values[(rows[i], features[j])] - self.offset[features[j]];
         let mut residuals = Matrix::from_fn(rows.len(), features.len(), cell);
         let coefficients = self.coefficients.select_rows(rows.iter().copied());
@@ -224,34 +235,23 @@ impl Factors {
         residuals
     }
 
-    /// Fits the features to `coefficients`, then the rows to the basis that results.
+    /// Fits the features to `coefficients`, then the rows to the basis that results. `noise` is empty
+    /// until it is known.
     fn sweep(
-        sample: &Sample,
+        sample: &StandardizedSample,
         coefficients: &Matrix,
         level: f32,
-        noise: Option<&[f32]>,
-        rank: Rank,
+        noise: &[f32],
+        policy: RankPolicy,
         runtime: &Runtime,
     ) -> Result<Self> {
         let rows = sample.values.rows();
         let features = sample.values.cols();
         let mut weights = row_weights(&sample.sizes, level);
-        let mut design = design_of(coefficients, &weights)?;
-        // Lone rows are left out rather than their directions, which others may hold weakly but truly.
-        for _ in 0..if rank == Rank::AtMost { EXCLUSIONS } else { 0 } {
-            let shares = leverage(&design);
-            if shares.iter().all(|&share| share <= LONE_ROW)
-                || shares.iter().all(|&share| share > LONE_ROW || share == 0.0)
-            {
-                break;
-            }
-            weights
-                .iter_mut()
-                .zip(shares)
-                .filter(|(_, share)| *share > LONE_ROW)
-                .for_each(|(weight, _)| *weight = 0.0);
-            design = design_of(coefficients, &weights)?;
-        }
+        let design = match policy {
+            RankPolicy::MayDrop => design_without_lone_rows(coefficients, &mut weights)?,
+            RankPolicy::Keep => design_of(coefficients, &weights)?,
+        };
 
         let load = |j: usize, column: &mut [f32]| {
             for ((out, cell), weight) in column.iter_mut().zip(sample.values.column(j)).zip(&weights) {
@@ -262,16 +262,16 @@ impl Factors {
         let length = vector::energy(&weights).sqrt();
         let offset: Vec<f32> = loadings.column(0).map(|value| value / length).collect();
         let loadings = Matrix::from_fn(design.rows() - 1, features, |k, j| loadings[(j, k + 1)]);
-        let spectrum = Spectrum::of(&loadings)?;
-        let basis = if rank == Rank::AtMost {
+        let svd = ThinSvd::of(&loadings)?;
+        let basis = if policy == RankPolicy::MayDrop {
             let energy: f32 =
                 feature_levels.iter().filter(|level| !level.is_nan()).map(|level| level * level).sum();
             let sigma = SIGMAS_PER_MAD * (energy / features as f32).sqrt();
-            let edge = ABOVE_NOISE * sigma * ((rows as f32).sqrt() + (features as f32).sqrt());
-            let least = edge.max(WEAKEST * spectrum.values.first().unwrap_or(&0.0));
-            without_lone_directions(spectrum.above(least).right, LONE_FEATURE, SUPPORT)?
+            let edge = NOISE_EDGE_FACTOR * sigma * ((rows as f32).sqrt() + (features as f32).sqrt());
+            let floor = edge.max(RESOLUTION * svd.values.first().unwrap_or(&0.0));
+            without_lone_directions(svd.above(floor).right, MAX_FEATURE_LEVERAGE, MIN_SUPPORT)?
         } else {
-            spectrum.right
+            svd.right
         };
 
         let (coefficients, levels) = fit_rows(&sample.values, &offset, &basis, noise, runtime)?;
@@ -283,27 +283,23 @@ impl Factors {
         Ok(factors)
     }
 
-    fn measure_noise(&self, sample: &Sample, runtime: &Runtime) -> Result<Vec<f32>> {
+    fn measure_noise(&self, sample: &StandardizedSample, runtime: &Runtime) -> Result<Vec<f32>> {
         /// Features in a task.
-        const BAND: usize = 64;
+        const TASK_FEATURES: usize = 64;
         let rows: Vec<usize> = (0..self.levels.len()).filter(|&i| !self.levels[i].is_nan()).collect();
         let features: Vec<usize> = (0..self.offset.len()).collect();
-        let bands: Vec<&[usize]> = features.chunks(BAND).collect();
+        let bands: Vec<&[usize]> = features.chunks(TASK_FEATURES).collect();
         let band =
             |task: usize| Ok(column_spreads(&self.residuals(sample, &rows, bands[task]), rows.len().max(1)));
-        let mut noise = runtime
-            .collect(
-                Tasks { count: bands.len(), worker_bytes: 4 * rows.len() * (2 * BAND + self.rank()) },
-                band,
-            )?
-            .concat();
-        // A cell that is set aside no longer draws the fit toward itself, so its residual is this much larger.
-        noise
-            .iter_mut()
-            .zip(leverage(&self.basis))
-            .for_each(|(noise, share)| *noise /= (1.0 - share).max(0.1));
-        let least = (QUIETEST * median(noise.iter().copied().filter(|&noise| noise > 0.0))).max(WEAKEST);
-        Ok(noise.iter().map(|noise| noise.max(least)).collect())
+        let worker_bytes = 4 * rows.len() * (2 * TASK_FEATURES + self.rank());
+        let mut noise = runtime.collect(Tasks { count: bands.len(), worker_bytes }, band)?.concat();
+        // A cell that is set aside does not draw the fit toward itself, so its residual is this much larger.
+        for (noise, share) in noise.iter_mut().zip(leverage(&self.basis)) {
+            *noise /= (1.0 - share).max(0.1);
+        }
+        let floor =
+            (MIN_NOISE_SHARE * median(noise.iter().copied().filter(|&noise| noise > 0.0))).max(RESOLUTION);
+        Ok(noise.iter().map(|noise| noise.max(floor)).collect())
     }
 }
 
@@ -316,20 +312,40 @@ fn design_of(coefficients: &Matrix, weights: &[f32]) -> Result<Matrix> {
     // Twice, because whitening magnifies what rounding left of the offset in a weak direction.
     for _ in 0..2 {
         project_out(&mut others, &design);
-        others = Spectrum::of(&others)?.right;
+        others = ThinSvd::of(&others)?.right;
     }
     design.append(&others.select_rows(0..others.rows().min(weights.len() - 1)));
     Ok(design)
 }
 
+/// [`design_of`], after the weights of lone rows are set to zero. The rows are left out rather than their
+/// directions, which other rows may hold weakly but truly.
+fn design_without_lone_rows(coefficients: &Matrix, weights: &mut [f32]) -> Result<Matrix> {
+    let mut design = design_of(coefficients, weights)?;
+    for _ in 0..MAX_EXCLUSION_ROUNDS {
+        let shares = leverage(&design);
+        let none_lone = shares.iter().all(|&share| share <= MAX_ROW_LEVERAGE);
+        let all_lone = shares.iter().all(|&share| share > MAX_ROW_LEVERAGE || share == 0.0);
+        if none_lone || all_lone {
+            break;
+        }
+        for (weight, _) in weights.iter_mut().zip(shares).filter(|(_, share)| *share > MAX_ROW_LEVERAGE) {
+            *weight = 0.0;
+        }
+        design = design_of(coefficients, weights)?;
+    }
+    Ok(design)
+}
+
+/// The coefficients and the level of each of `rows`.
 fn fit_rows(
     rows: &Matrix,
     offset: &[f32],
     basis: &Matrix,
-    noise: Option<&[f32]>,
+    noise: &[f32],
     runtime: &Runtime,
 ) -> Result<(Matrix, Vec<f32>)> {
-    let fit = RowFit::new(basis).tolerating(noise.unwrap_or_default().iter().map(|noise| TOLERATED * noise));
+    let fit = RowFit::new(basis).tolerating(noise.iter().map(|noise| TOLERATED * noise));
     let load = |i: usize, out: &mut [f32]| {
         out.iter_mut().zip(rows.row(i)).zip(offset).for_each(|((out, cell), offset)| *out = cell - offset);
     };

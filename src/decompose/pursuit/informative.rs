@@ -10,29 +10,29 @@ use crate::{Result, Runtime};
 /// paper's volume sampling: the longest row, then the longest once that direction is taken out.
 pub fn informative(vectors: &Matrix, count: usize, runtime: &Runtime) -> Result<Vec<usize>> {
     /// A row with less than this share of the first pivot's energy left adds only rounding error.
-    const SPANNED: f32 = 1e-5;
+    const MIN_ENERGY_SHARE: f32 = 1e-5;
     let mut chosen: Vec<usize> = Vec::new();
     while chosen.len() < count {
-        let mut left: Vec<f32> = vectors.iter_rows().map(vector::energy).collect();
-        chosen.iter().for_each(|&taken| left[taken] = 0.0);
-        let least = SPANNED * left.iter().copied().fold(0.0, f32::max);
+        let mut remaining: Vec<f32> = vectors.iter_rows().map(vector::energy).collect();
+        chosen.iter().for_each(|&taken| remaining[taken] = 0.0);
+        let min_energy = MIN_ENERGY_SHARE * remaining.iter().copied().fold(0.0, f32::max);
         let mut span = Matrix::zeros(0, vectors.cols());
         while span.rows() < vectors.cols() && chosen.len() < count {
             runtime.check()?;
-            let pivot = vector::argmax(left.iter().copied());
-            if left.get(pivot).is_none_or(|&energy| energy <= least) {
+            let pivot = vector::argmax(remaining.iter().copied());
+            if remaining.get(pivot).is_none_or(|&energy| energy <= min_energy) {
                 break;
             }
             let mut direction = vectors.row(pivot).to_vec();
             for earlier in span.iter_rows() {
-                let part = vector::dot(&direction, earlier);
-                direction.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= part * earlier);
+                let along = vector::dot(&direction, earlier);
+                direction.iter_mut().zip(earlier).for_each(|(value, earlier)| *value -= along * earlier);
             }
             vector::normalize(&mut direction);
-            for (energy, row) in left.iter_mut().zip(vectors.iter_rows()) {
+            for (energy, row) in remaining.iter_mut().zip(vectors.iter_rows()) {
                 *energy -= vector::dot(row, &direction).powi(2);
             }
-            left[pivot] = 0.0;
+            remaining[pivot] = 0.0;
             span.push_row(&direction);
             chosen.push(pivot);
         }

@@ -7,17 +7,17 @@ use crate::math::stats::{ColumnScale, SIGMAS_PER_MAD, median};
 use crate::{Result, Runtime};
 
 /// Features whose spreads are within this factor of the typical one share its scale. They are likely
-/// in one unit with one noise, as pixels are, and equalising them would magnify the quiet ones' noise.
-const SAME_UNIT: f64 = 3.0;
+/// in one unit with one noise, as pixels are, and equalising them would magnify the noise of the narrow ones.
+const MAX_SPREAD_RATIO: f64 = 3.0;
 
 /// When a larger share of the features is beyond that factor, no unit is common.
-const MIXED: f64 = 0.25;
+const MAX_UNUSUAL_SHARE: f64 = 0.25;
 
-/// Under this many features each has its own scale, or the widest would outvote the rest.
-const FEW_FEATURES: usize = 16;
+/// Under this many features each has its own scale, or the widest would dominate a fit.
+const MIN_FEATURES_TO_SHARE: usize = 16;
 
 /// Rows from which a median is taken. It need not be exact: the model has an offset of its own.
-const ROWS: usize = 256;
+const MAX_MEDIAN_ROWS: usize = 256;
 
 /// A cell in standard units is `(cell - centre) / scale`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,15 +28,24 @@ pub struct Units {
     pub scale: Vec<f64>,
 }
 
+/// How the features came by their scales.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ScaleSource {
+    /// All but a few unusual features share one.
+    Shared,
+    /// Each has its own.
+    PerFeature,
+}
+
 impl Units {
-    /// From rows drawn at random. Also says whether every feature has a scale of its own.
-    pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<(Self, bool)> {
+    /// From a uniform sample of rows.
+    pub(super) fn estimate(sample: &Matrix<f64>, runtime: &Runtime) -> Result<(Self, ScaleSource)> {
         let mut centre = Vec::new();
         let mut spreads = Vec::new();
         for j in 0..sample.cols() {
             runtime.check()?;
             let cells: Vec<f64> = sample.column(j).filter(|cell| !cell.is_nan()).collect();
-            let step = cells.len().div_ceil(ROWS).max(1);
+            let step = cells.len().div_ceil(MAX_MEDIAN_ROWS).max(1);
             // The stride is not even, so that it does not fall in step with a period of the rows.
             let column = ColumnScale::of(cells.chunks(step).enumerate().map(|(i, run)| run[i % run.len()]));
             // A feature that is mostly one value has a spread all the same, unless it so seldom
@@ -52,20 +61,24 @@ impl Units {
 
         let varying: Vec<f64> = spreads.iter().copied().filter(|&spread| spread > 0.0).collect();
         let typical = if varying.is_empty() { 1.0 } else { median(varying.iter().copied()) };
-        let unusual = |spread: f64| spread > SAME_UNIT * typical || spread < typical / SAME_UNIT;
+        let unusual =
+            |spread: f64| spread > MAX_SPREAD_RATIO * typical || spread < typical / MAX_SPREAD_RATIO;
         let others = varying.iter().filter(|&&spread| unusual(spread)).count();
-        let mixed = varying.len() < FEW_FEATURES || others as f64 > MIXED * varying.len() as f64;
+        let mixed =
+            varying.len() < MIN_FEATURES_TO_SHARE || others as f64 > MAX_UNUSUAL_SHARE * varying.len() as f64;
         let scale = |&spread: &f64| if spread > 0.0 && (mixed || unusual(spread)) { spread } else { typical };
-        Ok((Self { centre, scale: spreads.iter().map(scale).collect() }, mixed))
+        let source = if mixed { ScaleSource::PerFeature } else { ScaleSource::Shared };
+        Ok((Self { centre, scale: spreads.iter().map(scale).collect() }, source))
     }
 
     /// `rows` in standard units, clamped so that sums of their squares stay finite.
     pub(super) fn standardize(&self, rows: &Matrix<f64>) -> Matrix {
-        const LARGEST: f64 = 1e12;
+        /// The largest size of a cell, in standard units.
+        const MAX_CELL: f64 = 1e12;
         let mut standard = Matrix::zeros(rows.rows(), rows.cols());
         for (out, row) in standard.iter_rows_mut().zip(rows.iter_rows()) {
             for (((out, cell), centre), scale) in out.iter_mut().zip(row).zip(&self.centre).zip(&self.scale) {
-                *out = ((cell - centre) / scale).clamp(-LARGEST, LARGEST) as f32;
+                *out = ((cell - centre) / scale).clamp(-MAX_CELL, MAX_CELL) as f32;
             }
         }
         standard
@@ -93,12 +106,7 @@ mod tests {
     #[test]
     fn mixed_units_each_have_their_own() {
         let spread = |j| 1.5f64.powi(j as i32);
-        assert!(
-            units(spread)
-                .scale
-                .iter()
-                .enumerate()
-                .all(|(j, scale)| (0.7..1.3).contains(&(scale / spread(j))))
-        );
+        let scales = units(spread).scale;
+        assert!(scales.iter().enumerate().all(|(j, scale)| (0.7..1.3).contains(&(scale / spread(j)))));
     }
 }

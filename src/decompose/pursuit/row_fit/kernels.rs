@@ -5,29 +5,29 @@ use std::ops::{Deref, DerefMut};
 use pulp::Simd;
 
 /// Values in a cache line, which is a whole number of registers on every CPU.
-const LINE: usize = 16;
+const LINE_VALUES: usize = 16;
 
 #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
-struct Line([f32; LINE]);
+struct CacheLine([f32; LINE_VALUES]);
 
 /// `length` rounded up to whole lines.
 pub fn padded(length: usize) -> usize {
-    length.next_multiple_of(LINE)
+    length.next_multiple_of(LINE_VALUES)
 }
 
 /// Values that start on a cache line, so that no load straddles two.
 #[derive(Debug, Clone, Default)]
-pub struct Aligned(Vec<Line>);
+pub struct AlignedValues(Vec<CacheLine>);
 
-impl Aligned {
+impl AlignedValues {
     /// At least `length` copies of `value`.
     pub fn filled(length: usize, value: f32) -> Self {
-        Self(vec![Line([value; LINE]); length.div_ceil(LINE)])
+        Self(vec![CacheLine([value; LINE_VALUES]); length.div_ceil(LINE_VALUES)])
     }
 }
 
-impl Deref for Aligned {
+impl Deref for AlignedValues {
     type Target = [f32];
 
     #[inline(always)]
@@ -36,7 +36,7 @@ impl Deref for Aligned {
     }
 }
 
-impl DerefMut for Aligned {
+impl DerefMut for AlignedValues {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [f32] {
         bytemuck::cast_slice_mut(&mut self.0)

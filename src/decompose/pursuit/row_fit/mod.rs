@@ -15,17 +15,17 @@ use pulp::{Arch, Simd, WithSimd};
 use crate::math::{Matrix, vector};
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
-use kernels::{Aligned, padded, registers, registers_mut};
+use kernels::{AlignedValues, padded, registers, registers_mut};
 
-/// The threshold, in median residuals: 1.7 σ of Gaussian noise. A wider one lets the cars of a busy
-/// road into the background.
-const THRESHOLD: f32 = 2.5;
+/// The threshold, in median residuals: 1.7 σ of Gaussian noise. A wider one lets dense corruption into the
+/// fit.
+const THRESHOLD_MEDIANS: f32 = 2.5;
 
 /// What `f32` arithmetic leaves of an exact fit, as a share of the row's typical cell.
 pub const ROUNDING: f32 = 2e-6;
 
 /// In a gradual fit, the least share of the threshold that one step keeps.
-const FALL: f32 = 0.3;
+const MIN_THRESHOLD_RATIO: f32 = 0.3;
 
 /// A basis with a cell of more leverage than this is fitted gradually: a spike there drags the few
 /// other cells of its direction along, and a sudden fall would drop them all.
@@ -34,14 +34,14 @@ const HIGH_LEVERAGE: f32 = 0.2;
 /// Added to the normal matrix, so that a direction with no cell left stays where it is.
 const DAMPING: f32 = 1e-5;
 
-/// Steps after which a fit stands as it is. Most take five to eight.
-const STEPS: usize = 30;
+/// The most steps of a fit. Most take five to eight.
+const MAX_STEPS: usize = 30;
 
 /// Cells are clamped to this size, so that their squares stay finite.
-const LARGEST: f32 = 1e15;
+const MAX_CELL: f32 = 1e15;
 
 /// Stands for a missing cell: beyond every threshold, yet zero when its weight is.
-const ABSENT: f32 = 1e30;
+const MISSING_CELL: f32 = 1e30;
 
 /// A basis laid out for fitting. Rows should be in units in which a typical cell is about 1.
 #[derive(Debug, Clone)]
@@ -50,14 +50,16 @@ pub struct RowFit {
     rank: usize,
     cells: usize,
     /// A padded row for each direction.
-    directions: Aligned,
+    directions: AlignedValues,
     /// The transpose: a padded row for each cell.
-    loadings: Aligned,
-    leverage: Aligned,
-    tolerance: Aligned,
-    least_tolerance: f32,
+    loadings: AlignedValues,
+    leverage: AlignedValues,
+    tolerance: AlignedValues,
+    min_tolerance: f32,
+    /// Whether some cell has high leverage.
     gradual: bool,
-    enough: f32,
+    /// A fit ends once its level is under this share of the row's typical cell.
+    stop_share: f32,
 }
 
 /// How well a row was fitted.
@@ -74,13 +76,13 @@ pub struct Quality {
 pub struct FitState {
     coefficients: Vec<f32>,
     step: Vec<f32>,
-    row: Aligned,
-    fitted: Aligned,
-    sizes: Aligned,
-    weights: Aligned,
-    pull: Aligned,
-    normal: Aligned,
-    lightened: Vec<u32>,
+    row: AlignedValues,
+    fitted: AlignedValues,
+    sizes: AlignedValues,
+    weights: AlignedValues,
+    weighted_residuals: AlignedValues,
+    normal: AlignedValues,
+    downweighted: Vec<u32>,
 }
 
 impl FitState {
@@ -91,7 +93,7 @@ impl FitState {
 
     /// The fitted value of each of its cells.
     pub fn fitted(&self) -> &[f32] {
-        &self.fitted[..self.lightened.len()]
+        &self.fitted[..self.downweighted.len()]
     }
 }
 
@@ -100,9 +102,9 @@ impl RowFit {
     pub fn new(basis: &Matrix) -> Self {
         let rank = basis.rows();
         let cells = basis.cols();
-        let mut directions = Aligned::filled(rank * padded(cells), 0.0);
-        let mut loadings = Aligned::filled(cells * padded(rank), 0.0);
-        let mut leverage = Aligned::filled(cells, 0.0);
+        let mut directions = AlignedValues::filled(rank * padded(cells), 0.0);
+        let mut loadings = AlignedValues::filled(cells * padded(rank), 0.0);
+        let mut leverage = AlignedValues::filled(cells, 0.0);
         for (k, direction) in basis.iter_rows().enumerate() {
             directions[k * padded(cells)..][..cells].copy_from_slice(direction);
             for (j, &value) in direction.iter().enumerate() {
@@ -113,9 +115,9 @@ impl RowFit {
         Self {
             arch: Arch::new(),
             gradual: leverage.iter().any(|&share| share > HIGH_LEVERAGE),
-            tolerance: Aligned::filled(cells, 0.0),
-            least_tolerance: 0.0,
-            enough: 0.0,
+            tolerance: AlignedValues::filled(cells, 0.0),
+            min_tolerance: 0.0,
+            stop_share: 0.0,
             rank,
             cells,
             directions,
@@ -127,15 +129,15 @@ impl RowFit {
     /// Gives full weight to any residual within its cell's `tolerance`, which for noise of known
     /// size is nearly as efficient as least squares.
     pub fn tolerating(mut self, tolerance: impl IntoIterator<Item = f32>) -> Self {
-        self.tolerance.iter_mut().zip(tolerance).for_each(|(own, given)| *own = given.min(LARGEST));
-        self.least_tolerance = self.tolerance[..self.cells].iter().copied().fold(LARGEST, f32::min);
+        self.tolerance.iter_mut().zip(tolerance).for_each(|(own, given)| *own = given.min(MAX_CELL));
+        self.min_tolerance = self.tolerance[..self.cells].iter().copied().fold(MAX_CELL, f32::min);
         self
     }
 
     /// Ends a fit as soon as its level is under `share` of the row's typical cell: for asking only
     /// whether the basis explains a row.
-    pub fn until(self, share: f32) -> Self {
-        Self { enough: share, ..self }
+    pub fn stopping_below(self, share: f32) -> Self {
+        Self { stop_share: share, ..self }
     }
 
     /// The bytes of a fit to a basis of this shape, and a bound on those of one [`FitState`].
@@ -145,24 +147,24 @@ impl RowFit {
 
     /// Buffers for one thread.
     pub fn state(&self) -> FitState {
-        let line = Aligned::filled(self.cells, 0.0);
+        let line = AlignedValues::filled(self.cells, 0.0);
         FitState {
             coefficients: vec![0.0; self.rank],
             step: vec![0.0; self.rank],
-            row: Aligned::filled(self.cells, ABSENT),
+            row: AlignedValues::filled(self.cells, MISSING_CELL),
             fitted: line.clone(),
             sizes: line.clone(),
             weights: line.clone(),
-            pull: line,
-            normal: Aligned::filled((self.cells + self.rank) * padded(self.rank), 0.0),
-            lightened: vec![0; self.cells],
+            weighted_residuals: line,
+            normal: AlignedValues::filled((self.cells + self.rank) * padded(self.rank), 0.0),
+            downweighted: vec![0; self.cells],
         }
     }
 
     /// Fits `row`, in which NaN is a missing cell, and leaves the result in `state`.
     pub fn fit(&self, state: &mut FitState, row: &[f32]) -> Quality {
         assert_eq!(row.len(), self.cells);
-        self.arch.dispatch(Fit { basis: self, state, row })
+        self.arch.dispatch(RowFitKernel { basis: self, state, row })
     }
 
     /// Fits `count` rows on all threads, and returns their coefficients and levels.
@@ -174,8 +176,8 @@ impl RowFit {
         runtime: &Runtime,
     ) -> Result<(Matrix, Vec<f32>)> {
         /// Cells in a task: under a millisecond of work at a low rank.
-        const TASK: usize = 1 << 15;
-        let each = TASK.div_ceil(self.cells.max(1));
+        const TASK_CELLS: usize = 1 << 15;
+        let each = TASK_CELLS.div_ceil(self.cells.max(1));
         let mut coefficients = Matrix::zeros(0, self.rank);
         let mut levels = Vec::with_capacity(count);
         runtime.map_ordered(
@@ -191,9 +193,9 @@ impl RowFit {
                 }
                 Ok((coefficients, levels))
             },
-            |part| {
-                coefficients.append(&part.0);
-                levels.extend(part.1);
+            |(more_coefficients, more_levels)| {
+                coefficients.append(&more_coefficients);
+                levels.extend(more_levels);
                 Ok(())
             },
         )?;
@@ -201,13 +203,29 @@ impl RowFit {
     }
 }
 
-struct Fit<'a> {
+/// How the threshold falls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Schedule {
+    /// To its target at once.
+    Direct,
+    /// To no less than `MIN_THRESHOLD_RATIO` of itself a step, while cells cross it.
+    Gradual,
+}
+
+/// Where a series of steps ended.
+struct Descent {
+    level: f32,
+    /// Whether the cells that kept their weight still determine every direction.
+    determined: bool,
+}
+
+struct RowFitKernel<'a> {
     basis: &'a RowFit,
     state: &'a mut FitState,
     row: &'a [f32],
 }
 
-impl WithSimd for Fit<'_> {
+impl WithSimd for RowFitKernel<'_> {
     type Output = Quality;
 
     #[inline(always)]
@@ -215,48 +233,53 @@ impl WithSimd for Fit<'_> {
         let mut observed = 0u32;
         for (own, &cell) in self.state.row.iter_mut().zip(self.row) {
             observed += u32::from(!cell.is_nan());
-            *own = if cell.is_nan() { ABSENT } else { cell.clamp(-LARGEST, LARGEST) };
+            *own = if cell.is_nan() { MISSING_CELL } else { cell.clamp(-MAX_CELL, MAX_CELL) };
         }
         let observed = observed as usize;
-        let mut gradual = self.basis.gradual && self.basis.enough == 0.0;
+        let mut schedule = if self.basis.gradual && self.basis.stop_share == 0.0 {
+            Schedule::Gradual
+        } else {
+            Schedule::Direct
+        };
         loop {
             self.state.coefficients.fill(0.0);
             self.state.fitted.fill(0.0);
             if observed < self.basis.rank.max(1) {
                 return Quality { level: f32::NAN, observed };
             }
-            match self.descend(simd, observed, gradual) {
-                (level, trusted) if trusted || gradual => return Quality { level, observed },
-                _ => gradual = true,
+            let Descent { level, determined } = self.descend(simd, observed, schedule);
+            if determined || schedule == Schedule::Gradual {
+                return Quality { level, observed };
             }
+            schedule = Schedule::Gradual;
         }
     }
 }
 
-impl Fit<'_> {
-    /// Reweights until the fit stands still. Returns the level, and whether the cells that kept
-    /// their weight still determine every direction.
+impl RowFitKernel<'_> {
+    /// Reweights until the fit stops changing.
     #[inline(always)]
-    fn descend<S: Simd>(&mut self, simd: S, observed: usize, gradual: bool) -> (f32, bool) {
+    fn descend<S: Simd>(&mut self, simd: S, observed: usize, schedule: Schedule) -> Descent {
+        let gradual = schedule == Schedule::Gradual;
         let basis = self.basis;
-        let rank = self.basis.rank;
+        let rank = basis.rank;
         let typical = self.typical_cell(simd, observed);
         let rounding = ROUNDING * typical;
-        let floor = rounding.max(basis.least_tolerance);
+        let floor = rounding.max(basis.min_tolerance);
         // A fit can pass through `rank` cells exactly, so the median is taken among the others.
         let middle = ((observed + rank) / 2 + 1).min(observed);
-        let mut threshold = (THRESHOLD * typical).max(floor);
+        let mut threshold = (THRESHOLD_MEDIANS * typical).max(floor);
         let mut level = typical;
         let mut last_move = f32::MAX;
-        let mut exact = gradual || basis.gradual;
+        let mut solve_normal = gradual || basis.gradual;
         // Noise alone moves the fit by √(rank / cells) of its size; a third of that is not worth a step.
         let precision = (0.3 * (rank as f32 / observed as f32).sqrt()).max(0.03);
-        for step in 0..STEPS {
+        for step in 0..MAX_STEPS {
             let kept = self.reweight(simd, threshold, step);
-            exact |= kept < 0.7 * rank as f32;
-            kernels::project(simd, &basis.directions, &self.state.pull, &mut self.state.step);
+            solve_normal |= kept < 0.7 * rank as f32;
+            kernels::project(simd, &basis.directions, &self.state.weighted_residuals, &mut self.state.step);
             let mut pivot = None;
-            if exact {
+            if solve_normal {
                 let (count, least) = self.factor(simd);
                 kernels::solve(&self.state.normal[count * padded(rank)..], &mut self.state.step);
                 pivot = Some(least);
@@ -273,45 +296,47 @@ impl Fit<'_> {
             if !moved.is_finite() {
                 coefficients.fill(0.0);
                 fitted.fill(0.0);
-                return (typical, false);
+                return Descent { level: typical, determined: false };
             }
             kernels::combine(simd, &basis.directions, coefficients, fitted);
             let guess = kernels::measure(simd, row, fitted, threshold, sizes);
             level = kernels::order_statistic(sizes, observed, middle, guess, rounding / 8.0);
-            if level < basis.enough * typical {
-                return (level, true);
+            if level < basis.stop_share * typical {
+                return Descent { level, determined: true };
             }
 
-            let target = (THRESHOLD * level).max(floor);
+            let target = (THRESHOLD_MEDIANS * level).max(floor);
             let settled = target > 0.8 * threshold;
             // Steps shrink geometrically, so the last two tell how far there is still to go.
             let remaining = moved * (2.0 * moved / last_move).clamp(0.2, 1.0);
             let exact_fit = !gradual && remaining < rounding;
             if step > 0 && (exact_fit || (settled && remaining < (precision * level).max(rounding))) {
                 // No direction can have lost more than all directions together have.
-                let trusted = kept > rank as f32 - 0.6 || {
+                let determined = kept > rank as f32 - 0.6 || {
                     let pivot = if let Some(pivot) = pivot { pivot } else { self.factor(simd).1 };
                     pivot > 0.3 * kept / rank as f32
                 };
-                return (level, trusted && (basis.enough == 0.0 || target == floor || exact_fit));
+                let determined = determined && (basis.stop_share == 0.0 || target == floor || exact_fit);
+                return Descent { level, determined };
             }
             if !settled {
                 let crosses =
                     || kernels::count_within(sizes, target) < kernels::count_within(sizes, threshold);
-                threshold = if gradual && crosses() { target.max(FALL * threshold) } else { target };
+                threshold =
+                    if gradual && crosses() { target.max(MIN_THRESHOLD_RATIO * threshold) } else { target };
             }
-            exact |= moved > 0.5 * last_move;
+            solve_normal |= moved > 0.5 * last_move;
             last_move = moved;
         }
-        (level, false)
+        Descent { level, determined: false }
     }
 
     /// The median size of the row's cells, or for a row that is mostly zeros about their mean.
     #[inline(always)]
     fn typical_cell<S: Simd>(&mut self, simd: S, observed: usize) -> f32 {
         let FitState { row, fitted, sizes, .. } = &mut *self.state;
-        let mean = kernels::measure(simd, row, fitted, LARGEST, sizes);
-        let least = (0.25 * mean.min(1.0)).max(LARGEST.recip());
+        let mean = kernels::measure(simd, row, fitted, MAX_CELL, sizes);
+        let least = (0.25 * mean.min(1.0)).max(MAX_CELL.recip());
         kernels::order_statistic(sizes, observed, observed / 2 + 1, 0.7 * mean, least)
     }
 
@@ -319,15 +344,15 @@ impl Fit<'_> {
     /// The first step has Huber's weights, which are convex and so need no good start.
     #[inline(always)]
     fn reweight<S: Simd>(&mut self, simd: S, threshold: f32, step: usize) -> f32 {
-        let FitState { row, fitted, weights, pull, .. } = &mut *self.state;
+        let FitState { row, fitted, weights, weighted_residuals, .. } = &mut *self.state;
         let weights = registers_mut::<S>(weights);
-        let pull = registers_mut::<S>(pull);
+        let weighted_residuals = registers_mut::<S>(weighted_residuals);
         let length = weights.len();
         let row = &registers::<S>(row)[..length];
         let fitted = &registers::<S>(fitted)[..length];
         let tolerance = &registers::<S>(&self.basis.tolerance)[..length];
         let leverage = &registers::<S>(&self.basis.leverage)[..length];
-        let pull = &mut pull[..length];
+        let weighted_residuals = &mut weighted_residuals[..length];
         let zero = simd.splat_f32s(0.0);
         let threshold = simd.splat_f32s(threshold);
         // Cells this many limits away get no weight: their powers would be slow subnormal numbers.
@@ -339,7 +364,7 @@ impl Fit<'_> {
             let limit = simd.max_f32s(threshold, tolerance[place]);
             let near = simd.less_than_f32s(
                 size,
-                simd.min_f32s(simd.mul_f32s(limit, reach), simd.splat_f32s(0.5 * ABSENT)),
+                simd.min_f32s(simd.mul_f32s(limit, reach), simd.splat_f32s(0.5 * MISSING_CELL)),
             );
             let mut weight = simd.div_f32s(simd.select_f32s(near, limit, zero), simd.max_f32s(size, limit));
             if step >= 1 {
@@ -349,7 +374,7 @@ impl Fit<'_> {
                 weight = simd.mul_f32s(weight, weight);
             }
             weights[place] = weight;
-            pull[place] = simd.mul_f32s(weight, residual);
+            weighted_residuals[place] = simd.mul_f32s(weight, residual);
             kept = simd.mul_add_e_f32s(weight, leverage[place], kept);
         }
         simd.reduce_sum_f32s(kept)
@@ -359,14 +384,14 @@ impl Fit<'_> {
     /// before the factor, and its least pivot.
     #[inline(always)]
     fn factor<S: Simd>(&mut self, simd: S) -> (usize, f32) {
-        let FitState { weights, normal, lightened, .. } = &mut *self.state;
+        let FitState { weights, normal, downweighted, .. } = &mut *self.state;
         let width = padded(self.basis.rank);
         let mut count = 0;
-        for (cell, &weight) in weights[..lightened.len()].iter().enumerate() {
-            lightened[count] = cell as u32;
+        for (cell, &weight) in weights[..downweighted.len()].iter().enumerate() {
+            downweighted[count] = cell as u32;
             count += usize::from(weight < 1.0);
         }
-        for (place, &cell) in lightened[..count].iter().enumerate() {
+        for (place, &cell) in downweighted[..count].iter().enumerate() {
             let share = simd.splat_f32s((1.0 - weights[cell as usize]).sqrt());
             let loading = registers::<S>(&self.basis.loadings[cell as usize * width..][..width]);
             for (out, &value) in

@@ -7,11 +7,11 @@ use crate::Result;
 use crate::math::{Matrix, Random, dense};
 
 /// Singular values under this share of the largest are the rounding error of `f32` data.
-const NEGLIGIBLE: f64 = 3e-7;
+const MIN_RELATIVE_VALUE: f64 = 3e-7;
 
 /// `leftᵀ · diag(values) · right`, largest value first.
 #[derive(Debug, Clone)]
-pub struct Spectrum {
+pub struct ThinSvd {
     /// An orthonormal row for each value, with a cell for each row of the matrix.
     pub left: Matrix,
     pub values: Vec<f32>,
@@ -19,14 +19,14 @@ pub struct Spectrum {
     pub right: Matrix,
 }
 
-impl Spectrum {
-    /// The singular value decomposition of a matrix of few rows, less its negligible part.
+impl ThinSvd {
+    /// The singular value decomposition of a matrix of few rows, without negligible values.
     pub fn of(rows: &Matrix) -> Result<Self> {
         let rows = rows.cast::<f64>();
         let dense::Eigen { values, vectors } = dense::eigen(&dense::row_products(&rows, &rows))?;
-        let least = values.first().map_or(0.0, |largest| (largest * NEGLIGIBLE.powi(2)).max(1e-60));
+        let floor = values.first().map_or(0.0, |largest| (largest * MIN_RELATIVE_VALUE.powi(2)).max(1e-60));
         let values: Vec<f64> =
-            values.iter().take_while(|&&value| value > least).map(|value| value.sqrt()).collect();
+            values.iter().take_while(|&&value| value > floor).map(|value| value.sqrt()).collect();
         let whitening = Matrix::from_fn(values.len(), rows.rows(), |k, i| vectors[(k, i)] / values[k]);
         Ok(Self {
             left: Matrix::from_fn(values.len(), rows.rows(), |k, i| vectors[(k, i)] as f32),
@@ -45,17 +45,17 @@ impl Spectrum {
     /// The first `count` directions of `matrix`, from a guess at some of them.
     pub fn leading(matrix: &Matrix, guess: &Matrix, count: usize, random: &mut Random) -> Result<Self> {
         /// Directions carried beyond those wanted, which speed their convergence.
-        const SPARE: usize = 4;
-        let mut spectrum = Self::refine(matrix, &widened(guess, count + SPARE, random))?;
+        const OVERSAMPLING: usize = 4;
+        let mut svd = Self::refine(matrix, &widened(guess, count + OVERSAMPLING, random))?;
         for _ in 0..2 {
-            spectrum = Self::refine(matrix, &spectrum.right)?;
+            svd = Self::refine(matrix, &svd.right)?;
         }
-        Ok(spectrum.truncated(count))
+        Ok(svd.truncated(count))
     }
 
-    /// The directions whose values exceed `least`.
-    pub fn above(&self, least: f32) -> Self {
-        self.truncated(self.values.iter().take_while(|&&value| value > least).count())
+    /// The directions whose values exceed `floor`.
+    pub fn above(&self, floor: f32) -> Self {
+        self.truncated(self.values.iter().take_while(|&&value| value > floor).count())
     }
 
     /// At most the first `count` directions.
@@ -79,16 +79,16 @@ pub fn widened(basis: &Matrix, count: usize, random: &mut Random) -> Matrix {
     rows
 }
 
-/// Takes from each of `rows` its part in the span of `basis`.
+/// Takes from each of `rows` its projection on the span of `basis`.
 pub fn project_out(rows: &mut Matrix, basis: &Matrix) {
     if basis.rows() > 0 {
         subtract(rows, &dense::product(&dense::row_products(rows, basis), basis));
     }
 }
 
-/// `rows -= part`.
-pub fn subtract(rows: &mut Matrix, part: &Matrix) {
-    rows.values_mut().iter_mut().zip(part.values()).for_each(|(value, part)| *value -= part);
+/// `rows -= other`.
+pub fn subtract(rows: &mut Matrix, other: &Matrix) {
+    rows.values_mut().iter_mut().zip(other.values()).for_each(|(value, other)| *value -= other);
 }
 
 /// Multiplies each row by its factor.
@@ -105,15 +105,15 @@ pub fn leverage(basis: &Matrix) -> Vec<f32> {
     shares
 }
 
-/// `basis` without the directions that rest on lone cells: those of more leverage than `lone`, which
-/// nothing predicts but themselves. A direction stays if the others hold `support` of its energy.
-pub fn without_lone_directions(basis: Matrix, lone: f32, support: f32) -> Result<Matrix> {
+/// `basis` without the directions that rest on lone cells: those above `max_leverage`, which nothing
+/// predicts but themselves. A direction stays if the other cells hold `min_support` of its energy.
+pub fn without_lone_directions(basis: Matrix, max_leverage: f32, min_support: f32) -> Result<Matrix> {
     let shares = leverage(&basis);
-    let others: Vec<usize> = (0..basis.cols()).filter(|&cell| shares[cell] <= lone).collect();
+    let others: Vec<usize> = (0..basis.cols()).filter(|&cell| shares[cell] <= max_leverage).collect();
     if others.len() == basis.cols() {
         return Ok(basis);
     }
-    let held = Spectrum::of(&basis.select_cols(&others))?.above(support.sqrt());
+    let held = ThinSvd::of(&basis.select_cols(&others))?.above(min_support.sqrt());
     Ok(if held.values.len() == basis.rows() { basis } else { dense::product(&held.left, &basis) })
 }
 
@@ -126,7 +126,7 @@ mod tests {
         let mut random = Random::new(0, "test");
         for (rows, cols, rank) in [(80, 30, 4), (20, 90, 7), (6, 5, 5), (1, 1, 1)] {
             let matrix = dense::product::<f32>(&random.gaussian(rows, rank), &random.gaussian(rank, cols));
-            let found = Spectrum::leading(&matrix, &Matrix::zeros(0, cols), rank, &mut random).unwrap();
+            let found = ThinSvd::leading(&matrix, &Matrix::zeros(0, cols), rank, &mut random).unwrap();
             let plain = dense::svd(&matrix.cast()).unwrap();
             assert_eq!(found.values.len(), rank);
             assert!(found.values.iter().zip(&plain.values).all(|(&a, b)| (f64::from(a) - b).abs() < 1e-3));
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn a_matrix_of_zeros_has_no_directions() {
         let zeros = Matrix::zeros(5, 4);
-        let found = Spectrum::leading(&zeros, &Matrix::zeros(0, 4), 2, &mut Random::new(0, "test")).unwrap();
+        let found = ThinSvd::leading(&zeros, &Matrix::zeros(0, 4), 2, &mut Random::new(0, "test")).unwrap();
         assert_eq!((found.values.len(), found.left.cols(), found.right.cols()), (0, 5, 4));
     }
 
@@ -149,7 +149,7 @@ mod tests {
     fn a_direction_on_one_cell_is_dropped() {
         let mut rows = Random::new(1, "test").gaussian::<f32>(3, 60);
         (0..60).for_each(|j| rows[(2, j)] = if j == 17 { 1e3 } else { 0.0 });
-        let kept = without_lone_directions(Spectrum::of(&rows).unwrap().right, 0.7, 0.2).unwrap();
+        let kept = without_lone_directions(ThinSvd::of(&rows).unwrap().right, 0.7, 0.2).unwrap();
         assert_eq!(kept.rows(), 2);
         assert!(leverage(&kept)[17] < 0.01);
     }

@@ -5,26 +5,26 @@
 //! corruption beside the common ones; among the residuals of the unexplained rows it is not rare.
 
 use super::convex::pursue;
-use super::factors::{Factors, NEGLIGIBLE, Rank, Sample, WEAKEST};
-use super::rank::{Choice, PRECISION, Question, Repaired};
+use super::factors::{Factors, NEGLIGIBLE, RESOLUTION, RankPolicy, StandardizedSample};
+use super::rank::{MIN_RELATIVE_ERROR, RankChoice, RankQuery, RepairedSample};
 use super::robust::{row_sizes, row_weights};
-use super::spectrum::{Spectrum, scale_rows};
+use super::svd::{ThinSvd, scale_rows};
 use crate::math::{Matrix, Random, dense, vector};
 use crate::{Result, Runtime};
 
 /// The most directions that one pursuit looks for when no rank is given.
-pub const MOST_DIRECTIONS: usize = 160;
+pub const MAX_DIRECTIONS: usize = 160;
 
 /// The share by which a direction must lower the held-out error. Neighbouring pixels predict one
 /// another a little at any rank, and each such direction lets more of the foreground in.
-const PRICE: f32 = 0.03;
+const RANK_PENALTY: f32 = 0.03;
 
-/// What the price falls to as the share of missing cells rises to a fifth: a filled cell gains from
+/// What the penalty falls to as the share of missing cells rises to a fifth: a filled cell gains from
 /// any direction that predicts it.
-const FILLING_PRICE: f32 = 0.01;
+const MISSING_CELLS_PENALTY: f32 = 0.01;
 
-/// The same when a rank is given: any direction that helps comes before rare ones are looked for.
-const GIVEN_PRICE: f32 = 0.003;
+/// The penalty when a rank is given: any direction that helps comes before rare ones are looked for.
+const GIVEN_RANK_PENALTY: f32 = 0.003;
 
 /// A row is unexplained when its level is this many times a typical row's.
 pub const UNEXPLAINED: f32 = 3.0;
@@ -33,7 +33,7 @@ pub const UNEXPLAINED: f32 = 3.0;
 pub const STANDS_OUT: f32 = 5.0;
 
 /// The search for directions in one table's samples.
-pub struct Growth<'a> {
+pub struct DirectionFinder<'a> {
     /// The features that principal component pursuit looks at.
     pub core: Vec<usize>,
     /// The rank, if it is given.
@@ -42,22 +42,22 @@ pub struct Growth<'a> {
     pub runtime: &'a Runtime,
 }
 
-impl Growth<'_> {
+impl DirectionFinder<'_> {
     /// The factors of a sample that has nothing to remove, because it is within the given rank as it is.
     ///
     /// A direction that lies in few rows and few features at once looks like corruption, such as an
     /// outage of some sensors. Only a given rank that has room for it shows that it is structure.
-    pub fn uncorrupted(&mut self, sample: &Sample) -> Result<Option<Factors>> {
+    pub fn uncorrupted(&mut self, sample: &StandardizedSample) -> Result<Option<Factors>> {
         let Some(rank) = self.rank else { return Ok(None) };
         Factors::exact(sample, rank, &mut self.random, self.runtime)
     }
 
     /// The directions common in `sample`, and the held-out error with them over that without.
-    pub fn common(&mut self, sample: &Sample) -> Result<(Factors, f32)> {
+    pub fn common(&mut self, sample: &StandardizedSample) -> Result<(Factors, f32)> {
         let weights = row_weights(&sample.sizes, f32::INFINITY);
         let none = Matrix::zeros(0, self.core.len());
-        let choice = self.directions(sample.values.select_cols(&self.core), &weights, true, &none, 0)?;
-        let mut factors = self.polish(sample, &coefficients(&choice.spectrum, &weights), 0.0)?;
+        let choice = self.directions(sample.values.select_cols(&self.core), &weights, None)?;
+        let mut factors = self.polish(sample, &coefficients(&choice.svd, &weights), 0.0)?;
 
         // The polished fit tells corrupted cells better, so the rank is judged again.
         let mut cells = sample.values.select_cols(&self.core);
@@ -68,22 +68,22 @@ impl Growth<'_> {
         }
         scale_rows(&mut cells, weights.iter().copied());
         scale_rows(&mut low, weights.iter().copied());
-        let question = Question {
+        let query = RankQuery {
             offset: Some(&weights),
             known: &none,
             guess: &guess,
-            most: factors.rank(),
-            price: self.price(&cells),
+            max_rank: factors.rank(),
+            penalty: self.penalty(&cells),
         };
-        let Choice { spectrum, error, .. } =
-            Repaired::new(&cells, low).choose(&question, &mut self.random)?;
-        if spectrum.values.len() < factors.rank() {
-            factors = self.polish(sample, &coefficients(&spectrum, &weights), factors.level())?;
+        let RankChoice { svd, error, .. } =
+            RepairedSample::new(&cells, low).choose(&query, &mut self.random)?;
+        if svd.values.len() < factors.rank() {
+            factors = self.polish(sample, &coefficients(&svd, &weights), factors.level())?;
         }
 
         // Directions too weak for the first pursuit's precision show in what the polish leaves.
-        if error <= 3.0 * PRECISION
-            && factors.level() > WEAKEST
+        if error <= 3.0 * MIN_RELATIVE_ERROR
+            && factors.level() > RESOLUTION
             && let Some(wider) = self.widen(sample, &factors, &Vec::from_iter(0..weights.len()))?
         {
             let polished = self.polish(sample, &wider, factors.level())?;
@@ -95,23 +95,23 @@ impl Growth<'_> {
     }
 
     /// The coefficients of `factors`, with further columns if its unexplained rows share directions.
-    pub fn rare(&mut self, sample: &Sample, factors: &Factors) -> Result<Option<Matrix>> {
+    pub fn rare(&mut self, sample: &StandardizedSample, factors: &Factors) -> Result<Option<Matrix>> {
         let rows = unexplained(sample, factors);
         if let Some(wider) = self.widen(sample, factors, &rows)? {
             return Ok(Some(wider));
         }
         // Among many lone rows, a small cluster hardly lowers the mean error.
-        let partnered = self.partnered(sample, factors, &rows);
-        if 2 * partnered.len() > rows.len() { Ok(None) } else { self.widen(sample, factors, &partnered) }
+        let parallel = self.parallel_rows(sample, factors, &rows);
+        if 2 * parallel.len() > rows.len() { Ok(None) } else { self.widen(sample, factors, &parallel) }
     }
 
     /// Those of `rows` whose residuals are nearly parallel to another's.
-    fn partnered(&self, sample: &Sample, factors: &Factors, rows: &[usize]) -> Vec<usize> {
+    fn parallel_rows(&self, sample: &StandardizedSample, factors: &Factors, rows: &[usize]) -> Vec<usize> {
         /// The rows compared: the last that were read.
-        const COMPARED: usize = 512;
+        const MAX_COMPARED_ROWS: usize = 512;
         /// A cosine that chance does not give in more than about twenty features.
-        const PARALLEL: f32 = 0.8;
-        let rows = &rows[rows.len().saturating_sub(COMPARED)..];
+        const MIN_COSINE: f32 = 0.8;
+        let rows = &rows[rows.len().saturating_sub(MAX_COMPARED_ROWS)..];
         let mut residuals = factors.residuals(sample, rows, &self.core);
         for (row, &i) in residuals.iter_rows_mut().zip(rows) {
             let limit = 4.0 * factors.levels[i];
@@ -121,104 +121,112 @@ impl Growth<'_> {
         }
         let cosines = dense::row_products(&residuals, &residuals);
         // Each is parallel to itself.
-        let has_partner =
-            |&i: &usize| cosines.row(i).iter().filter(|cosine| cosine.abs() > PARALLEL).count() > 1;
-        (0..rows.len()).filter(has_partner).map(|i| rows[i]).collect()
+        let has_parallel =
+            |&i: &usize| cosines.row(i).iter().filter(|cosine| cosine.abs() > MIN_COSINE).count() > 1;
+        (0..rows.len()).filter(has_parallel).map(|i| rows[i]).collect()
     }
 
     /// The coefficients of `factors`, with further columns if the residuals of `rows` share directions.
-    fn widen(&mut self, sample: &Sample, factors: &Factors, rows: &[usize]) -> Result<Option<Matrix>> {
+    fn widen(
+        &mut self,
+        sample: &StandardizedSample,
+        factors: &Factors,
+        rows: &[usize],
+    ) -> Result<Option<Matrix>> {
         if rows.len() < 3 || self.rank.is_some_and(|rank| factors.rank() >= rank) {
             return Ok(None);
         }
         let residuals = factors.residuals(sample, rows, &self.core);
         let weights = row_weights(&row_sizes(&residuals), 0.0);
-        let known = Spectrum::of(&factors.basis.select_cols(&self.core))?.right;
-        let Choice { spectrum, row_errors, .. } =
-            self.directions(residuals, &weights, false, &known, factors.rank())?;
+        let RankChoice { svd, row_errors, .. } = self.directions(residuals, &weights, Some(factors))?;
         // Any two rows span a plane: structure halves the error of more than two rows a direction.
-        let rank = spectrum.values.len();
+        let rank = svd.values.len();
         let helped = row_errors.iter().filter(|&&error| error < 0.5).count();
         Ok((rank > 0 && helped > 2 * rank)
-            .then(|| beside(&factors.coefficients, rows, &coefficients(&spectrum, &weights))))
+            .then(|| with_columns(&factors.coefficients, rows, &coefficients(&svd, &weights))))
     }
 
     /// `factors` with the next principal directions added up to the given rank, as far as the sample
     /// has any.
-    pub fn fill(&mut self, sample: &Sample, factors: Factors) -> Result<Factors> {
+    pub fn fill(&mut self, sample: &StandardizedSample, factors: Factors) -> Result<Factors> {
         let wanted = self.rank.unwrap_or(0).saturating_sub(factors.rank());
-        if wanted == 0 || factors.level() <= WEAKEST {
+        if wanted == 0 || factors.level() <= RESOLUTION {
             return Ok(factors);
         }
         let all = Vec::from_iter(0..sample.sizes.len());
         let weights = row_weights(&sample.sizes, f32::INFINITY);
         let mut residuals = factors.residuals(sample, &all, &self.core);
         scale_rows(&mut residuals, weights.iter().copied());
-        let known = Spectrum::of(&factors.basis.select_cols(&self.core))?.right;
-        let repaired = Repaired::new(&residuals, Matrix::zeros(all.len(), self.core.len()));
+        let known = self.core_basis(&factors)?;
+        let repaired = RepairedSample::new(&residuals, Matrix::zeros(all.len(), self.core.len()));
         let next = repaired.next_directions(&known, wanted, &mut self.random)?;
-        let wider = beside(&factors.coefficients, &all, &coefficients(&next, &weights));
-        Factors::polish(sample, &wider, factors.level(), Rank::Exactly, self.runtime)
+        let wider = with_columns(&factors.coefficients, &all, &coefficients(&next, &weights));
+        Factors::polish(sample, &wider, factors.level(), RankPolicy::Keep, self.runtime)
     }
 
     /// [`Factors::polish`], free to drop directions.
-    pub fn polish(&self, sample: &Sample, coefficients: &Matrix, level: f32) -> Result<Factors> {
-        Factors::polish(sample, coefficients, level, Rank::AtMost, self.runtime)
+    pub fn polish(&self, sample: &StandardizedSample, coefficients: &Matrix, level: f32) -> Result<Factors> {
+        Factors::polish(sample, coefficients, level, RankPolicy::MayDrop, self.runtime)
     }
 
-    fn price(&self, cells: &Matrix) -> f32 {
+    /// An orthonormal basis of what `factors` span on the core features.
+    fn core_basis(&self, factors: &Factors) -> Result<Matrix> {
+        Ok(ThinSvd::of(&factors.basis.select_cols(&self.core))?.right)
+    }
+
+    /// The share by which a direction must lower the held-out error of `cells`.
+    fn penalty(&self, cells: &Matrix) -> f32 {
         let missing =
             cells.values().iter().filter(|cell| cell.is_nan()).count() as f32 / cells.values().len() as f32;
         if self.rank.is_some() {
-            GIVEN_PRICE
+            GIVEN_RANK_PENALTY
         } else {
-            PRICE + (FILLING_PRICE - PRICE) * (5.0 * missing).min(1.0)
+            RANK_PENALTY + (MISSING_CELLS_PENALTY - RANK_PENALTY) * (5.0 * missing).min(1.0)
         }
     }
 
-    /// Pursues `cells`, each row times its weight, and chooses the rank. The model has `held` directions.
+    /// Pursues `cells`, each row times its weight, and chooses the rank. They are the residuals of
+    /// `fitted`, or without it the sample itself, which needs an offset.
     fn directions(
         &mut self,
         mut cells: Matrix,
         weights: &[f32],
-        offset: bool,
-        known: &Matrix,
-        held: usize,
-    ) -> Result<Choice> {
-        scale_rows(&mut cells, weights.iter().copied());
-        let limit = (cells.rows().min(cells.cols()) / 2).max(1) + usize::from(offset);
-        let wanted = self.rank.map_or(MOST_DIRECTIONS, |rank| MOST_DIRECTIONS.max(2 * rank));
-        let low = pursue(&cells, limit.min(wanted), &mut self.random, self.runtime)?;
-        let most = self.rank.map_or(MOST_DIRECTIONS, |rank| rank - held);
-        let question = Question {
-            offset: offset.then_some(weights),
-            known,
-            guess: &low.basis,
-            most,
-            price: self.price(&cells),
+        fitted: Option<&Factors>,
+    ) -> Result<RankChoice> {
+        let known = match fitted {
+            Some(factors) => self.core_basis(factors)?,
+            None => Matrix::zeros(0, self.core.len()),
         };
-        Repaired::new(&cells, low.values).choose(&question, &mut self.random)
+        let offset = fitted.is_none().then_some(weights);
+        scale_rows(&mut cells, weights.iter().copied());
+        let limit = (cells.rows().min(cells.cols()) / 2).max(1) + usize::from(offset.is_some());
+        let wanted = self.rank.map_or(MAX_DIRECTIONS, |rank| MAX_DIRECTIONS.max(2 * rank));
+        let low = pursue(&cells, limit.min(wanted), &mut self.random, self.runtime)?;
+        let max_rank = self.rank.map_or(MAX_DIRECTIONS, |rank| rank - fitted.map_or(0, Factors::rank));
+        let query =
+            RankQuery { offset, known: &known, guess: &low.basis, max_rank, penalty: self.penalty(&cells) };
+        RepairedSample::new(&cells, low.values).choose(&query, &mut self.random)
     }
 }
 
 /// The rows of the sample that the basis does not explain.
-pub fn unexplained(sample: &Sample, factors: &Factors) -> Vec<usize> {
+pub fn unexplained(sample: &StandardizedSample, factors: &Factors) -> Vec<usize> {
     let limit = UNEXPLAINED * factors.level();
     (0..sample.sizes.len()).filter(|&i| factors.levels[i] > limit.max(NEGLIGIBLE * sample.sizes[i])).collect()
 }
 
-/// The coefficients, before weighting, of the rows that `spectrum` was found in.
-fn coefficients(spectrum: &Spectrum, weights: &[f32]) -> Matrix {
-    Matrix::from_fn(weights.len(), spectrum.values.len(), |i, k| spectrum.left[(k, i)] / weights[i])
+/// The coefficients, before weighting, of the rows that `svd` was found in.
+fn coefficients(svd: &ThinSvd, weights: &[f32]) -> Matrix {
+    Matrix::from_fn(weights.len(), svd.values.len(), |i, k| svd.left[(k, i)] / weights[i])
 }
 
 /// `old` with further columns, which hold `new` in the given `rows` and zero elsewhere.
-fn beside(old: &Matrix, rows: &[usize], new: &Matrix) -> Matrix {
+fn with_columns(old: &Matrix, rows: &[usize], new: &Matrix) -> Matrix {
     let mut wider = Matrix::from_fn(old.rows(), old.cols() + new.cols(), |i, k| {
         old.row(i).get(k).copied().unwrap_or(0.0)
     });
-    rows.iter()
-        .zip(new.iter_rows())
-        .for_each(|(&i, new)| wider.row_mut(i)[old.cols()..].copy_from_slice(new));
+    for (&i, new) in rows.iter().zip(new.iter_rows()) {
+        wider.row_mut(i)[old.cols()..].copy_from_slice(new);
+    }
     wider
 }

@@ -1,0 +1,271 @@
+//! The rounds of Algorithm 1: survey a slice of the features, read the rows that it points to, and refit.
+
+use super::Pursuit;
+use super::directions::{DirectionFinder, unexplained};
+use super::factors::{Factors, FitKind, StandardizedSample};
+use super::informative::informative;
+use super::row_fit::ROUNDING;
+use super::sampling::{
+    BATCH_ROWS, CORE_FEATURES, SAMPLES_PER_DIRECTION, initial_bytes, row_bytes, uniform_sample,
+};
+use super::survey::{RowsToRead, SliceSurvey};
+use super::units::{ScaleSource, Units};
+use super::{DecomposeOptions, Sampling};
+use crate::math::{Matrix, Random, vector};
+use crate::runtime::{Reservation, Stage};
+use crate::table::{Table, View};
+use crate::{Result, Runtime};
+
+/// Features streamed, at a low rank: enough for a robust fit with a fifth of them corrupted.
+const SLICE_FEATURES: usize = 56;
+
+/// The most rounds. The paper needs fewer than four.
+const MAX_ROUNDS: usize = 8;
+
+/// What the memory is for, in a refusal.
+const MEMORY_PURPOSE: &str = "the sampled rows";
+
+/// The state of Algorithm 1.
+pub struct SubspaceSearch<'a> {
+    table: &'a Table,
+    runtime: &'a Runtime,
+    sampling: Sampling,
+    finder: DirectionFinder<'a>,
+    units: Units,
+    /// The table's number for each row of the sample.
+    rows: Vec<usize>,
+    /// How many of those, from the first, are the uniform sample.
+    uniform_rows: usize,
+    /// The features streamed so far, rising.
+    features: Vec<usize>,
+    sample: StandardizedSample,
+    factors: Factors,
+    fit_kind: FitKind,
+    held_out_error: f32,
+    ranks: Vec<usize>,
+    memory: Vec<Reservation>,
+}
+
+impl<'a> SubspaceSearch<'a> {
+    /// Reads a uniform sample of rows and finds their common directions.
+    pub fn start(
+        table: &'a Table,
+        eligible: usize,
+        options: &DecomposeOptions,
+        runtime: &'a Runtime,
+    ) -> Result<Self> {
+        let width = table.features().len();
+        let mut random = Random::new(options.seed, "pursuit");
+        let rows = uniform_sample(eligible, width, options.rank.unwrap_or(0), &mut random);
+        let memory = vec![runtime.reserve(initial_bytes(rows.len(), width, options.rank), MEMORY_PURPOSE)?];
+        let stage = runtime.stage("draw rows", rows.len(), "rows");
+        let cells = table.read::<f64>(&stage, &rows, View::default())?;
+        let (units, scale_source) = Units::estimate(&cells, runtime)?;
+        let sample = StandardizedSample::new(units.standardize(&cells));
+        stage.advance(rows.len());
+        drop(cells);
+        drop(stage);
+
+        let stage = runtime.stage("pursue", 1, "samples");
+        let core = match options.sampling {
+            Sampling::Adaptive => CORE_FEATURES.max(SAMPLES_PER_DIRECTION * options.rank.unwrap_or(0)),
+            // The paper's baseline draws as many features as rows.
+            Sampling::Uniform => rows.len(),
+        };
+        let mut finder =
+            DirectionFinder { core: random.choose(width, core), rank: options.rank, random, runtime };
+        let uncorrupted = finder.uncorrupted(&sample)?;
+        let fit_kind = if uncorrupted.is_some() { FitKind::Exact } else { FitKind::Robust };
+        let (factors, held_out_error) =
+            uncorrupted.map_or_else(|| finder.common(&sample), |factors| Ok((factors, 0.0)))?;
+        stage.advance(1);
+
+        let mut search = Self {
+            table,
+            runtime,
+            sampling: options.sampling,
+            finder,
+            units,
+            uniform_rows: rows.len(),
+            rows,
+            features: Vec::new(),
+            sample,
+            ranks: vec![factors.rank()],
+            factors,
+            fit_kind,
+            held_out_error,
+            memory,
+        };
+        if scale_source == ScaleSource::PerFeature {
+            search.rescale_noisy_features()?;
+        }
+        Ok(search)
+    }
+
+    /// Equalising the features' spreads magnifies those that are mostly noise. This enlarges their
+    /// units, and fits the sample again.
+    fn rescale_noisy_features(&mut self) -> Result<()> {
+        let Some(noise_ratios) = self.factors.noise_ratios().filter(|_| self.factors.rank() > 0) else {
+            return Ok(());
+        };
+        for (scale, &factor) in self.units.scale.iter_mut().zip(&noise_ratios) {
+            *scale *= f64::from(factor);
+        }
+        let mut values = std::mem::take(&mut self.sample.values);
+        for row in values.iter_rows_mut() {
+            row.iter_mut().zip(&noise_ratios).for_each(|(cell, factor)| *cell /= factor);
+        }
+        self.sample = StandardizedSample::new(values);
+        self.factors = self.finder.polish(&self.sample, &self.factors.coefficients, self.factors.level())?;
+        Ok(())
+    }
+
+    /// Alternates between features and rows, until no row is unexplained or the rank has not grown
+    /// for two rounds.
+    pub fn alternate(&mut self) -> Result<()> {
+        let mut wanted = RowsToRead::default();
+        let mut idle_rounds = 0;
+        while self.ranks.len() < MAX_ROUNDS && idle_rounds < 2 {
+            let round = self.ranks.len() + 1;
+            let rank = self.factors.rank();
+            // The same basis would give the same survey.
+            if idle_rounds == 0 && self.rows.len() < self.table.rows() {
+                wanted = self.survey(round)?;
+            }
+            let max_batch = BATCH_ROWS.max(SAMPLES_PER_DIRECTION * rank).min(self.rows.len());
+            let batch = max_batch.min(wanted.unexplained.len());
+            let informative = std::mem::take(&mut wanted.informative);
+            let stage = self.runtime.stage(&format!("pursue {round}"), 1, "samples");
+            let rows = RowsToRead { unexplained: wanted.unexplained.drain(..batch).collect(), informative };
+            let confirmed = self.absorb(&rows, &stage)?;
+            stage.advance(1);
+            self.ranks.push(self.factors.rank());
+            if self.factors.rank() > rank {
+                idle_rounds = 0;
+            } else if wanted.unexplained.is_empty() || 2 * confirmed < batch {
+                // None is left, or most only looked unexplained, from corrupted cells in the slice.
+                break;
+            } else {
+                idle_rounds += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Streams the informative features of every row.
+    fn survey(&mut self, round: usize) -> Result<RowsToRead> {
+        let rank = self.factors.rank();
+        let width = self.factors.offset.len();
+        let count = SLICE_FEATURES.max(SAMPLES_PER_DIRECTION * (rank + 4)).min(width);
+        // Features already read stay, since their pages may be cached. Random ones show new directions.
+        self.add_informative_features()?;
+        let mut others: Vec<usize> = (0..width).filter(|j| self.features.binary_search(j).is_err()).collect();
+        self.finder.random.shuffle(&mut others);
+        others.sort_by_key(|&j| !self.factors.basis.column(j).any(|value| value != 0.0));
+        self.features.extend(others.iter().take(count.saturating_sub(self.features.len())));
+        self.features.sort_unstable();
+
+        let stage = self.runtime.stage(&format!("survey {round}"), self.table.rows(), "rows");
+        let survey = SliceSurvey::new(
+            &self.features,
+            &self.units,
+            &self.sample,
+            &self.factors,
+            self.fit_kind,
+            self.runtime,
+        )?;
+        let mut sampled = self.rows.clone();
+        sampled.sort_unstable();
+        survey.run(self.table, &sampled, self.finder.random.bits(), &stage)
+    }
+
+    /// Adds sets of features that each span the basis: three at first, and then one a call.
+    fn add_informative_features(&mut self) -> Result<()> {
+        let sets = if self.features.is_empty() { 3 } else { 1 };
+        let basis = &self.factors.basis;
+        self.features.extend(informative(&basis.transposed(), sets * basis.rows(), self.runtime)?);
+        self.features.sort_unstable();
+        self.features.dedup();
+        Ok(())
+    }
+
+    /// Adds whole rows to the sample, and returns them.
+    fn read(&mut self, mut rows: Vec<usize>, stage: &Stage) -> Result<Matrix> {
+        let width = self.factors.offset.len();
+        if rows.is_empty() {
+            return Ok(Matrix::zeros(0, width));
+        }
+        rows.sort_unstable();
+        self.memory.push(self.runtime.reserve(rows.len() * row_bytes(width), MEMORY_PURPOSE)?);
+        let values = self.units.standardize(&self.table.read(stage, &rows, View::default())?);
+        let new = StandardizedSample::new(values);
+        self.sample.append(&new);
+        self.rows.extend(rows);
+        Ok(new.values)
+    }
+
+    /// Reads `rows` into the sample and updates the factors. Returns how many of them the old factors did
+    /// not explain.
+    fn absorb(&mut self, rows: &RowsToRead, stage: &Stage) -> Result<usize> {
+        let new = self.read([&rows.unexplained[..], &rows.informative].concat(), stage)?;
+        let was_exact = self.fit_kind == FitKind::Exact;
+        if was_exact && new.rows() == 0 {
+            return Ok(0);
+        }
+        if was_exact && let Some(factors) = self.finder.uncorrupted(&self.sample)? {
+            self.factors = factors;
+            return Ok(0);
+        }
+        self.fit_kind = FitKind::Robust;
+        self.factors.extend(&new, self.runtime)?;
+        let first_new = self.rows.len() - new.rows();
+        let confirmed = unexplained(&self.sample, &self.factors).iter().filter(|&&i| i >= first_new).count();
+        let wider = self.finder.rare(&self.sample, &self.factors)?;
+        if wider.is_some() || !rows.informative.is_empty() || was_exact {
+            let coefficients = wider.as_ref().unwrap_or(&self.factors.coefficients);
+            let polished = self.finder.polish(&self.sample, coefficients, self.factors.level())?;
+            // Directions that did not survive the polish may have left it worse off.
+            let no_worse = polished.level() <= 2.0 * self.factors.level() + ROUNDING;
+            if was_exact || no_worse || polished.rank() > self.factors.rank() {
+                self.factors = polished;
+            }
+        }
+        Ok(confirmed)
+    }
+
+    /// Fills up a given rank, and moves the offset into the units.
+    pub fn finish(mut self) -> Result<Pursuit> {
+        if self.fit_kind == FitKind::Exact && self.factors.has_lone_cell()? {
+            // Such directions fit a few corrupted cells, for which the given rank had room.
+            self.factors = self.finder.common(&self.sample)?.0;
+        }
+        self.factors = self.finder.fill(&self.sample, self.factors)?;
+        match self.sampling {
+            Sampling::Adaptive => self.add_informative_features()?,
+            Sampling::Uniform => self.features.clone_from(&self.finder.core),
+        }
+        let Self { mut units, mut rows, factors, sample, .. } = self;
+        let mut uniform = sample.values.select_rows(0..self.uniform_rows);
+        for row in uniform.iter_rows_mut() {
+            row.iter_mut().zip(&factors.offset).for_each(|(cell, offset)| *cell -= offset);
+        }
+        for ((centre, scale), &offset) in units.centre.iter_mut().zip(&units.scale).zip(&factors.offset) {
+            *centre += scale * f64::from(offset);
+        }
+        rows.sort_unstable();
+        let strength =
+            |along: &[f32]| (vector::energy(&along[..uniform.rows()]) / uniform.rows() as f32).sqrt();
+        Ok(Pursuit {
+            level: factors.level(),
+            strengths: factors.coefficients.transposed().iter_rows().map(strength).collect(),
+            basis: factors.basis,
+            noise: factors.noise,
+            held_out_error: self.held_out_error,
+            ranks: self.ranks,
+            features: self.features,
+            units,
+            rows,
+            blind: uniform,
+        })
+    }
+}
