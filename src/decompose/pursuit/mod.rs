@@ -23,8 +23,6 @@ mod svd;
 pub(crate) mod testing;
 mod units;
 
-use serde::{Deserialize, Serialize};
-
 pub(crate) use directions::{STANDS_OUT, UNEXPLAINED};
 pub(crate) use factors::{NEGLIGIBLE, TOLERATED};
 pub use informative::informative;
@@ -34,31 +32,10 @@ pub(crate) use sampling::{blind_rows, least_bytes};
 use search::SubspaceSearch;
 pub use units::Units;
 
+use crate::decompose::{DecomposeOptions, Sampling};
 use crate::math::Matrix;
 use crate::table::Table;
 use crate::{Error, Result, Runtime};
-
-/// How rows and features are chosen.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Sampling {
-    /// In rounds, by what the basis so far does not explain
-    #[default]
-    Adaptive,
-    /// In one blind draw, which misses rare directions
-    Uniform,
-}
-
-/// The choices that a decomposition depends on.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DecomposeOptions {
-    /// The count of directions beside the offset; estimated if `None`.
-    pub rank: Option<usize>,
-    /// How rows and features are chosen.
-    pub sampling: Sampling,
-    /// The key of every random choice.
-    pub seed: u64,
-}
 
 /// The affine subspace that a table's rows lie near, and the slices that it was found from.
 #[derive(Debug, Clone)]

@@ -10,7 +10,7 @@ use super::sampling::{
 };
 use super::survey::{RowsToRead, SliceSurvey};
 use super::units::{ScaleSource, Units};
-use super::{DecomposeOptions, Sampling};
+use crate::decompose::{DecomposeOptions, Sampling};
 use crate::math::{Matrix, Random, vector};
 use crate::runtime::{Reservation, Stage};
 use crate::table::{Table, View};
