@@ -16,7 +16,7 @@ pub struct Digest {
     pub checksum: u64,
 }
 
-/// A new file that is written once, in order, and summed on the way.
+/// A new file that is written once, in order, and checksummed on the way.
 pub struct Sink {
     file: File,
     path: PathBuf,
@@ -51,7 +51,7 @@ impl Sink {
         self.write_all(bytes).map_err(Error::storage(&self.path))
     }
 
-    /// Sets the disk to work on what is written so far, so that [`sync`](Self::sync) has little to wait for.
+    /// Starts writing back what is written so far, so that [`sync`](Self::sync) has little to wait for.
     pub fn start_sync(&self) {
         // Linux starts writing the dirty pages that it is told to drop. It is only advice.
         #[cfg(target_os = "linux")]
