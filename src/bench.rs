@@ -1,11 +1,11 @@
 //! The stages that the benchmarks time alone. All of this may change in any release.
 
-pub use crate::cut::{Pieces, cut};
+pub use crate::cut::{PieceCount, cut};
 pub use crate::decompose::pursuit::informative;
 pub use crate::decompose::{Cleaner, Parts};
 pub use crate::math::random::Random;
-pub use crate::neighbors::{Affinity, Points, Weight, connect};
-pub use crate::sketch::{Embedding, Probe, Spectrum};
+pub use crate::neighbors::{Affinity, EdgeWeight, Points, connect};
+pub use crate::sketch::{Embedding, SketchProbe, Spectrum};
 
 use crate::math::Matrix;
 use crate::runtime::Stage;

@@ -2,7 +2,9 @@
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use subseg::bench::{self, Affinity, Embedding, Pieces, Points, Probe, Random, Spectrum, Weight, connect};
+use subseg::bench::{
+    self, Affinity, EdgeWeight, Embedding, PieceCount, Points, Random, SketchProbe, Spectrum, connect,
+};
 use subseg::generate::{Generator, Recipe, Subspaces};
 use subseg::math::Matrix;
 use subseg::store::Scratch;
@@ -12,7 +14,7 @@ use subseg::{Runtime, SegmentOptions};
 const ROWS: usize = 200_000;
 const FEATURES: usize = 128;
 const RANK: usize = 60;
-const AFFINITY: Affinity = Affinity { neighbors: 10, weight: Weight::Local };
+const AFFINITY: Affinity = Affinity { neighbors: 10, weight: EdgeWeight::Local };
 
 fn generator() -> Generator {
     Generator::new(Recipe::Subspaces(Subspaces { clusters: 10, dimension: 6, noise: 0.05 }), FEATURES, 0)
@@ -40,7 +42,7 @@ fn scratch() -> Scratch {
 #[divan::bench(sample_count = 10)]
 fn sketch(bencher: Bencher) {
     let block = rows(&Runtime::default()).select_rows(0..2048);
-    let probe = Probe::new(&block, FEATURES, &mut Random::new(0, ""));
+    let probe = SketchProbe::new(&block, FEATURES, &mut Random::new(0, ""));
     let sketcher = probe.sketcher();
     let mut sketch = probe.empty();
     bencher.counter(ItemsCount::new(block.rows())).bench_local(|| sketch.add(&sketcher(&block)));
@@ -80,7 +82,7 @@ fn cut(bencher: Bencher) {
     let graph = connect(&points, AFFINITY, 0, &scratch, &runtime).unwrap().graph.open(&scratch).unwrap();
     bencher
         .counter(ItemsCount::new(ROWS))
-        .bench_local(|| bench::cut(&graph, Pieces::AtLeast(25), 0, &scratch, &stage).unwrap());
+        .bench_local(|| bench::cut(&graph, PieceCount::AtLeast(25), 0, &scratch, &stage).unwrap());
 }
 
 #[divan::bench(sample_count = 10)]

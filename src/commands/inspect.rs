@@ -82,7 +82,7 @@ fn needs(table: &Table, runtime: &Runtime) -> CommandNeeds {
     let options = SegmentOptions::default();
     let rank = pilot::default_rank(&options).min(features);
     let reading = table.scan_bytes(runtime) + READING_BYTES;
-    let pursuing = pursuit::least_bytes(table.rows(), features);
+    let pursuing = pursuit::min_bytes(table.rows(), features);
     let splitting = clean::scan_bytes(table) + decomposition::memory_bytes(table);
     CommandNeeds {
         segment: Needs {

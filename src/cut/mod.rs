@@ -16,10 +16,10 @@ use crate::Result;
 use crate::graph::{CsrGraph, Edge, NONE};
 use crate::runtime::Stage;
 use crate::store::Scratch;
-pub use partition::{Pieces, laplacian_spectrum};
+pub use partition::{PieceCount, laplacian_spectrum};
 use refine::NormalizedCut;
 
-/// The bytes in memory for each node.
+/// The bytes in memory for each node of the graph: eight at the finest level, and a share of the coarser ones.
 pub const NODE_BYTES: usize = 10;
 
 /// Pieces that are cut to be merged are not refined on levels of more edges than this: most of their
@@ -39,7 +39,7 @@ pub struct Cut {
 }
 
 /// Cuts `graph`. Connected components are never joined, so there may be more pieces than were asked for.
-pub fn cut(graph: &CsrGraph, pieces: Pieces, seed: u64, scratch: &Scratch, stage: &Stage) -> Result<Cut> {
+pub fn cut(graph: &CsrGraph, pieces: PieceCount, seed: u64, scratch: &Scratch, stage: &Stage) -> Result<Cut> {
     let mut levels = coarsen::hierarchy(graph, pieces.coarsest_nodes(), scratch, stage)?;
     let coarsest = levels.last().map_or(graph, |level| &level.graph);
     let (mut labels, mut objective) = partition::initial(coarsest, pieces, seed, stage)?;
@@ -49,7 +49,7 @@ pub fn cut(graph: &CsrGraph, pieces: Pieces, seed: u64, scratch: &Scratch, stage
         parents.iter_mut().for_each(|parent| *parent = labels.get(*parent as usize).copied().unwrap_or(NONE));
         labels = parents;
         let level = levels.last().map_or(graph, |level| &level.graph);
-        if matches!(pieces, Pieces::Exactly(_)) || level.edges <= MAX_REFINED_EDGES {
+        if matches!(pieces, PieceCount::Exactly(_)) || level.edges <= MAX_REFINED_EDGES {
             refine::refine(level, &mut labels, &mut objective, stage)?;
         }
     }

@@ -45,14 +45,14 @@ const BYTES_PER_EDGE: usize = 48;
 
 /// How many pieces to cut.
 #[derive(Debug, Clone, Copy)]
-pub enum Pieces {
+pub enum PieceCount {
     /// This many, beside minor connected components.
     Exactly(usize),
     /// To be merged later: this many, or more where that many would join nearly isolated groups.
     AtLeast(usize),
 }
 
-impl Pieces {
+impl PieceCount {
     fn count(self) -> usize {
         let (Self::Exactly(count) | Self::AtLeast(count)) = self;
         count
@@ -66,7 +66,7 @@ impl Pieces {
 /// Each node's piece, and the cut that they make.
 pub fn initial(
     graph: &CsrGraph,
-    pieces: Pieces,
+    pieces: PieceCount,
     seed: u64,
     stage: &Stage,
 ) -> Result<(Vec<u32>, NormalizedCut)> {
@@ -81,8 +81,8 @@ pub fn initial(
     let remaining = |made: usize| lists.len() - made;
     let isolated = remaining(joins.iter().position(|join| join.link < MIN_LINK).unwrap_or(joins.len()));
     let count = match pieces {
-        Pieces::Exactly(count) => count,
-        Pieces::AtLeast(count) => count.max((isolated + isolated / 2).min(MAX_ISOLATED_PIECES)),
+        PieceCount::Exactly(count) => count,
+        PieceCount::AtLeast(count) => count.max((isolated + isolated / 2).min(MAX_ISOLATED_PIECES)),
     };
     let count = count.clamp(remaining(joins.len()), lists.len());
     let mut starts = vec![groups(lists.len(), &joins[..lists.len() - count])];

@@ -3,7 +3,7 @@ use crate::Runtime;
 use crate::graph::graph_of;
 use crate::math::Random;
 
-fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: Pieces, threads: usize) -> Cut {
+fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: PieceCount, threads: usize) -> Cut {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::new(None, Some(threads));
     cut(&graph_of(nodes, edges, &scratch), pieces, 0, &scratch, &runtime.uncounted_stage("cut")).unwrap()
@@ -39,7 +39,7 @@ fn plain_leakage(edges: &[(u32, u32, f32)], cut: &Cut) -> f64 {
 #[test]
 fn two_triangles_are_cut_at_the_bridge() {
     let edges = [(0, 1, 1.0), (1, 2, 1.0), (0, 2, 1.0), (2, 3, 0.1), (3, 4, 1.0), (4, 5, 1.0), (3, 5, 1.0)];
-    let cut = cut_of(7, &edges, Pieces::Exactly(2), 1);
+    let cut = cut_of(7, &edges, PieceCount::Exactly(2), 1);
     assert_eq!(cut.labels, [0, 0, 0, 1, 1, 1, NONE]);
     assert!((cut.leakage - 0.1 / 6.1).abs() < 1e-6);
 }
@@ -47,22 +47,22 @@ fn two_triangles_are_cut_at_the_bridge() {
 #[test]
 fn finds_planted_groups_through_several_levels() {
     let edges = planted(30_000, 6, 20);
-    let cut = cut_of(30_000, &edges, Pieces::Exactly(6), 1);
+    let cut = cut_of(30_000, &edges, PieceCount::Exactly(6), 1);
     let agreeing = (0..30_000).filter(|&node| cut.labels[node] == cut.labels[node % 6]).count();
     assert!(agreeing > 29_900, "{agreeing}");
     assert!((cut.leakage - plain_leakage(&edges, &cut)).abs() < 1e-4);
-    assert_eq!(cut.labels, cut_of(30_000, &edges, Pieces::Exactly(6), 4).labels);
+    assert_eq!(cut.labels, cut_of(30_000, &edges, PieceCount::Exactly(6), 4).labels);
 }
 
 #[test]
 fn connected_components_are_never_joined() {
-    let cut = cut_of(4000, &planted(4000, 40, usize::MAX), Pieces::Exactly(5), 2);
+    let cut = cut_of(4000, &planted(4000, 40, usize::MAX), PieceCount::Exactly(5), 2);
     assert_eq!(cut.pieces, 40);
     assert!((0..4000).all(|node| cut.labels[node] == cut.labels[node % 40]));
 }
 
 #[test]
 fn a_graph_without_edges_has_no_pieces() {
-    let cut = cut_of(3, &[], Pieces::AtLeast(2), 1);
+    let cut = cut_of(3, &[], PieceCount::AtLeast(2), 1);
     assert_eq!((cut.pieces, cut.labels), (0, vec![NONE; 3]));
 }

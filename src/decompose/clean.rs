@@ -3,7 +3,10 @@
 //! One robust fit a row, which depends on no other row. Memory is the basis and one block's results.
 
 use super::DecomposeModel;
-use super::pursuit::{FitState, NEGLIGIBLE, Quality, ROUNDING, RowFit, STANDS_OUT, TOLERATED, UNEXPLAINED};
+use super::pursuit::{
+    FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL, OUTLIER_SIGMAS, RELATIVE_ROUNDING, RowFit, RowFitQuality,
+    RowFitState, UNEXPLAINED_LEVEL_RATIO,
+};
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
 
@@ -100,7 +103,7 @@ pub struct Cleaner<'a> {
 /// One thread's buffers.
 #[derive(Debug, Clone)]
 pub struct CleanerState {
-    fit: FitState,
+    fit: RowFitState,
     standard: Vec<f32>,
     z: Vec<f32>,
 }
@@ -123,7 +126,8 @@ impl<'a> Cleaner<'a> {
                 .collect(),
         };
         Self {
-            fit: RowFit::new(model.basis()).tolerating(model.noise().iter().map(|noise| TOLERATED * noise)),
+            fit: RowFit::new(model.basis())
+                .tolerating(model.noise().iter().map(|noise| FULL_WEIGHT_SIGMAS * noise)),
             standard_to_input: Affine { scale: model.scale().to_vec(), shift: model.centre().to_vec() },
             unmodelled: model.unmodelled(),
             read_to_standard,
@@ -188,7 +192,7 @@ impl<'a> Cleaner<'a> {
                         continue;
                     }
                     for (j, cell) in row.iter_mut().enumerate() {
-                        if state.z[j].abs() > STANDS_OUT
+                        if state.z[j].abs() > OUTLIER_SIGMAS
                             || (cell.is_nan() && self.model.noise()[j].is_finite())
                         {
                             *cell = ((f64::from(state.fit.fitted()[j]) - shift[j]) / scale[j]) as f32;
@@ -201,7 +205,7 @@ impl<'a> Cleaner<'a> {
 
     /// Fits a row and sets each cell's `z`, which is 0 if it is missing. Also returns the row's size.
     #[inline(always)]
-    fn judge(&self, state: &mut CleanerState, row: &[f32]) -> (Quality, f32) {
+    fn judge(&self, state: &mut CleanerState, row: &[f32]) -> (RowFitQuality, f32) {
         self.read_to_standard.map(row, &mut state.standard);
         self.unmodelled.iter().for_each(|&j| state.standard[j] = f32::NAN);
         let quality = self.fit.fit(&mut state.fit, &state.standard);
@@ -210,7 +214,7 @@ impl<'a> Cleaner<'a> {
             .sqrt();
         let cells = state.standard.iter().zip(state.fit.fitted()).zip(self.model.noise());
         for (z, ((cell, fitted), &noise)) in state.z.iter_mut().zip(cells) {
-            let rounding = ROUNDING * size;
+            let rounding = RELATIVE_ROUNDING * size;
             let ratio = (cell - fitted) / if noise > rounding { noise } else { rounding };
             *z = if ratio.is_nan() { 0.0 } else { ratio.clamp(-MAX_Z, MAX_Z) };
         }
@@ -219,7 +223,7 @@ impl<'a> Cleaner<'a> {
 
     #[inline(always)]
     fn split_row<T: Real>(&self, state: &mut CleanerState, i: usize, row: &[f32], split: &mut Split<T>) {
-        let (Quality { level, observed }, size) = self.judge(state, row);
+        let (RowFitQuality { level, observed }, size) = self.judge(state, row);
         let passed = self.unmodelled.iter().filter(|&&j| !row[j].is_nan()).count();
         split.missing.push((row.len() - observed - passed) as i32);
         let low_rank = (i < split.low_rank.rows()).then(|| split.low_rank.row_mut(i));
@@ -240,7 +244,7 @@ impl<'a> Cleaner<'a> {
         }
         split.coefficients.row_mut(i).copy_from_slice(state.fit.coefficients());
         split.scores.push((vector::energy(&state.z) / observed as f32).sqrt());
-        if level > (UNEXPLAINED * self.model.level).max(NEGLIGIBLE * size) {
+        if level > (UNEXPLAINED_LEVEL_RATIO * self.model.level).max(NEGLIGIBLE_RESIDUAL * size) {
             split.unexplained.push(i);
         }
 
@@ -249,7 +253,7 @@ impl<'a> Cleaner<'a> {
         for (word, zs) in state.z.chunks(32).enumerate() {
             let mut marks = 0u32;
             for (bit, z) in zs.iter().enumerate() {
-                marks |= u32::from(z.abs() > STANDS_OUT) << bit;
+                marks |= u32::from(z.abs() > OUTLIER_SIGMAS) << bit;
             }
             count += marks.count_ones();
             while marks != 0 {

@@ -55,11 +55,11 @@ pub fn fit(
         ranks,
         rows,
         features: spanning,
-        blind,
+        uniform_sample,
     } = pursuit::pursue(table, eligible_rows, options, runtime)?;
     let baseline = CorruptionShares::default();
     let model = DecomposeModel { features: features.clone(), units, basis, noise, level, baseline };
-    let baseline = shares(&model, &blind, table.block_rows(), runtime)?;
+    let baseline = shares(&model, &uniform_sample, table.block_rows(), runtime)?;
     let provenance = Provenance {
         sampled_rows: rows,
         sampled_features: spanning,

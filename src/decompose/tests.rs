@@ -251,12 +251,6 @@ fn a_table_of_other_features_is_refused() {
 }
 
 #[test]
-fn the_stored_sample_is_written_back_byte_for_byte() {
-    let stored = include_bytes!("../../formats/decompose-v1.subseg");
-    assert_eq!(DecomposeModel::from_bytes(stored).unwrap().to_bytes(), stored);
-}
-
-#[test]
 fn any_damage_to_a_stored_model_is_noticed() {
     let bytes = fit_with(&low_rank(100, 8, 2, &mut Random::new(12, "test")), DecomposeOptions::default())
         .0

@@ -96,7 +96,8 @@ pub fn eigen(a: &Matrix<f64>) -> Result<Eigen> {
 /// A thin singular value decomposition, `a = left · diag(values) · right`.
 #[derive(Debug, Clone)]
 pub struct Svd {
-    /// A column for each value.
+    /// A column for each value. Only the tests' dense references need it.
+    #[cfg(test)]
     pub left: Matrix<f64>,
     /// Largest first.
     pub values: Vec<f64>,
@@ -108,6 +109,7 @@ pub struct Svd {
 pub fn svd(a: &Matrix<f64>) -> Result<Svd> {
     let solved = view(a).thin_svd().map_err(|_| diverged("a singular value decomposition"))?;
     Ok(Svd {
+        #[cfg(test)]
         left: owned(solved.U()),
         values: solved.S().column_vector().iter().copied().collect(),
         right: owned(solved.V().transpose()),
@@ -117,11 +119,6 @@ pub fn svd(a: &Matrix<f64>) -> Result<Svd> {
 /// Orthonormal rows whose first `i` span the first `i` of `a`, for every `i`.
 pub fn orthonormal_rows(a: &Matrix<f64>) -> Matrix<f64> {
     owned(view(a).transpose().qr().compute_thin_Q().transpose())
-}
-
-/// The lower factor `l` of `a = l · lᵀ`, or `None` unless `a` is positive definite.
-pub fn cholesky(a: &Matrix<f64>) -> Option<Matrix<f64>> {
-    view(a).transpose().llt(Side::Lower).ok().map(|factor| owned(factor.L()))
 }
 
 /// The logarithm of the determinant of a positive definite matrix, or `None` if it is not one.
@@ -161,8 +158,6 @@ mod tests {
 
         let Svd { left, values, right } = svd(&a).unwrap();
         assert!(close(&product(&left, &scaled_rows(&right, &values)), &a));
-        let lower = cholesky(&square).unwrap();
-        assert!(close(&row_products(&lower, &lower), &square));
     }
 
     #[test]

@@ -5,7 +5,7 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::{HashPlan, Weight};
+use super::{EdgeWeight, HashPlan};
 use crate::Result;
 use crate::graph::{GraphBuilder, StoredGraph, WeightedArc};
 use crate::runtime::{Stage, Tasks};
@@ -78,7 +78,7 @@ pub fn merge(list: &mut [Neighbor], more: &[Neighbor]) {
     }
 }
 
-impl Weight {
+impl EdgeWeight {
     /// The weight of the edge to `candidate`, one of `list`.
     #[inline(always)]
     fn of(self, candidate: Neighbor, list: &[Neighbor]) -> f32 {

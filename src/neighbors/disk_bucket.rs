@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Layout;
+use super::RecordLayout;
 use crate::Result;
 use crate::runtime::{MIB, Stage, Tasks};
 use crate::store::{Extent, SpillReader};
 
 /// Records on disk, in the order of their rows: the whole embedding, or one bucket of it.
 pub struct DiskBucket {
-    layout: Layout,
+    layout: RecordLayout,
     reader: Arc<SpillReader>,
     /// Extents, in batches of a mebibyte or so.
     batches: Vec<Vec<Extent>>,
@@ -24,7 +24,7 @@ pub struct BucketScan<'a> {
 }
 
 impl DiskBucket {
-    pub fn new(layout: Layout, reader: Arc<SpillReader>, extents: &[Extent]) -> Self {
+    pub fn new(layout: RecordLayout, reader: Arc<SpillReader>, extents: &[Extent]) -> Self {
         let mut batches = Vec::<Vec<Extent>>::new();
         let mut bytes = 0;
         for &extent in extents {

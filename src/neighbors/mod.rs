@@ -23,7 +23,7 @@ use crate::graph::{NodeRanges, StoredGraph};
 use crate::math::{Random, hash as mix};
 use crate::store::{Checkpoint, Partitions, Scratch, Sealed};
 use crate::{Result, Runtime};
-pub use points::{Layout, Points, PointsWriter};
+pub use points::{Points, PointsWriter, RecordLayout};
 use recall::RecallEstimate;
 
 /// Rows in a bucket of a large table. The search costs this many products a row.
@@ -53,12 +53,12 @@ pub struct Affinity {
     /// Edges kept for each row.
     pub neighbors: usize,
     /// What an edge weighs.
-    pub weight: Weight,
+    pub weight: EdgeWeight,
 }
 
 /// The weight of an edge.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Weight {
+pub enum EdgeWeight {
     /// One, whatever the angle.
     Equal,
     /// A power of the absolute cosine, falling further from a row's nearest neighbour to its last.
@@ -69,7 +69,7 @@ pub enum Weight {
 
 /// A neighbour graph, and how it was found.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Neighbors {
+pub struct NeighborGraph {
     /// A node for each row.
     pub graph: StoredGraph,
     /// The count of hash tables.
@@ -78,7 +78,7 @@ pub struct Neighbors {
     pub recall: f64,
 }
 
-impl Checkpoint for Neighbors {
+impl Checkpoint for NeighborGraph {
     fn files(&self) -> Vec<&Sealed> {
         vec![&self.graph.file]
     }
@@ -106,7 +106,7 @@ impl Checkpoint for Points {
 /// What one hash table needs to know.
 #[derive(Debug, Clone, Copy)]
 struct HashPlan {
-    layout: Layout,
+    layout: RecordLayout,
     affinity: Affinity,
     /// The most rows in a bucket.
     bucket_rows: usize,
@@ -152,14 +152,14 @@ pub fn connect(
     seed: u64,
     scratch: &Scratch,
     runtime: &Runtime,
-) -> Result<Neighbors> {
+) -> Result<NeighborGraph> {
     let mut tables = Vec::new();
     let neighbors = scratch.checkpoint(runtime, "graph", || {
         let plan = HashPlan::new(points, affinity, seed);
         let recall = search_tables(points, plan, &mut tables, scratch, runtime)?;
         let stage = runtime.stage("graph", points.rows, "rows");
         let graph = candidates::build_graph(&tables, plan, scratch, &stage)?;
-        Ok(Neighbors { graph, tables: tables.len(), recall })
+        Ok(NeighborGraph { graph, tables: tables.len(), recall })
     })?;
     // Only once the graph's checkpoint is written can a retry do without these.
     tables.iter().for_each(|table| scratch.remove(&table.file.name));

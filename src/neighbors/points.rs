@@ -23,7 +23,7 @@ const HEADER_WORDS: usize = 2;
 
 /// The shape of a record.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Layout {
+pub struct RecordLayout {
     /// The count of coordinates.
     pub rank: usize,
 }
@@ -34,7 +34,7 @@ pub struct EncodedBlock {
     fingerprints: Vec<u64>,
 }
 
-impl Layout {
+impl RecordLayout {
     /// Words in a record.
     #[inline(always)]
     pub fn words(self) -> usize {
@@ -106,7 +106,7 @@ fn widen(stored: &[i16], values: &mut [f32]) {
 
 /// The embedding being written. It holds 14 bytes a row, to find the duplicates.
 pub struct PointsWriter {
-    layout: Layout,
+    layout: RecordLayout,
     file: SpillWriter,
     extents: Vec<Extent>,
     /// Of each row so far; 0 for one without a record.
@@ -122,7 +122,7 @@ pub struct PointsWriter {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Points {
     /// The shape of its records.
-    pub layout: Layout,
+    pub layout: RecordLayout,
     /// The rows of the table.
     pub rows: usize,
     /// The records: rows that are neither empty nor duplicates.
@@ -139,7 +139,7 @@ impl PointsWriter {
     pub const ROW_BYTES: usize = 14;
 
     /// Starts the embedding of a table of `rows` rows.
-    pub fn create(layout: Layout, rows: usize, scratch: &Scratch, runtime: &Runtime) -> Result<Self> {
+    pub fn create(layout: RecordLayout, rows: usize, scratch: &Scratch, runtime: &Runtime) -> Result<Self> {
         Ok(Self {
             _memory: runtime.reserve(Self::ROW_BYTES * rows, "finding repeated rows")?,
             layout,
@@ -147,7 +147,7 @@ impl PointsWriter {
             extents: Vec::new(),
             fingerprints: Vec::with_capacity(rows),
             originals: vec![NONE; rows + rows / 2 + 1],
-            duplicates: scratch.create("twins")?,
+            duplicates: scratch.create("duplicates")?,
             distinct: 0,
         })
     }
@@ -210,7 +210,7 @@ impl PointsWriter {
 impl Points {
     /// Stores rows that are already in memory.
     pub fn of_matrix(points: &Matrix, scratch: &Scratch, stage: &Stage) -> Result<Self> {
-        let layout = Layout { rank: points.cols() };
+        let layout = RecordLayout { rank: points.cols() };
         let mut writer = PointsWriter::create(layout, points.rows(), scratch, stage.runtime())?;
         for start in (0..points.rows()).step_by(1024) {
             writer.add(layout.encode(&points.select_rows(start..points.rows().min(start + 1024)), start))?;
@@ -268,7 +268,7 @@ impl Points {
     }
 
     /// Gives each duplicate the label of the first row with its direction.
-    pub fn label_twins(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
+    pub fn label_duplicates(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
         self.duplicates.open(scratch)?.for_each_block(|pairs: &[[u32; 2]]| {
             pairs.iter().for_each(|&[duplicate, first]| labels[duplicate as usize] = labels[first as usize]);
             Ok(())

@@ -4,7 +4,7 @@
 use pulp::{Arch, Simd, WithSimd};
 
 use super::candidates::Neighbor;
-use super::{Affinity, HashPlan, Layout, Weight};
+use super::{Affinity, EdgeWeight, HashPlan, RecordLayout};
 use crate::math::{Matrix, Packed};
 
 /// Queries compared at a time: four AVX-512 registers.
@@ -34,7 +34,7 @@ pub struct BucketSearcher {
 
 impl BucketSearcher {
     /// The bytes that searching a bucket of `members` takes.
-    pub fn bytes(layout: Layout, members: usize) -> usize {
+    pub fn bytes(layout: RecordLayout, members: usize) -> usize {
         4 * (members + 2 * STRIP_QUERIES) * (layout.rank + STRIP_QUERIES + 8)
     }
 
@@ -53,7 +53,7 @@ impl BucketSearcher {
         self.rows.extend(members.iter().map(|record| record[0]));
         let in_registers = affinity.neighbors <= MAX_REGISTER_NEIGHBORS
             && members.len() <= KEY_PLACES as usize
-            && affinity.weight != Weight::InnerProduct;
+            && affinity.weight != EdgeWeight::InnerProduct;
         for (strip, queries) in queries.chunks(STRIP_QUERIES).enumerate() {
             layout.decode(queries.iter().copied(), &mut self.queries);
             let width = queries.len().next_multiple_of(16);
@@ -108,7 +108,7 @@ impl BucketSearcher {
         found.extend(
             (0..).zip(self.cosines.column(query)).map(|(place, cosine)| Neighbor::new(place, cosine.abs())),
         );
-        let by_product = affinity.weight == Weight::InnerProduct;
+        let by_product = affinity.weight == EdgeWeight::InnerProduct;
         keep_best(found, affinity.neighbors * if by_product { SHORTLIST_FACTOR } else { 1 });
         found.retain(|candidate| candidate.exists());
         for candidate in found.iter_mut() {

@@ -33,7 +33,7 @@ fn plain_recall(rows: &Matrix, k: usize, lists: &[Vec<Edge>]) -> f64 {
 fn a_small_table_has_its_exact_neighbours() {
     let rows = Random::new(0, "test").gaussian(333, 7);
     for neighbors in [1, 6, 11, 16, 40] {
-        let found = lists(&rows, Affinity { neighbors, weight: Weight::Equal }, &Runtime::default());
+        let found = lists(&rows, Affinity { neighbors, weight: EdgeWeight::Equal }, &Runtime::default());
         assert!(plain_recall(&rows, neighbors, &found) > 0.995, "{neighbors}");
     }
 }
@@ -42,7 +42,8 @@ fn a_small_table_has_its_exact_neighbours() {
 fn inner_products_are_the_weights_of_the_paper() {
     let rows: Matrix = Random::new(1, "test").gaussian(30, 5);
     let products = dense::row_products(&rows, &rows);
-    let found = lists(&rows, Affinity { neighbors: 29, weight: Weight::InnerProduct }, &Runtime::default());
+    let found =
+        lists(&rows, Affinity { neighbors: 29, weight: EdgeWeight::InnerProduct }, &Runtime::default());
     for (row, edges) in found.iter().enumerate() {
         assert_eq!(edges.len(), 29);
         assert!(
@@ -56,7 +57,7 @@ fn inner_products_are_the_weights_of_the_paper() {
 #[test]
 fn hashing_finds_the_same_neighbours_on_disk_and_in_memory() {
     let rows = Random::new(2, "test").gaussian(50_000, 6);
-    let affinity = Affinity { neighbors: 5, weight: Weight::Equal };
+    let affinity = Affinity { neighbors: 5, weight: EdgeWeight::Equal };
     let found = lists(&rows, affinity, &Runtime::new(None, Some(1)));
     assert!(plain_recall(&rows, 5, &found) > 0.93);
     assert_eq!(found, lists(&rows, affinity, &Runtime::new(Some(72 * MIB), Some(5))));
@@ -69,6 +70,6 @@ fn duplicates_and_empty_rows_are_not_points() {
     let rows = Matrix::from_vec(5, 2, vec![1.0, 2.0, 0.0, 0.0, 3.0, 1.0, 2.0, 4.0, 1.0, 2.0]);
     let points = store(&rows, &scratch, &runtime);
     let mut labels = [7, NONE, 8, NONE, NONE];
-    points.label_twins(&mut labels, &scratch).unwrap();
+    points.label_duplicates(&mut labels, &scratch).unwrap();
     assert_eq!((points.distinct, labels), (2, [7, NONE, 8, 7, 7]));
 }

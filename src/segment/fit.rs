@@ -7,7 +7,7 @@ use super::numbering::{self, Lineage, Numbering};
 use super::prepare::{self, GraphSettings, Survey, pilot, survey};
 use super::select::{self, Clustering, Cutter, Proposal, Structure};
 use super::{Labels, SegmentModel, SegmentOptions, warnings};
-use crate::neighbors::{self, Layout, PointsWriter};
+use crate::neighbors::{self, PointsWriter, RecordLayout};
 use crate::runtime::MIB;
 use crate::store::{Checkpoint, Scratch, Sealed, SpillReader, disk};
 use crate::table::Table;
@@ -86,7 +86,7 @@ pub(crate) fn fit_in(
 
     let (proposal, graph) =
         scratch.checkpoint(runtime, "cut", || cut_graph(table, &survey, options, scratch, runtime))?;
-    ["points", "twins", "graph"].iter().for_each(|name| scratch.remove(name));
+    ["points", "duplicates", "graph"].iter().for_each(|name| scratch.remove(name));
 
     let (clustering, assignments) = scratch.checkpoint(runtime, "label", || {
         let mut assign =
@@ -138,7 +138,7 @@ pub(crate) fn cut_graph(
     }
     require_rows(points.distinct, options)?;
 
-    let neighbors::Neighbors { graph, tables, recall } =
+    let neighbors::NeighborGraph { graph, tables, recall } =
         neighbors::connect(&points, settings.affinity, options.seed, scratch, runtime)?;
     let size = GraphSize { nodes: points.distinct, edges: graph.edges / 2, tables, recall };
 
@@ -200,7 +200,7 @@ pub(crate) fn min_bytes(table: &Table, options: &SegmentOptions) -> usize {
 /// The scratch space at its peak: the embedding, and then either its buckets and two tables'
 /// candidates, or those and the graph's edges.
 pub(crate) fn scratch_bytes(rows: usize, rank: usize, options: &SegmentOptions) -> u64 {
-    let record = 4 * Layout { rank }.words();
+    let record = 4 * RecordLayout { rank }.words();
     let edges = pilot::max_neighbors(options).min(rows);
     rows as u64 * (record + 16 * (edges + 1) + record.max(40 * edges)) as u64
 }

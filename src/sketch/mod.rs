@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::math::{Matrix, Packed, Random, dense, vector};
 pub use embedding::Embedding;
-pub use spectrum::{Floor, Spectrum};
+pub use spectrum::{NoiseFloor, Spectrum};
 use spectrum::{numerical_rank, singular_values};
 
 /// The most features whose Gram matrix is kept whole.
@@ -27,7 +27,7 @@ const MIN_PROBE_COLUMNS: usize = 64;
 
 /// The test matrix `Ω`, by which blocks are sketched.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Probe {
+pub struct SketchProbe {
     features: usize,
     /// `Ω`, with orthonormal columns; `None` for the identity.
     columns: Option<Matrix>,
@@ -49,7 +49,7 @@ pub struct Sketch {
     rows: usize,
 }
 
-impl Probe {
+impl SketchProbe {
     /// The columns of the probe for a table of `features` and, if it is known, that rank.
     pub fn width(features: usize, rank: Option<usize>) -> usize {
         let affordable = (SKETCH_CELLS / features).clamp(MIN_PROBE_COLUMNS, MAX_EXACT_FEATURES);
@@ -143,7 +143,7 @@ impl Sketch {
     }
 
     /// The features that were zero in every row.
-    pub fn silent_features(&self) -> Vec<usize> {
+    pub fn zero_features(&self) -> Vec<usize> {
         let exact = self.sum.rows() == self.sum.cols();
         let is_zero = |&j: &usize| {
             if exact { self.sum[(j, j)] == 0.0 } else { self.sum.row(j).iter().all(|&sum| sum == 0.0) }
@@ -169,7 +169,7 @@ mod tests {
         for (features, width) in [(40, 40), (300, 26)] {
             let mut table: Matrix = dense::product(&random.gaussian(500, 5), &random.gaussian(5, features));
             table.values_mut().iter_mut().for_each(|value| *value += 0.01 * random.normal() as f32);
-            let probe = Probe::new(&table.select_rows(0..3), width, &mut random);
+            let probe = SketchProbe::new(&table.select_rows(0..3), width, &mut random);
             let mut sketch = probe.empty();
             let mut other = probe.empty();
             sketch.add(&probe.sketcher()(&table.select_rows(0..123)));

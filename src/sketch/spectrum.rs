@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Probe;
+use super::SketchProbe;
 use crate::Result;
 use crate::math::{Matrix, Random};
 
@@ -37,7 +37,7 @@ pub struct Spectrum {
 
 /// Where structure ends and noise begins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Floor {
+pub struct NoiseFloor {
     /// The count of singular values above it.
     pub rank: usize,
     /// Whether they stand well clear of it.
@@ -56,7 +56,7 @@ pub(super) fn singular_values(squares: &[f64]) -> Vec<f64> {
 impl Spectrum {
     /// Of rows in memory, through a probe of at most `width` columns.
     pub fn of_matrix(rows: &Matrix, width: usize, random: &mut Random) -> Result<Self> {
-        let probe = Probe::new(rows, width.min(rows.cols()), random);
+        let probe = SketchProbe::new(rows, width.min(rows.cols()), random);
         let mut sketch = probe.empty();
         sketch.add(&probe.sketcher()(rows));
         probe.spectrum(sketch, width)
@@ -68,14 +68,14 @@ impl Spectrum {
     }
 
     /// The floor of noise, if the spectrum ends in one.
-    pub fn floor(&self) -> Option<Floor> {
+    pub fn floor(&self) -> Option<NoiseFloor> {
         let values = &self.values;
         let last = self.values.len().saturating_sub(MIN_FLOOR_VALUES);
         let gap_ratio = |rank: usize| values[rank - 1] / values[rank];
         let flat = |rank: usize| values[rank] <= MAX_FLOOR_RATIO * values[(rank + values.len()) / 2];
         // One value above the rest is an offset, and says nothing of the clusters.
         if let Some(rank) = (2..=last).rev().find(|&rank| gap_ratio(rank) >= MIN_GAP_RATIO && flat(rank)) {
-            return Some(Floor { rank, clear: true });
+            return Some(NoiseFloor { rank, clear: true });
         }
         // The values of white noise lie between the Marchenko-Pastur edges; 8% is allowed beyond.
         let white = |rank: usize| {
@@ -84,7 +84,7 @@ impl Spectrum {
         };
         let rank =
             (0..=last.min(values.len() * 3 / 4)).find(|&rank| self.exact && last > 0 && white(rank))?;
-        (rank > 1).then(|| Floor { rank, clear: gap_ratio(rank) >= MIN_GAP_RATIO_OVER_NOISE })
+        (rank > 1).then(|| NoiseFloor { rank, clear: gap_ratio(rank) >= MIN_GAP_RATIO_OVER_NOISE })
     }
 
     /// The mean square of a row along one direction outside the first `rank`.
@@ -100,7 +100,7 @@ mod tests {
     use super::*;
     use crate::math::dense;
 
-    fn floor_of(strengths: &[f32]) -> Option<Floor> {
+    fn floor_of(strengths: &[f32]) -> Option<NoiseFloor> {
         let mut random = Random::new(0, "test");
         let table =
             Matrix::from_fn(4000, 40, |_, j| strengths.get(j).unwrap_or(&1.0) * random.normal() as f32);
@@ -110,8 +110,8 @@ mod tests {
 
     #[test]
     fn finds_the_floor() {
-        assert_eq!(floor_of(&[500.0, 9.0, 8.0, 7.0]), Some(Floor { rank: 4, clear: true }));
-        assert_eq!(floor_of(&[3.0, 2.0, 1.6, 1.35]), Some(Floor { rank: 4, clear: false }));
+        assert_eq!(floor_of(&[500.0, 9.0, 8.0, 7.0]), Some(NoiseFloor { rank: 4, clear: true }));
+        assert_eq!(floor_of(&[3.0, 2.0, 1.6, 1.35]), Some(NoiseFloor { rank: 4, clear: false }));
         assert_eq!(floor_of(&[]), None);
         assert_eq!(floor_of(&(0..40).map(|j| 0.9f32.powi(j)).collect::<Vec<_>>()), None);
     }

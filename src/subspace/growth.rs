@@ -5,14 +5,14 @@
 //! merely noisy are near one another but their residuals are not. Time is quadratic in the rows, of
 //! which there are a few thousand at most.
 
-use super::{Component, MOST_DIMENSIONS};
+use super::{Component, MAX_DIMENSION};
 use crate::math::vector::{argmax, dot, energy, normalize};
 use crate::math::{Matrix, dense};
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// The fewest rows that make a subspace.
-pub const FEWEST_ROWS: usize = 20;
+pub const MIN_SUBSPACE_ROWS: usize = 20;
 
 /// Neighbours in a seed, tried in turn. Small seeds are purer, and large ones span more dimensions.
 const SEED_SIZES: [usize; 5] = [12, 24, 48, 96, 192];
@@ -127,7 +127,10 @@ impl UnexplainedRows<'_> {
                 let is_isolated =
                     || 3 * within(2.0 * self.limit, 1.8 * MAX_RESIDUAL_RATIO).len() <= 4 * members.len();
                 let subspace = Component { size: members.len() as f32, ..subspace };
-                if round == REFITS && members.len() >= FEWEST_ROWS && subspace.is_subspace() && is_isolated()
+                if round == REFITS
+                    && members.len() >= MIN_SUBSPACE_ROWS
+                    && subspace.is_subspace()
+                    && is_isolated()
                 {
                     members.iter().for_each(|&row| self.free[row] = false);
                     return Ok(Some(subspace));
@@ -142,7 +145,7 @@ impl UnexplainedRows<'_> {
         let fit = |max_dimension| {
             Component::fit_without_strays(self.rows, members, |_| 1.0, members.len() as f32, max_dimension)
         };
-        let whole = fit(MOST_DIMENSIONS)?;
+        let whole = fit(MAX_DIMENSION)?;
         let gaps = whole.variances.windows(2).map(|pair| pair[0] / pair[1]).chain([whole.gap]);
         let dimension = argmax(gaps) + 1;
         if dimension < whole.dimension() { fit(dimension) } else { Ok(whole) }

@@ -24,7 +24,7 @@ const MIN_PARALLEL_WORK: usize = 1 << 20;
 
 /// Which pair goes next.
 #[derive(Debug, Clone, Copy)]
-pub enum Order<'a> {
+pub enum MergeOrder<'a> {
     /// The one whose loss is least beside its saving. Groups from one subspace go first, however large.
     Parsimony,
     /// The one of least loss.
@@ -48,7 +48,7 @@ struct Merge {
 
 /// A sequence of merges.
 #[derive(Debug)]
-pub struct Path {
+pub struct MergePath {
     groups: usize,
     merges: Vec<Merge>,
 }
@@ -59,7 +59,7 @@ struct Merger<'a> {
     /// How often each has grown, to tell stale entries of the heap.
     versions: Vec<usize>,
     links: Vec<BTreeMap<usize, f64>>,
-    order: Order<'a>,
+    order: MergeOrder<'a>,
 }
 
 /// A costed pair. It orders by falling cost, so that the heap gives the cheapest.
@@ -71,18 +71,18 @@ struct CostedPair {
     loss: u64,
 }
 
-impl Path {
+impl MergePath {
     /// Merges until `until` groups are left. A scatter keeps at most `max_dimension` directions.
     pub fn new(
         scatters: Vec<Scatter>,
-        order: Order,
+        order: MergeOrder,
         until: usize,
         max_dimension: usize,
         runtime: &Runtime,
     ) -> Result<Self> {
         let groups = scatters.len();
         let mut links = vec![BTreeMap::new(); groups];
-        if let Order::Linked { links: lists, .. } = order {
+        if let MergeOrder::Linked { links: lists, .. } = order {
             for (links, edges) in links.iter_mut().zip(lists) {
                 links.extend(edges.iter().map(|edge| (edge.target as usize, f64::from(edge.weight))));
             }
@@ -101,7 +101,9 @@ impl Path {
                 continue;
             }
             merges.push(Merge { kept, absorbed, loss: f64::from_bits(loss), saving: a.saving(b) });
-            if matches!(order, Order::Parsimony) && f64::from_bits(loss) > MAX_LOSS_PER_SAVING * a.saving(b) {
+            if matches!(order, MergeOrder::Parsimony)
+                && f64::from_bits(loss) > MAX_LOSS_PER_SAVING * a.saving(b)
+            {
                 break;
             }
             merger.scatters[kept] = Some(a.joined(b, max_dimension)?);
@@ -202,9 +204,9 @@ impl Merger<'_> {
             let [a, b] = pairs[i];
             let loss = self.scatter(a).loss(self.scatter(b));
             let scale = match self.order {
-                Order::Parsimony => self.scatter(a).saving(self.scatter(b)),
-                Order::Loss => 1.0,
-                Order::Linked { power, .. } => (self.link(a, b) + LINK_OFFSET).powf(power),
+                MergeOrder::Parsimony => self.scatter(a).saving(self.scatter(b)),
+                MergeOrder::Loss => 1.0,
+                MergeOrder::Linked { power, .. } => (self.link(a, b) + LINK_OFFSET).powf(power),
             };
             // Positive floats are ordered like their bits.
             let cost = std::cmp::Reverse((loss / scale).to_bits());

@@ -5,14 +5,17 @@
 //! components that are one subspace merge. Each refit weighs a row by one over its Mahalanobis
 //! length (Tyler's estimator), so that strays and very noisy rows do not tilt the subspace.
 
-use super::{Component, Fit, Order, Path, Sample, Scatter, Scorer, ScorerBuffers, members, spans, split};
+use super::{
+    Component, ComponentFit, MergeOrder, MergePath, Scatter, Scorer, ScorerBuffers, WeightedSample, members,
+    spans, split,
+};
 use crate::math::Random;
 use crate::math::stats::median;
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// The largest dimension of a subspace.
-pub const MOST_DIMENSIONS: usize = 64;
+pub const MAX_DIMENSION: usize = 64;
 
 /// No row weighs more than this many times the median, or a few would be fitted exactly.
 const MAX_WEIGHT_RATIO: f32 = 2.0;
@@ -58,7 +61,7 @@ pub struct Mixture {
 
 impl Mixture {
     /// A component for each group of rows that has at least `MIN_MEMBERS`.
-    pub fn of_groups(sample: &Sample, groups: Vec<Vec<usize>>, runtime: &Runtime) -> Result<Self> {
+    pub fn of_groups(sample: &WeightedSample, groups: Vec<Vec<usize>>, runtime: &Runtime) -> Result<Self> {
         let mut mixture = Self {
             components: Vec::new(),
             clarity: 0.0,
@@ -70,13 +73,13 @@ impl Mixture {
     }
 
     /// The subspaces among the sample's `pieces`, or `None` if the search shows that there are none.
-    pub fn search(sample: &Sample, pieces: usize, runtime: &Runtime) -> Result<Option<Self>> {
+    pub fn search(sample: &WeightedSample, pieces: usize, runtime: &Runtime) -> Result<Option<Self>> {
         Self::of_groups(sample, members(sample.pieces.iter().copied(), pieces), runtime)?
             .converge(sample, runtime)
     }
 
     /// The mixture after each component that holds several subspaces is split.
-    pub fn split(self, sample: &Sample, seed: u64, runtime: &Runtime) -> Result<Option<Self>> {
+    pub fn split(self, sample: &WeightedSample, seed: u64, runtime: &Runtime) -> Result<Option<Self>> {
         let random = Random::new(seed, "splits");
         let serial = runtime.single_threaded();
         let tasks = Tasks { count: self.components.len(), worker_bytes: split::SEARCH_BYTES };
@@ -102,7 +105,7 @@ impl Mixture {
     }
 
     /// Refits and merges in turn, until nothing merges.
-    fn converge(mut self, sample: &Sample, runtime: &Runtime) -> Result<Option<Self>> {
+    fn converge(mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<Option<Self>> {
         // Pieces that are subspaces already are merged first, which makes each refit cheaper.
         if self.subspace_share() >= HIGH_SUBSPACE_SHARE {
             self.merge(sample, runtime)?;
@@ -116,10 +119,10 @@ impl Mixture {
     }
 
     /// Joins components that are one subspace, by span and then by code length. Says whether any were.
-    fn merge(&mut self, sample: &Sample, runtime: &Runtime) -> Result<bool> {
+    fn merge(&mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<bool> {
         let before = self.components.len();
         self.join(spans::groups(&self.components), sample, runtime)?;
-        let path = Path::new(self.scatters(), Order::Parsimony, 1, MOST_DIMENSIONS, runtime)?;
+        let path = MergePath::new(self.scatters(), MergeOrder::Parsimony, 1, MAX_DIMENSION, runtime)?;
         let (count, clarity) = path.natural_count();
         self.clarity = clarity;
         self.join(path.clusters(count), sample, runtime)?;
@@ -127,7 +130,7 @@ impl Mixture {
     }
 
     /// Joins the components of each of `groups`, which are numbered from 0, and refits.
-    fn join(&mut self, groups: Vec<u32>, sample: &Sample, runtime: &Runtime) -> Result<()> {
+    fn join(&mut self, groups: Vec<u32>, sample: &WeightedSample, runtime: &Runtime) -> Result<()> {
         let count = groups.iter().max().map_or(0, |&last| last as usize + 1);
         if count == self.components.len() {
             return Ok(());
@@ -159,7 +162,7 @@ impl Mixture {
     }
 
     /// Moves rows and refits until the likelihood stops rising. Returns `false` if the search is given up.
-    fn refit_until_stable(&mut self, sample: &Sample, runtime: &Runtime) -> Result<bool> {
+    fn refit_until_stable(&mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<bool> {
         let mut before = f64::INFINITY;
         for round in 1..=MAX_REFITS {
             if self.components.is_empty()
@@ -184,11 +187,11 @@ impl Mixture {
 
     /// Gives each row its likeliest component. Returns the mean negative log-likelihood, and the share of
     /// the rows that moved.
-    fn assign(&mut self, sample: &Sample, runtime: &Runtime) -> Result<(f64, f64)> {
+    fn assign(&mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<(f64, f64)> {
         let scorer = Scorer::new(self.components.iter());
         let rank = sample.rows.cols();
         let tasks: Vec<&[f32]> = sample.rows.values().chunks(TASK_ROWS * rank).collect();
-        let mut fits: Vec<Fit> = Vec::with_capacity(sample.rows.rows());
+        let mut fits: Vec<ComponentFit> = Vec::with_capacity(sample.rows.rows());
         let score = |buffers: &mut ScorerBuffers, task: usize| {
             let mut fits = Vec::new();
             scorer.score(tasks[task], |_, _| true, buffers, &mut fits);
@@ -213,7 +216,7 @@ impl Mixture {
         Ok((cost / fits.len() as f64, moved))
     }
 
-    fn fit(&mut self, sample: &Sample, runtime: &Runtime) -> Result<()> {
+    fn fit(&mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<()> {
         self.members.retain(|members| members.len() >= MIN_MEMBERS);
         let rank = sample.rows.cols();
         let largest = self.members.iter().map(Vec::len).max().unwrap_or(0);
@@ -228,7 +231,7 @@ impl Mixture {
                     members,
                     |row| self.distances[row].max(min_distance).recip(),
                     size,
-                    MOST_DIMENSIONS,
+                    MAX_DIMENSION,
                 )
             },
         )?;

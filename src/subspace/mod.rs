@@ -14,17 +14,17 @@ mod spans;
 mod split;
 
 pub use component::Component;
-pub use growth::{FEWEST_ROWS, grow};
-pub use merge::{Order, Path};
-pub use mixture::{MOST_DIMENSIONS, Mixture};
+pub use growth::{MIN_SUBSPACE_ROWS, grow};
+pub use merge::{MergeOrder, MergePath};
+pub use mixture::{MAX_DIMENSION, Mixture};
 pub use scatter::Scatter;
-pub use scorer::{Fit, Scorer, ScorerBuffers};
+pub use scorer::{ComponentFit, Scorer, ScorerBuffers};
 
 use crate::math::Matrix;
 
 /// Rows drawn from the pieces of a cut.
 #[derive(Debug, Clone)]
-pub struct Sample {
+pub struct WeightedSample {
     /// Their directions, of unit length.
     pub rows: Matrix,
     /// How many of the table's rows each stands for.

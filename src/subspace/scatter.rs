@@ -1,7 +1,7 @@
 //! The second moments of a group of rows, and what joining two groups costs.
 
 use super::component::{parameters, principal_axes};
-use super::{Component, Sample};
+use super::{Component, WeightedSample};
 use crate::Result;
 use crate::math::{Matrix, dense};
 
@@ -25,7 +25,7 @@ impl Scatter {
     /// Of the `members` of `points`, which are the rows of `sample` in any basis, at unit length.
     pub fn of_rows(
         points: &Matrix,
-        sample: &Sample,
+        sample: &WeightedSample,
         members: &[usize],
         ridge: f64,
         max_dimension: usize,

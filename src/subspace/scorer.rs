@@ -28,7 +28,7 @@ struct ComponentTerm {
 
 /// How a row fits a component.
 #[derive(Debug, Clone, Copy)]
-pub struct Fit {
+pub struct ComponentFit {
     /// The component.
     pub component: u32,
     /// The row's squared length within the subspace.
@@ -70,7 +70,7 @@ impl Scorer {
         rows: &[f32],
         allowed: impl Fn(usize, usize) -> bool,
         buffers: &mut ScorerBuffers,
-        fits: &mut Vec<Fit>,
+        fits: &mut Vec<ComponentFit>,
     ) {
         let width = self.precisions.len();
         let strip = (STRIP_CELLS / width).max(24);
@@ -92,8 +92,8 @@ impl Scorer {
     }
 
     #[inline(always)]
-    fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> Fit {
-        let mut best = Fit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
+    fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> ComponentFit {
+        let mut best = ComponentFit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
         for (component, term) in self.terms.iter().enumerate().filter(|&(component, _)| allowed(component)) {
             let mut inside = 0.0;
             let mut distance = 0.0;
@@ -106,7 +106,7 @@ impl Scorer {
             distance += (energy - inside).max(MIN_VARIANCE as f32 * energy) * term.noise_precision;
             let cost = distance * term.cost_factor;
             if cost < best.cost {
-                best = Fit { component: component as u32, inside, distance, cost };
+                best = ComponentFit { component: component as u32, inside, distance, cost };
             }
         }
         best

@@ -3,7 +3,7 @@
 //! Two subspaces that share most of their directions lie close everywhere, so the cut may leave them
 //! in one piece, whose component then spans both. Within that span they are easy to see.
 
-use super::{Component, Mixture, Sample};
+use super::{Component, Mixture, WeightedSample};
 use crate::math::vector::{argmax, dot, normalize};
 use crate::math::{Matrix, Random, dense};
 use crate::{Result, Runtime};
@@ -32,7 +32,7 @@ const MIN_COVERED_SHARE: f32 = 0.9;
 
 /// The `members` of `component` by the smaller subspace that each lies in, if there are such.
 pub fn subspaces_within(
-    sample: &Sample,
+    sample: &WeightedSample,
     members: &[usize],
     component: &Component,
     random: &mut Random,
@@ -48,8 +48,11 @@ pub fn subspaces_within(
     let mut rows = dense::row_products(&sample.rows.select_rows(members.iter().copied()), &component.basis);
     rows.iter_rows_mut().for_each(|row| _ = normalize(row));
     let pieces = initial_pieces(&rows, &component.variances, piece_count, random);
-    let within =
-        Sample { rows, pieces, weights: members.iter().map(|&member| sample.weights[member]).collect() };
+    let within = WeightedSample {
+        rows,
+        pieces,
+        weights: members.iter().map(|&member| sample.weights[member]).collect(),
+    };
 
     let is_thin = |inner: &Component| inner.is_subspace() && inner.noise <= MAX_NOISE_RATIO * component.noise;
     let Some(found) = Mixture::search(&within, piece_count, runtime)? else { return Ok(None) };

@@ -4,7 +4,7 @@ use crate::math::vector::{energy, normalize};
 use crate::math::{Random, dense};
 
 /// 400 rows from each subspace in turn, and each subspace cut into four pieces at random.
-fn sample_of(dimensions: &[usize], rank: usize, noise: f32) -> (Sample, Vec<Matrix>) {
+fn sample_of(dimensions: &[usize], rank: usize, noise: f32) -> (WeightedSample, Vec<Matrix>) {
     let mut random = Random::new(3, "test");
     let mut rows = Matrix::zeros(0, rank);
     let mut pieces = Vec::new();
@@ -16,7 +16,7 @@ fn sample_of(dimensions: &[usize], rank: usize, noise: f32) -> (Sample, Vec<Matr
     }
     rows.values_mut().iter_mut().for_each(|value| *value += noise * random.normal() as f32);
     rows.iter_rows_mut().for_each(|row| _ = normalize(row));
-    (Sample { weights: vec![1.0; rows.rows()], rows, pieces }, bases)
+    (WeightedSample { weights: vec![1.0; rows.rows()], rows, pieces }, bases)
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn pieces_of_one_subspace_merge_first() {
     let groups = members(sample.pieces.iter().copied(), 24);
     let scatters =
         groups.iter().map(|members| Scatter::of_rows(&sample.rows, &sample, members, 0.02, 16).unwrap());
-    let path = Path::new(scatters.collect(), Order::Loss, 1, 16, &Runtime::default()).unwrap();
+    let path = MergePath::new(scatters.collect(), MergeOrder::Loss, 1, 16, &Runtime::default()).unwrap();
     assert_eq!(path.clusters(6), (0..24).map(|piece| piece / 4).collect::<Vec<_>>());
     assert_eq!(path.natural_count().0, 6);
 }
@@ -94,7 +94,7 @@ fn subspaces_that_share_most_directions_are_split() {
         random.normal() as f32 * if inside { 1.0 } else { 0.02 }
     });
     rows.iter_rows_mut().for_each(|row| _ = normalize(row));
-    let sample = Sample { rows, weights: vec![1.0; 1000], pieces: vec![0; 1000] };
+    let sample = WeightedSample { rows, weights: vec![1.0; 1000], pieces: vec![0; 1000] };
     let runtime = Runtime::default();
     let whole = Mixture::search(&sample, 1, &runtime).unwrap().unwrap();
     assert_eq!(whole.components[0].dimension(), 7);

@@ -229,7 +229,7 @@ fn the_stored_model_follows_its_specification_and_still_cleans_rows() {
     );
     assert_eq!(body.list(f32::from_le_bytes), model.noise());
     assert!((1e-3..0.1).contains(&f32::from_le_bytes(body.take())));
-    assert_eq!(f64::from_le_bytes(body.take()), model.baseline().corrupted_cells);
+    let corrupted_share = f64::from_le_bytes(body.take());
     assert_eq!((body.0.len(), &*model.to_bytes()), (16, STORED));
 
     let sandbox = Sandbox::new();
@@ -239,7 +239,9 @@ fn the_stored_model_follows_its_specification_and_still_cleans_rows() {
     sandbox.save("in.parquet", &row);
     fs::create_dir(sandbox.path("model")).unwrap();
     fs::write(sandbox.path("model/model.subseg"), STORED).unwrap();
-    assert_eq!(sandbox.run("apply model in.parquet -o out")["corrupted_cells"], 1);
+    let summary = sandbox.run("apply model in.parquet -o out");
+    assert_eq!(summary["corrupted_cells"], 1);
+    assert_eq!(summary["baseline"]["corrupted_cells"], corrupted_share);
     let found = sandbox.read("out/low_rank.parquet");
     assert!(matches!(found["x"].data_type(), DataType::FixedSizeList(_, 24)));
     assert!(cells(&found["x"]).iter().zip(clean.values()).all(|(a, b)| (a - b).abs() < 1e-4));

@@ -29,7 +29,7 @@ pub fn decompose(
 ) -> Result<DecomposeModel> {
     let width = features.len().max(1);
     let seed = Random::new(options.seed, "distributed").bits();
-    let uniform_rows = pursuit::blind_rows(width, options.rank.unwrap_or(0).min(width));
+    let uniform_rows = pursuit::uniform_sample_rows(width, options.rank.unwrap_or(0).min(width));
     let round_rows = (ROUND_CELLS / width).clamp(*ROUND_ROWS.start(), *ROUND_ROWS.end());
     let bytes = 2 * RowSample::bytes(uniform_rows + MAX_ROUNDS * round_rows, width);
     let _memory = runtime.reserve(bytes, "the sampled rows")?;

@@ -5,7 +5,7 @@
 //! corruption beside the common ones; among the residuals of the unexplained rows it is not rare.
 
 use super::convex::pursue;
-use super::factors::{Factors, NEGLIGIBLE, RESOLUTION, RankPolicy, StandardizedSample};
+use super::factors::{Factors, NEGLIGIBLE_RESIDUAL, RESOLUTION, RankPolicy, StandardizedSample};
 use super::rank::{MIN_RELATIVE_ERROR, RankChoice, RankQuery, RepairedSample};
 use super::robust::{row_sizes, row_weights};
 use super::svd::{ThinSvd, scale_rows};
@@ -27,10 +27,10 @@ const MISSING_CELLS_PENALTY: f32 = 0.01;
 const GIVEN_RANK_PENALTY: f32 = 0.003;
 
 /// A row is unexplained when its level is this many times a typical row's.
-pub const UNEXPLAINED: f32 = 3.0;
+pub const UNEXPLAINED_LEVEL_RATIO: f32 = 3.0;
 
 /// A cell stands out of the noise from this many standard deviations on: one Gaussian in 1.7 million.
-pub const STANDS_OUT: f32 = 5.0;
+pub const OUTLIER_SIGMAS: f32 = 5.0;
 
 /// The search for directions in one table's samples.
 pub struct DirectionFinder<'a> {
@@ -211,8 +211,10 @@ impl DirectionFinder<'_> {
 
 /// The rows of the sample that the basis does not explain.
 pub fn unexplained(sample: &StandardizedSample, factors: &Factors) -> Vec<usize> {
-    let limit = UNEXPLAINED * factors.level();
-    (0..sample.sizes.len()).filter(|&i| factors.levels[i] > limit.max(NEGLIGIBLE * sample.sizes[i])).collect()
+    let limit = UNEXPLAINED_LEVEL_RATIO * factors.level();
+    (0..sample.sizes.len())
+        .filter(|&i| factors.levels[i] > limit.max(NEGLIGIBLE_RESIDUAL * sample.sizes[i]))
+        .collect()
 }
 
 /// The coefficients, before weighting, of the rows that `svd` was found in.

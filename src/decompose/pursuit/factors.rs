@@ -5,7 +5,7 @@
 //! it removes the bias that the nuclear norm leaves in small clusters.
 
 use super::robust::{column_spreads, row_sizes, row_weights};
-use super::row_fit::{ROUNDING, RowFit};
+use super::row_fit::{RELATIVE_ROUNDING, RowFit};
 use super::svd::{ThinSvd, leverage, project_out, subtract, without_lone_directions};
 use crate::math::stats::{SIGMAS_PER_MAD, median};
 use crate::math::{Matrix, Random, dense, vector};
@@ -13,7 +13,7 @@ use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
 /// A residual within this many of its feature's noise levels has full weight in a row's fit.
-pub const TOLERATED: f32 = 3.0;
+pub const FULL_WEIGHT_SIGMAS: f32 = 3.0;
 
 /// The most sweeps of a polish. On exact data each gains several digits.
 const MAX_SWEEPS: usize = 5;
@@ -31,10 +31,10 @@ const NOISE_EDGE_FACTOR: f32 = 1.25;
 
 /// Ten times what rounding gives. It is the smallest singular value of a direction, as a share of the
 /// largest, and the smallest noise of a feature, in standard units.
-pub const RESOLUTION: f32 = 10.0 * ROUNDING;
+pub const RESOLUTION: f32 = 10.0 * RELATIVE_ROUNDING;
 
 /// A residual under this share of a typical cell is exact for any purpose.
-pub const NEGLIGIBLE: f32 = 1e-3;
+pub const NEGLIGIBLE_RESIDUAL: f32 = 1e-3;
 
 /// A row with more leverage than this is lone: no other can confirm or correct it.
 const MAX_ROW_LEVERAGE: f32 = 0.7;
@@ -110,13 +110,17 @@ impl Factors {
         runtime: &Runtime,
     ) -> Result<Self> {
         let mean_log = |sizes: &[f32]| {
-            let logs: Vec<f32> =
-                sizes.iter().filter(|size| size.is_finite()).map(|size| (size + ROUNDING).ln()).collect();
+            let logs: Vec<f32> = sizes
+                .iter()
+                .filter(|size| size.is_finite())
+                .map(|size| (size + RELATIVE_ROUNDING).ln())
+                .collect();
             logs.iter().sum::<f32>() / logs.len().max(1) as f32
         };
         let mut best = Self::sweep(sample, coefficients, level, &[], policy, runtime)?;
         for _ in 1..MAX_SWEEPS {
-            let rounded = |(&level, size): (&f32, &f32)| level.is_nan() || level <= ROUNDING * size.max(0.5);
+            let rounded =
+                |(&level, size): (&f32, &f32)| level.is_nan() || level <= RELATIVE_ROUNDING * size.max(0.5);
             if best.levels.iter().zip(&sample.sizes).all(rounded)
                 && best.noise.iter().all(|&noise| noise <= RESOLUTION)
             {
@@ -167,7 +171,7 @@ impl Factors {
         }
         let mut rest = Matrix::from_fn(rows, features, |i, j| sample.values[(i, j)] - offset[(0, j)]);
         let svd = ThinSvd::leading(&rest, &offset.select_rows(0..0), rank + 1, random)?;
-        let basis = svd.above(ROUNDING * svd.values.first().unwrap_or(&0.0)).right;
+        let basis = svd.above(RELATIVE_ROUNDING * svd.values.first().unwrap_or(&0.0)).right;
         if !(1..=rank).contains(&basis.rows()) {
             return Ok(None);
         }
@@ -176,7 +180,7 @@ impl Factors {
         subtract(&mut rest, &dense::product(&coefficients, &basis));
         let has_residual = |i: usize| {
             let largest = sample.values.row(i).iter().fold(0.0, |largest, cell| cell.abs().max(largest));
-            rest.row(i).iter().any(|cell| cell.abs() > NEGLIGIBLE + RESOLUTION * largest)
+            rest.row(i).iter().any(|cell| cell.abs() > NEGLIGIBLE_RESIDUAL + RESOLUTION * largest)
         };
         if (0..rows).any(has_residual) {
             return Ok(None);
@@ -194,7 +198,8 @@ impl Factors {
     pub fn noise_ratios(&self) -> Option<Vec<f32>> {
         /// Noise within this factor of the typical costs a fit little.
         const MAX_NOISE_RATIO: f32 = 2.0;
-        let typical = median(self.noise.iter().copied().filter(|noise| noise.is_finite())).max(NEGLIGIBLE);
+        let typical =
+            median(self.noise.iter().copied().filter(|noise| noise.is_finite())).max(NEGLIGIBLE_RESIDUAL);
         let ratio = |&noise: &f32| {
             if noise.is_finite() && noise > MAX_NOISE_RATIO * typical { noise / typical } else { 1.0 }
         };
@@ -345,7 +350,7 @@ fn fit_rows(
     noise: &[f32],
     runtime: &Runtime,
 ) -> Result<(Matrix, Vec<f32>)> {
-    let fit = RowFit::new(basis).tolerating(noise.iter().map(|noise| TOLERATED * noise));
+    let fit = RowFit::new(basis).tolerating(noise.iter().map(|noise| FULL_WEIGHT_SIGMAS * noise));
     let load = |i: usize, out: &mut [f32]| {
         out.iter_mut().zip(rows.row(i)).zip(offset).for_each(|((out, cell), offset)| *out = cell - offset);
     };

@@ -23,12 +23,13 @@ mod svd;
 pub(crate) mod testing;
 mod units;
 
-pub(crate) use directions::{STANDS_OUT, UNEXPLAINED};
-pub(crate) use factors::{NEGLIGIBLE, TOLERATED};
+pub(crate) use directions::{OUTLIER_SIGMAS, UNEXPLAINED_LEVEL_RATIO};
+pub(crate) use factors::{FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL};
+#[cfg(feature = "bench")]
 pub use informative::informative;
-pub(crate) use row_fit::ROUNDING;
-pub use row_fit::{FitState, Quality, RowFit};
-pub(crate) use sampling::{blind_rows, least_bytes};
+pub(crate) use row_fit::RELATIVE_ROUNDING;
+pub use row_fit::{RowFit, RowFitQuality, RowFitState};
+pub(crate) use sampling::{min_bytes, uniform_sample_rows};
 use search::SubspaceSearch;
 pub use units::Units;
 
@@ -60,7 +61,7 @@ pub struct Pursuit {
     /// The features that span it, rising.
     pub features: Vec<usize>,
     /// The rows of the uniform sample, in standard units.
-    pub blind: Matrix,
+    pub uniform_sample: Matrix,
 }
 
 /// Finds the subspace of `table`. The uniform sample is from its first `eligible` rows, usually all.

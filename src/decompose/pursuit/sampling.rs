@@ -55,13 +55,13 @@ pub fn uniform_sample(rows: usize, features: usize, rank: usize, random: &mut Ra
 }
 
 /// The count of rows in a long table's uniform sample.
-pub(crate) fn blind_rows(features: usize, rank: usize) -> usize {
+pub(crate) fn uniform_sample_rows(features: usize, rank: usize) -> usize {
     uniform_sample(u32::MAX as usize, features, rank, &mut Random::new(0, "")).len()
 }
 
 /// The memory that [`pursue`](super::pursue) takes beside the table's, for the uniform sample and one round
 /// at a low rank.
-pub(crate) fn least_bytes(rows: usize, features: usize) -> usize {
+pub(crate) fn min_bytes(rows: usize, features: usize) -> usize {
     let drawn = uniform_sample(rows, features, 0, &mut Random::new(0, "")).len();
     let later = (rows - drawn).min(BATCH_ROWS.min(drawn));
     initial_bytes(drawn, features, None)

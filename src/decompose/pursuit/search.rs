@@ -4,7 +4,7 @@ use super::Pursuit;
 use super::directions::{DirectionFinder, unexplained};
 use super::factors::{Factors, FitKind, StandardizedSample};
 use super::informative::informative;
-use super::row_fit::ROUNDING;
+use super::row_fit::RELATIVE_ROUNDING;
 use super::sampling::{
     BATCH_ROWS, CORE_FEATURES, SAMPLES_PER_DIRECTION, initial_bytes, row_bytes, uniform_sample,
 };
@@ -225,7 +225,7 @@ impl<'a> SubspaceSearch<'a> {
             let coefficients = wider.as_ref().unwrap_or(&self.factors.coefficients);
             let polished = self.finder.polish(&self.sample, coefficients, self.factors.level())?;
             // Directions that did not survive the polish may have left it worse off.
-            let no_worse = polished.level() <= 2.0 * self.factors.level() + ROUNDING;
+            let no_worse = polished.level() <= 2.0 * self.factors.level() + RELATIVE_ROUNDING;
             if was_exact || no_worse || polished.rank() > self.factors.rank() {
                 self.factors = polished;
             }
@@ -265,7 +265,7 @@ impl<'a> SubspaceSearch<'a> {
             features: self.features,
             units,
             rows,
-            blind: uniform,
+            uniform_sample: uniform,
         })
     }
 }

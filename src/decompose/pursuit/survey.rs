@@ -4,11 +4,11 @@
 //! as it streams by, which by the Nyström relation (equation 5) gives the row's coefficients in the
 //! whole basis. Memory is two bounded lists of candidates, whatever the count of rows.
 
-use super::directions::UNEXPLAINED;
-use super::factors::{Factors, FitKind, StandardizedSample, TOLERATED};
+use super::directions::UNEXPLAINED_LEVEL_RATIO;
+use super::factors::{FULL_WEIGHT_SIGMAS, Factors, FitKind, StandardizedSample};
 use super::informative::informative;
 use super::robust::row_weights;
-use super::row_fit::{FitState, RowFit};
+use super::row_fit::{RowFit, RowFitState};
 use super::svd::{ThinSvd, scale_rows};
 use super::units::Units;
 use crate::math::stats::median;
@@ -83,7 +83,7 @@ impl<'a> SliceSurvey<'a> {
         let noise: Vec<f32> = features.iter().map(|&j| factors.noise[j]).collect();
         let basis = ThinSvd::of(&factors.basis.select_cols(features))?.right;
         let fit = RowFit::new(&basis)
-            .tolerating(noise.iter().map(|noise| TOLERATED * noise))
+            .tolerating(noise.iter().map(|noise| FULL_WEIGHT_SIGMAS * noise))
             .stopping_below(MAX_EXPLAINED_RESIDUAL);
 
         // The sample's own rows show what is usual on this slice.
@@ -104,7 +104,7 @@ impl<'a> SliceSurvey<'a> {
                 .collect(),
             factor: features.iter().map(|&j| units.scale[j].recip()).collect(),
             max_weight: weights.iter().copied().fold(0.0, f32::max),
-            level_limit: UNEXPLAINED * median(levels),
+            level_limit: UNEXPLAINED_LEVEL_RATIO * median(levels),
             leverage_limit: MIN_EXCESS_LEVERAGE + 2.0 * basis.rows() as f32 / slice.rows() as f32,
             features,
             fit,
@@ -153,7 +153,7 @@ impl<'a> SliceSurvey<'a> {
         })
     }
 
-    fn classify(&self, state: &mut FitState, block: &Block, sampled: &[usize], key: u64) -> CandidateRows {
+    fn classify(&self, state: &mut RowFitState, block: &Block, sampled: &[usize], key: u64) -> CandidateRows {
         let mut found = CandidateRows::default();
         let mut whitened = vec![0.0; self.whitening.rows()];
         for (cells, row) in block.values.iter_rows().zip(block.first_row..) {

@@ -10,7 +10,7 @@ use crate::math::{Matrix, Packed};
 use crate::runtime::Stage;
 use crate::segment::prepare::{Preparation, Preparer, RowLength};
 use crate::store::SpillReader;
-use crate::subspace::{Component, Fit, Scorer, ScorerBuffers};
+use crate::subspace::{Component, ComponentFit, Scorer, ScorerBuffers};
 use crate::table::{Block, Scan, Table};
 
 /// A row fits nothing if its likeliest component holds under this share of it, and its squared
@@ -63,7 +63,7 @@ pub struct Labeller<'a> {
 pub struct LabellerState {
     coordinates: Matrix,
     scoring: ScorerBuffers,
-    fits: Vec<Fit>,
+    fits: Vec<ComponentFit>,
 }
 
 impl Classifier {
@@ -118,7 +118,7 @@ impl Labeller<'_> {
                 (fit.component, fit.inside) = self.scorer.nearest(coordinates.row(row), scoring);
             }
         }
-        let assignment = |(row, (fit, missing)): (&[f32], (&Fit, u32))| {
+        let assignment = |(row, (fit, missing)): (&[f32], (&ComponentFit, u32))| {
             // As few cells as the subspace has dimensions would fit it whatever they were.
             let decided =
                 missing == 0 || row.len() - missing as usize > components[fit.component as usize].dimension();

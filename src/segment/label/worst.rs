@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Assignment;
 use crate::graph::NONE;
 use crate::math::Matrix;
-use crate::subspace::FEWEST_ROWS;
+use crate::subspace::MIN_SUBSPACE_ROWS;
 
 /// The most rows kept, and the most cells.
 pub const MAX_WORST_ROWS: usize = 4096;
@@ -39,7 +39,7 @@ pub struct WorstRow {
 
 impl WorstRows {
     fn capacity(features: usize) -> usize {
-        (MAX_WORST_CELLS / features).clamp(2 * FEWEST_ROWS, MAX_WORST_ROWS)
+        (MAX_WORST_CELLS / features).clamp(2 * MIN_SUBSPACE_ROWS, MAX_WORST_ROWS)
     }
 
     /// The most bytes that it holds.

@@ -2,14 +2,14 @@
 
 use super::Survey;
 use crate::math::Matrix;
-use crate::neighbors::{Layout, Points, PointsWriter};
+use crate::neighbors::{Points, PointsWriter, RecordLayout};
 use crate::store::Scratch;
 use crate::table::{Scan, Table};
 use crate::{Result, Runtime};
 
 pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
     let Survey { preparation, spectrum, settings } = survey;
-    let layout = Layout { rank: settings.embedding.rank() };
+    let layout = RecordLayout { rank: settings.embedding.rank() };
     let factor = settings.embedding.factor(spectrum);
     let stage = runtime.stage("embed", table.rows(), "rows");
     let preparer = preparation.preparer();

@@ -7,11 +7,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::RowLength;
-use crate::cut::{Pieces, cut};
+use crate::cut::{PieceCount, cut};
 use crate::math::Matrix;
-use crate::neighbors::{Affinity, Points, Weight, connect};
+use crate::neighbors::{Affinity, EdgeWeight, Points, connect};
 use crate::segment::{Method, SegmentOptions};
-use crate::sketch::{Embedding, Floor, Spectrum};
+use crate::sketch::{Embedding, NoiseFloor, Spectrum};
 use crate::store::Scratch;
 use crate::{Result, Runtime};
 
@@ -81,18 +81,18 @@ pub fn choose(
     let available = spectrum.vectors.rows();
     let floor = spectrum.floor().filter(|floor| floor.rank <= available);
     let rank = match (options.rank, floor) {
-        (None, Some(Floor { rank, clear: true })) => rank,
-        (None, Some(Floor { rank, .. })) => rank.min(default_rank(options)),
+        (None, Some(NoiseFloor { rank, clear: true })) => rank,
+        (None, Some(NoiseFloor { rank, .. })) => rank.min(default_rank(options)),
         _ => default_rank(options).min(available),
     };
-    let clear = floor == Some(Floor { rank, clear: true });
+    let clear = floor == Some(NoiseFloor { rank, clear: true });
     let low_rank =
         clear || 4 * spectrum.values.len() <= 3 * spectrum.vectors.cols().min(coordinates.rows() / 2);
     let dense = options.method == Method::Auto && clear && spectrum.rows() >= DENSE_ROWS_PER_DIMENSION * rank;
     let neighbors = options.neighbors.unwrap_or(if dense { DENSE_NEIGHBORS } else { DEFAULT_NEIGHBORS });
     let row_length = row_length(options);
     if options.method == Method::Lrss {
-        let affinity = Affinity { neighbors, weight: Weight::InnerProduct };
+        let affinity = Affinity { neighbors, weight: EdgeWeight::InnerProduct };
         let embedding = Embedding::lrss(spectrum, rank);
         return Ok(GraphSettings { row_length, embedding, affinity, whitened: None, low_rank });
     }
@@ -105,7 +105,7 @@ pub fn choose(
         best_whitening(spectrum, rank, coordinates, options, scratch, runtime)?
     };
     let embedding = Embedding::whitened(spectrum, rank, whitened);
-    let affinity = Affinity { neighbors, weight: Weight::Local };
+    let affinity = Affinity { neighbors, weight: EdgeWeight::Local };
     Ok(GraphSettings { row_length, embedding, affinity, whitened: Some(whitened), low_rank })
 }
 
@@ -152,7 +152,7 @@ pub fn trial(
     let scratch = scratch.nested()?;
     let stage = runtime.uncounted_stage("trial");
     let points = Points::of_matrix(points, &scratch, &stage)?;
-    let affinity = Affinity { neighbors: DEFAULT_NEIGHBORS, weight: Weight::Equal };
+    let affinity = Affinity { neighbors: DEFAULT_NEIGHBORS, weight: EdgeWeight::Equal };
     let graph = connect(&points, affinity, seed, &scratch, runtime)?.graph.open(&scratch)?;
-    Ok(cut(&graph, Pieces::Exactly(clusters), seed, &scratch, &stage)?.leakage)
+    Ok(cut(&graph, PieceCount::Exactly(clusters), seed, &scratch, &stage)?.leakage)
 }

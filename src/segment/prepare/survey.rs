@@ -8,7 +8,7 @@ use crate::decompose::{self, DecomposeModel, DecomposeOptions};
 use crate::math::{Matrix, Packed, Random, Subsample};
 use crate::runtime::Stage;
 use crate::segment::SegmentOptions;
-use crate::sketch::{Probe, Sketch, Spectrum};
+use crate::sketch::{Sketch, SketchProbe, Spectrum};
 use crate::store::{Checkpoint, Scratch};
 use crate::table::{Scan, Table, View};
 use crate::{InputError, Result, Runtime};
@@ -37,7 +37,7 @@ impl Checkpoint for Survey {}
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct SketchPlan {
     preparation: Preparation,
-    pub probe: Probe,
+    pub probe: SketchProbe,
     row_length: RowLength,
 }
 
@@ -53,7 +53,7 @@ pub struct Sketched {
 pub fn bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
     let first = 20 * rows.min(RUNS * MAX_RUN_ROWS).min((MAX_FIRST_CELLS / features).max(RUNS)) * features;
     let pilot = 4 * rows.min(pilot_rows(features)) * features;
-    first.max(pilot + 16 * features * Probe::width(features, rank))
+    first.max(pilot + 16 * features * SketchProbe::width(features, rank))
 }
 
 fn pilot_rows(features: usize) -> usize {
@@ -123,7 +123,7 @@ impl SketchPlan {
     ) -> Result<Self> {
         let (preparation, prepared) = Preparation::choose(&sample, repair, random)?;
         drop(sample);
-        let probe = Probe::new(&prepared, Probe::width(prepared.cols(), options.rank), random);
+        let probe = SketchProbe::new(&prepared, SketchProbe::width(prepared.cols(), options.rank), random);
         Ok(Self { preparation, probe, row_length: pilot::row_length(options) })
     }
 
@@ -170,9 +170,9 @@ impl SketchPlan {
         options: &SegmentOptions,
         runtime: &Runtime,
     ) -> Result<Sketched> {
-        let width = Probe::width(pilot.cols(), options.rank);
+        let width = SketchProbe::width(pilot.cols(), options.rank);
         let _memory = runtime.reserve(24 * width * width, "decomposing the sketch")?;
-        let preparation = Preparation { ignored: sketch.silent_features(), ..self.preparation };
+        let preparation = Preparation { ignored: sketch.zero_features(), ..self.preparation };
         let spectrum = self.probe.spectrum(sketch, pilot::max_rank(options))?;
         if spectrum.values.is_empty() {
             let cause = "every row is zeros or missing, so there are no distinct rows to cluster";

@@ -1,7 +1,7 @@
 //! The graph cut into pieces, with a bounded sample of each.
 
 use crate::Result;
-use crate::cut::{self, Cut, Pieces};
+use crate::cut::{self, Cut, PieceCount};
 use crate::graph::{CsrGraph, NONE};
 use crate::math::vector::normalize;
 use crate::math::{Matrix, Random, Subsample};
@@ -9,7 +9,7 @@ use crate::neighbors::Points;
 use crate::runtime::{Reservation, Stage, Tasks};
 use crate::segment::prepare::GraphSettings;
 use crate::store::Scratch;
-use crate::subspace::{self, Component, Sample, Scatter};
+use crate::subspace::{self, Component, Scatter, WeightedSample};
 
 /// Rows sampled from a piece, unless `MAX_SAMPLE_CELLS` allows fewer, and the min_pieces.
 const MAX_PIECE_ROWS: usize = 1000;
@@ -40,7 +40,7 @@ pub struct PieceSample {
     /// Their numbers in the table.
     pub rows: Vec<u32>,
     /// Their directions along the singular vectors.
-    pub sample: Sample,
+    pub sample: WeightedSample,
     /// Their directions in the embedding.
     pub points: Matrix,
     _memory: Reservation,
@@ -48,7 +48,7 @@ pub struct PieceSample {
 
 impl Cutter<'_> {
     /// Cuts the graph into `pieces`, and into `min_pieces` at least. There must be that many points.
-    pub fn cut(&self, pieces: Pieces, min_pieces: usize) -> Result<Cut> {
+    pub fn cut(&self, pieces: PieceCount, min_pieces: usize) -> Result<Cut> {
         let mut cut = cut::cut(self.graph, pieces, self.seed, self.scratch, self.stage)?;
         // Rows that are orthogonal to all others have no edges. Each is then a piece of its own.
         if cut.pieces < min_pieces {
@@ -94,7 +94,7 @@ impl Cutter<'_> {
             .collect();
         Ok(PieceSample {
             rows,
-            sample: Sample { rows: directions, weights, pieces },
+            sample: WeightedSample { rows: directions, weights, pieces },
             points,
             _memory: memory,
         })

@@ -6,12 +6,12 @@ use super::local::{MAX_CLUSTER_ROWS, local_components};
 use super::pieces::{Cutter, PieceSample};
 use super::structure::{count_by_gap, is_cloud};
 use crate::Result;
-use crate::cut::{self, Cut, Pieces};
+use crate::cut::{self, Cut, PieceCount};
 use crate::graph::NONE;
 use crate::segment::label::MAX_WORST_ROWS;
 use crate::segment::{Method, SegmentOptions};
 use crate::store::Sealed;
-use crate::subspace::{self, Component, Mixture, Order, Path, Scatter};
+use crate::subspace::{self, Component, MergeOrder, MergePath, Mixture, Scatter};
 
 /// Pieces for each cluster, and the fewest pieces.
 const PIECES_PER_CLUSTER: f64 = 2.5;
@@ -140,7 +140,7 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposal> {
         merge_pieces(cutter, cut, sampled, count)?
     } else {
         drop((cut, sampled));
-        let cut = cutter.cut(Pieces::AtLeast(pieces_for(count)), count)?;
+        let cut = cutter.cut(PieceCount::AtLeast(pieces_for(count)), count)?;
         let sampled = cutter.sample(&cut)?;
         merge_pieces(cutter, cut, sampled, count)?
     };
@@ -160,7 +160,7 @@ fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Cut, PieceSample, Op
     let mut pieces =
         asked.map_or(DEFAULT_PIECES.min(cutter.points.distinct.div_ceil(MIN_ROWS_PER_PIECE)), pieces_for);
     loop {
-        let cut = cutter.cut(Pieces::AtLeast(pieces), asked.unwrap_or(1))?;
+        let cut = cutter.cut(PieceCount::AtLeast(pieces), asked.unwrap_or(1))?;
         let sampled = cutter.sample(&cut)?;
         let runtime = cutter.stage.runtime();
         let mixture = match Mixture::search(&sampled.sample, cut.pieces, runtime)? {
@@ -204,7 +204,7 @@ fn well_sampled(mixture: &Mixture, rows: usize) -> Vec<Component> {
 
 /// The paper's clusters: a cut straight into `count`. Only connected components beyond that count are merged.
 fn direct_cut(cutter: &Cutter, count: usize) -> Result<Cut> {
-    let mut cut = cutter.cut(Pieces::Exactly(count), count)?;
+    let mut cut = cutter.cut(PieceCount::Exactly(count), count)?;
     if cut.pieces > count {
         let sampled = cutter.sample(&cut)?;
         merge(cutter, &mut cut, &sampled, count)?;
@@ -238,8 +238,9 @@ fn merge(cutter: &Cutter, cut: &mut Cut, sampled: &PieceSample, count: usize) ->
     let scatters = cutter.scatters(sampled, &cut.labels, cut.pieces)?;
     let rows = cutter.points.distinct as f64 / cut.pieces as f64;
     let power = LINK_POWER * (1.0 + rows / (rows + LINK_ROWS));
-    let clusters = Path::new(scatters, Order::Linked { links: &links, power }, count, directions, runtime)?
-        .clusters(count);
+    let clusters =
+        MergePath::new(scatters, MergeOrder::Linked { links: &links, power }, count, directions, runtime)?
+            .clusters(count);
     cut.labels.iter_mut().for_each(|label| *label = clusters.get(*label as usize).copied().unwrap_or(NONE));
     cut.pieces = count;
     Ok(())
@@ -252,7 +253,7 @@ fn graph_clusters(cutter: &Cutter, cut: Cut) -> Result<GraphClusters> {
     let members = subspace::members(sampled.sample.pieces.iter().copied(), pieces);
     let (clusters, components) =
         local_components(&sampled, &members, cutter.seed, cutter.stage.runtime())?.into_iter().unzip();
-    cutter.points.label_twins(&mut labels, cutter.scratch)?;
+    cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
     let mut file = cutter.scratch.create("clusters")?;
     file.put(&labels)?;
     Ok(GraphClusters { components, clusters, labels: file.seal(), clarity: None, cloud: false })

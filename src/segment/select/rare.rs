@@ -6,7 +6,7 @@
 
 use crate::math::{Matrix, dense};
 use crate::segment::label::Classifier;
-use crate::subspace::{Component, FEWEST_ROWS, Scorer, ScorerBuffers, grow};
+use crate::subspace::{Component, MIN_SUBSPACE_ROWS, Scorer, ScorerBuffers, grow};
 use crate::{Result, Runtime};
 
 /// A rare subspace's rows lie within this many times the usual residual, or within `MIN_RESIDUAL_LIMIT`.
@@ -21,7 +21,7 @@ pub fn widen(
     usual_residual: f32,
     runtime: &Runtime,
 ) -> Result<usize> {
-    if unexplained.rows() < FEWEST_ROWS {
+    if unexplained.rows() < MIN_SUBSPACE_ROWS {
         return Ok(0);
     }
     let _stage = runtime.uncounted_stage("rare subspaces");

@@ -8,7 +8,7 @@ use crate::segment::SegmentOptions;
 use crate::segment::label::{Census, Classifier, Counts};
 use crate::segment::prepare::Survey;
 use crate::store::Sealed;
-use crate::subspace::{Component, MOST_DIMENSIONS, Order, Path, Scatter};
+use crate::subspace::{Component, MAX_DIMENSION, MergeOrder, MergePath, Scatter};
 use crate::{Result, Runtime};
 
 /// The most searches for rare subspaces. Each that finds some costs another pass.
@@ -138,6 +138,6 @@ fn by_graph<R>(
 /// The cluster of each of `components` once those that cost least to join share one, until `count` are left.
 fn joined(components: &[Component], count: usize, runtime: &Runtime) -> Result<Vec<i32>> {
     let scatters = components.iter().map(|each| Scatter::of_component(each, each.size as usize)).collect();
-    let path = Path::new(scatters, Order::Loss, count, 2 * MOST_DIMENSIONS, runtime)?;
+    let path = MergePath::new(scatters, MergeOrder::Loss, count, 2 * MAX_DIMENSION, runtime)?;
     Ok(path.clusters(count).into_iter().map(|cluster| cluster as i32).collect())
 }

@@ -22,7 +22,7 @@ use kernels::{AlignedValues, padded, registers, registers_mut};
 const THRESHOLD_MEDIANS: f32 = 2.5;
 
 /// What `f32` arithmetic leaves of an exact fit, as a share of the row's typical cell.
-pub const ROUNDING: f32 = 2e-6;
+pub const RELATIVE_ROUNDING: f32 = 2e-6;
 
 /// In a gradual fit, the least share of the threshold that one step keeps.
 const MIN_THRESHOLD_RATIO: f32 = 0.3;
@@ -64,7 +64,7 @@ pub struct RowFit {
 
 /// How well a row was fitted.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Quality {
+pub struct RowFitQuality {
     /// The median size of the residuals; NaN if there are fewer cells than directions, or none.
     pub level: f32,
     /// The count of cells that are not missing.
@@ -73,7 +73,7 @@ pub struct Quality {
 
 /// One thread's buffers, which hold the last fit.
 #[derive(Debug, Clone)]
-pub struct FitState {
+pub struct RowFitState {
     coefficients: Vec<f32>,
     step: Vec<f32>,
     row: AlignedValues,
@@ -85,7 +85,7 @@ pub struct FitState {
     downweighted: Vec<u32>,
 }
 
-impl FitState {
+impl RowFitState {
     /// The coordinates of the last row in the basis.
     pub fn coefficients(&self) -> &[f32] {
         &self.coefficients
@@ -140,15 +140,15 @@ impl RowFit {
         Self { stop_share: share, ..self }
     }
 
-    /// The bytes of a fit to a basis of this shape, and a bound on those of one [`FitState`].
+    /// The bytes of a fit to a basis of this shape, and a bound on those of one [`RowFitState`].
     pub fn bytes(rank: usize, cells: usize) -> usize {
         4 * (padded(cells) + rank) * (2 * padded(rank) + 8)
     }
 
     /// Buffers for one thread.
-    pub fn state(&self) -> FitState {
+    pub fn state(&self) -> RowFitState {
         let line = AlignedValues::filled(self.cells, 0.0);
-        FitState {
+        RowFitState {
             coefficients: vec![0.0; self.rank],
             step: vec![0.0; self.rank],
             row: AlignedValues::filled(self.cells, MISSING_CELL),
@@ -162,7 +162,7 @@ impl RowFit {
     }
 
     /// Fits `row`, in which NaN is a missing cell, and leaves the result in `state`.
-    pub fn fit(&self, state: &mut FitState, row: &[f32]) -> Quality {
+    pub fn fit(&self, state: &mut RowFitState, row: &[f32]) -> RowFitQuality {
         assert_eq!(row.len(), self.cells);
         self.arch.dispatch(RowFitKernel { basis: self, state, row })
     }
@@ -221,15 +221,15 @@ struct Descent {
 
 struct RowFitKernel<'a> {
     basis: &'a RowFit,
-    state: &'a mut FitState,
+    state: &'a mut RowFitState,
     row: &'a [f32],
 }
 
 impl WithSimd for RowFitKernel<'_> {
-    type Output = Quality;
+    type Output = RowFitQuality;
 
     #[inline(always)]
-    fn with_simd<S: Simd>(mut self, simd: S) -> Quality {
+    fn with_simd<S: Simd>(mut self, simd: S) -> RowFitQuality {
         let mut observed = 0u32;
         for (own, &cell) in self.state.row.iter_mut().zip(self.row) {
             observed += u32::from(!cell.is_nan());
@@ -245,11 +245,11 @@ impl WithSimd for RowFitKernel<'_> {
             self.state.coefficients.fill(0.0);
             self.state.fitted.fill(0.0);
             if observed < self.basis.rank.max(1) {
-                return Quality { level: f32::NAN, observed };
+                return RowFitQuality { level: f32::NAN, observed };
             }
             let Descent { level, determined } = self.descend(simd, observed, schedule);
             if determined || schedule == Schedule::Gradual {
-                return Quality { level, observed };
+                return RowFitQuality { level, observed };
             }
             schedule = Schedule::Gradual;
         }
@@ -264,7 +264,7 @@ impl RowFitKernel<'_> {
         let basis = self.basis;
         let rank = basis.rank;
         let typical = self.typical_cell(simd, observed);
-        let rounding = ROUNDING * typical;
+        let rounding = RELATIVE_ROUNDING * typical;
         let floor = rounding.max(basis.min_tolerance);
         // A fit can pass through `rank` cells exactly, so the median is taken among the others.
         let middle = ((observed + rank) / 2 + 1).min(observed);
@@ -286,7 +286,7 @@ impl RowFitKernel<'_> {
             } else {
                 vector::scale(&mut self.state.step, rank as f32 / kept);
             }
-            let FitState { coefficients, step: change, row, fitted, sizes, .. } = &mut *self.state;
+            let RowFitState { coefficients, step: change, row, fitted, sizes, .. } = &mut *self.state;
             let mut energy = 0.0;
             for (coefficient, change) in coefficients.iter_mut().zip(change.iter()) {
                 *coefficient += change;
@@ -334,7 +334,7 @@ impl RowFitKernel<'_> {
     /// The median size of the row's cells, or for a row that is mostly zeros about their mean.
     #[inline(always)]
     fn typical_cell<S: Simd>(&mut self, simd: S, observed: usize) -> f32 {
-        let FitState { row, fitted, sizes, .. } = &mut *self.state;
+        let RowFitState { row, fitted, sizes, .. } = &mut *self.state;
         let mean = kernels::measure(simd, row, fitted, MAX_CELL, sizes);
         let least = (0.25 * mean.min(1.0)).max(MAX_CELL.recip());
         kernels::order_statistic(sizes, observed, observed / 2 + 1, 0.7 * mean, least)
@@ -344,7 +344,7 @@ impl RowFitKernel<'_> {
     /// The first step has Huber's weights, which are convex and so need no good start.
     #[inline(always)]
     fn reweight<S: Simd>(&mut self, simd: S, threshold: f32, step: usize) -> f32 {
-        let FitState { row, fitted, weights, weighted_residuals, .. } = &mut *self.state;
+        let RowFitState { row, fitted, weights, weighted_residuals, .. } = &mut *self.state;
         let weights = registers_mut::<S>(weights);
         let weighted_residuals = registers_mut::<S>(weighted_residuals);
         let length = weights.len();
@@ -384,7 +384,7 @@ impl RowFitKernel<'_> {
     /// before the factor, and its least pivot.
     #[inline(always)]
     fn factor<S: Simd>(&mut self, simd: S) -> (usize, f32) {
-        let FitState { weights, normal, downweighted, .. } = &mut *self.state;
+        let RowFitState { weights, normal, downweighted, .. } = &mut *self.state;
         let width = padded(self.basis.rank);
         let mut count = 0;
         for (cell, &weight) in weights[..downweighted.len()].iter().enumerate() {
