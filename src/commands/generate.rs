@@ -18,7 +18,7 @@ use crate::{Error, Result, Runtime};
 const BLOCK_CELLS: usize = 1 << 18;
 
 /// The key in a Parquet footer that marks a generated table.
-const MARK: &str = "subseg.generated";
+const GENERATED_KEY: &str = "subseg.generated";
 
 /// Rows drawn from a union of random subspaces. The columns are `x` and the truth, `label`.
 #[derive(Debug, Clone, Copy)]
@@ -121,7 +121,7 @@ impl Generator {
         let stage = runtime.stage("generate", rows, "rows");
         let mut file =
             ParquetFile::new(Sink::create(&scratch.path("table.part"))?, self.block(0, 0).schema(), runtime)?;
-        file.mark(MARK);
+        file.mark(GENERATED_KEY);
         let (count, dimension) = self.recipe.shape();
         let width = self.features.max(count * dimension);
         let block = (BLOCK_CELLS / width).max(1);
@@ -148,7 +148,7 @@ pub fn is_generated(path: &Path) -> bool {
     let is_marked = || {
         let metadata =
             ParquetMetaDataReader::new().parse_and_finish(&std::fs::File::open(path).ok()?).ok()?;
-        Some(metadata.file_metadata().key_value_metadata()?.iter().any(|pair| pair.key == MARK))
+        Some(metadata.file_metadata().key_value_metadata()?.iter().any(|pair| pair.key == GENERATED_KEY))
     };
     is_marked() == Some(true)
 }

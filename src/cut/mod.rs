@@ -32,7 +32,6 @@ pub struct Cut {
     /// Each node's piece, or [`NONE`] for a node without edges or in a connected component too small to
     /// count.
     pub labels: Vec<u32>,
-    /// The count of pieces.
     pub pieces: usize,
     /// The mean share of a piece's weight that leaves it: the normalized cut over the count of pieces.
     pub leakage: f64,

@@ -58,9 +58,7 @@ pub struct Split<T> {
 pub struct Cells<T> {
     /// The row within the block.
     pub row: Vec<u32>,
-    /// The feature.
     pub feature: Vec<i32>,
-    /// The cell.
     pub observed: Vec<T>,
     /// Its fitted value.
     pub expected: Vec<T>,
@@ -146,13 +144,11 @@ impl<'a> Cleaner<'a> {
         self.read_to_standard.at(j, cell) as f32
     }
 
-    /// Buffers for one thread.
     pub fn state(&self) -> CleanerState {
         let row = vec![0.0; self.model.scale().len()];
         CleanerState { fit: self.fit.state(), standard: row.clone(), z: row }
     }
 
-    /// Decomposes a block.
     pub fn split<T: Real>(&self, state: &mut CleanerState, block: &Matrix, parts: Parts) -> Split<T> {
         let mut split = Split {
             low_rank: Matrix::zeros(if parts == Parts::All { block.rows() } else { 0 }, block.cols()),

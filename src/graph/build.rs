@@ -54,7 +54,6 @@ impl NodeRanges {
         Self { nodes, shift: nodes.div_ceil(ranges).next_power_of_two().ilog2() }
     }
 
-    /// How many there are.
     pub fn count(self) -> usize {
         self.nodes.div_ceil(1 << self.shift)
     }
@@ -65,7 +64,6 @@ impl NodeRanges {
         node >> self.shift
     }
 
-    /// The nodes of one range.
     pub fn nodes(self, range: usize) -> Range<usize> {
         range << self.shift..self.nodes.min((range + 1) << self.shift)
     }
@@ -104,7 +102,6 @@ struct RangeSorter {
 }
 
 impl<'a> GraphBuilder<'a> {
-    /// Starts the graph `name`.
     pub fn new(scratch: &'a Scratch, name: &str, ranges: NodeRanges, stage: &Stage) -> Result<Self> {
         let arcs = Partitioner::create(scratch, &format!("{name}.arcs"), ranges.count(), stage.runtime())?;
         Ok(Self { scratch, name: name.to_owned(), ranges, arcs })

@@ -31,7 +31,6 @@ pub struct StoredGraph {
     pub file: Sealed,
     /// The count of nodes, those without edges included.
     pub nodes: usize,
-    /// The count of nodes with edges.
     pub nodes_with_edges: usize,
     /// The count of edges, each direction apart.
     pub edges: usize,
@@ -55,14 +54,12 @@ pub struct CsrGraph {
     reader: SpillReader,
 }
 
-/// One chunk, mapped.
 pub struct MappedChunk {
     nodes: Range<usize>,
     bytes: Bytes,
 }
 
 impl StoredGraph {
-    /// Opens the file.
     pub fn open(self, scratch: &Scratch) -> Result<CsrGraph> {
         Ok(CsrGraph { reader: self.file.open(scratch)?, stored: self })
     }
@@ -82,12 +79,10 @@ impl CsrGraph {
         self.stored.chunks.len()
     }
 
-    /// The bytes of the largest chunk.
     pub fn chunk_bytes(&self) -> usize {
         self.stored.chunks.iter().map(|chunk| chunk.bytes).max().unwrap_or(0)
     }
 
-    /// Maps one chunk.
     pub fn map_chunk(&self, chunk: usize) -> Result<MappedChunk> {
         let CsrChunk { nodes, offset, bytes } = self.stored.chunks[chunk].clone();
         Ok(MappedChunk { nodes, bytes: self.reader.map(offset, bytes)? })

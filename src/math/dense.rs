@@ -105,7 +105,6 @@ pub struct Svd {
     pub right: Matrix<f64>,
 }
 
-/// Decomposes any matrix.
 pub fn svd(a: &Matrix<f64>) -> Result<Svd> {
     let solved = view(a).thin_svd().map_err(|_| diverged("a singular value decomposition"))?;
     Ok(Svd {

@@ -65,7 +65,6 @@ impl Packed {
         self.cols
     }
 
-    /// The product with `a`.
     pub fn product(&self, a: &Matrix) -> Matrix {
         let mut out = Matrix::default();
         self.multiply(a, &mut out);

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::{Matrix, Real};
 
-const GOLDEN: u64 = 0x9E37_79B9_7F4A_7C15;
+const GOLDEN_GAMMA: u64 = 0x9E37_79B9_7F4A_7C15;
 
 /// Mixes `value` into `key` (SplitMix64's finaliser). Ordering rows by `hash(key, row)` shuffles
 /// them in a way that does not depend on how they are split among threads or files.
 #[inline(always)]
 pub fn hash(key: u64, value: u64) -> u64 {
-    let mut z = key.wrapping_add(value.wrapping_add(1).wrapping_mul(GOLDEN));
+    let mut z = key.wrapping_add(value.wrapping_add(1).wrapping_mul(GOLDEN_GAMMA));
     z = (z ^ (z >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     z = (z ^ (z >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
     z ^ (z >> 31)

@@ -30,7 +30,6 @@ pub fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]) + rest
 }
 
-/// The inner product.
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
     sum_pairs(a, b, |a, b| a * b)
@@ -42,7 +41,6 @@ pub fn energy(a: &[f32]) -> f32 {
     dot(a, a)
 }
 
-/// Multiplies every value by `factor`.
 #[inline(always)]
 pub fn scale(a: &mut [f32], factor: f32) {
     a.iter_mut().for_each(|value| *value *= factor);

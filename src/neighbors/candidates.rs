@@ -14,8 +14,8 @@ use crate::store::{Partitions, Scratch};
 /// An edge must weigh more than this: below it, rows are orthogonal to within rounding.
 const MIN_WEIGHT: f32 = 1e-20;
 
-/// A row's last neighbour weighs about `exp(−DECAY)` of what its cosine alone would give.
-const DECAY: f32 = 2.0;
+/// A row's last neighbour weighs about `exp(−WEIGHT_DECAY)` of what its cosine alone would give.
+const WEIGHT_DECAY: f32 = 2.0;
 
 /// A neighbour and its weight, in one word that orders by weight and then by the earlier row.
 #[derive(
@@ -91,7 +91,7 @@ impl EdgeWeight {
                 let [square, first, last] =
                     [candidate, list[0], list[list.len() - 1]].map(|edge| edge.weight().powi(2));
                 let place = (first - square) / (first - last + 1e-9);
-                (square * square * (1.0 - DECAY / 16.0 * place).powi(16)).max(1e-12)
+                (square * square * (1.0 - WEIGHT_DECAY / 16.0 * place).powi(16)).max(1e-12)
             }
         }
     }

@@ -40,7 +40,6 @@ impl DiskBucket {
         Self { layout, reader, batches }
     }
 
-    /// The count of records.
     pub fn len(&self) -> usize {
         self.batches.iter().map(|batch| Extent::total(batch)).sum::<usize>() / (4 * self.layout.words())
     }

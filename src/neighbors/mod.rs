@@ -52,7 +52,6 @@ const TARGET_RECALL: f64 = 0.97;
 pub struct Affinity {
     /// Edges kept for each row.
     pub neighbors: usize,
-    /// What an edge weighs.
     pub weight: EdgeWeight,
 }
 
@@ -72,7 +71,6 @@ pub enum EdgeWeight {
 pub struct NeighborGraph {
     /// A node for each row.
     pub graph: StoredGraph,
-    /// The count of hash tables.
     pub tables: usize,
     /// The share of some sampled rows' edges that are as heavy as those that an exact search finds.
     pub recall: f64,

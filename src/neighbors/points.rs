@@ -24,7 +24,6 @@ const HEADER_WORDS: usize = 2;
 /// The shape of a record.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct RecordLayout {
-    /// The count of coordinates.
     pub rank: usize,
 }
 
@@ -35,7 +34,6 @@ pub struct EncodedBlock {
 }
 
 impl RecordLayout {
-    /// Words in a record.
     #[inline(always)]
     pub fn words(self) -> usize {
         HEADER_WORDS + self.rank.div_ceil(2)
@@ -121,9 +119,7 @@ pub struct PointsWriter {
 /// The embedding, fully written.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Points {
-    /// The shape of its records.
     pub layout: RecordLayout,
-    /// The rows of the table.
     pub rows: usize,
     /// The records: rows that are neither empty nor duplicates.
     pub distinct: usize,
@@ -197,7 +193,6 @@ impl PointsWriter {
         Ok(())
     }
 
-    /// Ends the embedding.
     pub fn seal(self, stage: &Stage) -> Points {
         let Self { layout, distinct, extents, .. } = self;
         let file = self.file.seal();

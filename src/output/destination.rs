@@ -14,7 +14,7 @@ use super::{ResultFolder, SUMMARY, Summary};
 use crate::store::disk;
 use crate::{Error, Result};
 
-const ELSEWHERE: &str = "choose another folder with -o";
+const OTHER_FOLDER_REMEDY: &str = "choose another folder with -o";
 
 pub struct Destination {
     /// As the user typed it, for messages.
@@ -31,7 +31,7 @@ impl Destination {
             |cause: &str, remedy| Error::Occupied { path: output.into(), cause: cause.into(), remedy };
         let path = resolve(output).map_err(Error::storage(output))?;
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return Err(occupied("it cannot be a result", ELSEWHERE));
+            return Err(occupied("it cannot be a result", OTHER_FOLDER_REMEDY));
         };
         let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
         if path.is_dir() && device(&path) != device(parent) {
@@ -66,7 +66,8 @@ impl Destination {
         if self.names()?.is_empty() {
             return Ok(None);
         }
-        let foreign = |_| self.occupied("it holds files that are not a result of subseg", ELSEWHERE);
+        let foreign =
+            |_| self.occupied("it holds files that are not a result of subseg", OTHER_FOLDER_REMEDY);
         Summary::open(&self.path).map(Some).map_err(foreign)
     }
 
@@ -86,7 +87,6 @@ impl Destination {
         }
     }
 
-    /// Starts the new result.
     pub fn begin(&self) -> Result<ResultFolder> {
         ResultFolder::new(self.work.join("new"))
     }
@@ -125,7 +125,7 @@ impl Destination {
         match fs::read_dir(&self.path).and_then(|entries| entries.map(name).collect()) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             Err(error) if error.kind() == ErrorKind::NotADirectory => {
-                Err(self.occupied("it is a file, and a result is a folder", ELSEWHERE))
+                Err(self.occupied("it is a file, and a result is a folder", OTHER_FOLDER_REMEDY))
             }
             names => names.map_err(Error::storage(&self.named)),
         }

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::runtime::lock;
 use crate::store::disk::{self, Sink};
 
-const UNFINISHED: &str = ".part";
+const UNFINISHED_SUFFIX: &str = ".part";
 
 /// The files of a result that is not yet published.
 pub struct ResultFolder {
@@ -33,7 +33,7 @@ impl ResultFolder {
 
     /// Starts a file. It joins the result when it is handed to [`finish`](Self::finish).
     pub fn create(&self, name: &str) -> Result<Sink> {
-        Sink::create(&self.path.join(format!("{name}{UNFINISHED}")))
+        Sink::create(&self.path.join(format!("{name}{UNFINISHED_SUFFIX}")))
     }
 
     /// Syncs a file and enters it in the manifest. Returns its length.
@@ -57,7 +57,7 @@ impl ResultFolder {
         summary.outputs = lock(&self.finished).clone();
         self.write(SUMMARY, summary.to_json().as_bytes())?;
         for name in summary.outputs.iter().map(|file| file.name.as_str()).chain([SUMMARY]) {
-            disk::rename(&self.path.join(format!("{name}{UNFINISHED}")), &self.path.join(name))?;
+            disk::rename(&self.path.join(format!("{name}{UNFINISHED_SUFFIX}")), &self.path.join(name))?;
         }
         disk::sync_folder(&self.path)?;
         Ok(&self.path)

@@ -15,10 +15,8 @@ pub use model::{read_model, unreadable_model};
 pub use rows::{JoinedFile, RowWriter};
 pub use summary::{OutputFile, Summary};
 
-/// The name of the model in a result folder.
 pub const MODEL: &str = "model.subseg";
 
-/// The name of the page for people.
 pub const REPORT: &str = "report.html";
 
 /// The name of the summary, which is also the folder's manifest.

@@ -28,7 +28,6 @@ pub enum Figures {
     Decompose(DecomposeFigures),
 }
 
-/// The text of the page.
 pub fn page(summary: &Summary, figures: &Figures) -> String {
     let Content { headline, tiles, cards } = match figures {
         Figures::Segment(figures) => figures.content(summary),

@@ -5,8 +5,8 @@ use maud::{Markup, html};
 use super::text;
 
 /// The width of a chart in a card, and in a wide one, in pixels.
-pub const HALF: f64 = 510.0;
-pub const WHOLE: f64 = 1080.0;
+pub const HALF_WIDTH: f64 = 510.0;
+pub const FULL_WIDTH: f64 = 1080.0;
 
 const HEIGHT: f64 = 230.0;
 
@@ -17,10 +17,10 @@ const TOP: f64 = 18.0;
 const BOTTOM: f64 = 38.0;
 
 /// Ticks on an axis, at most.
-const TICKS: usize = 7;
+const MAX_TICKS: usize = 7;
 
 /// Values on a logarithmic axis are kept within this ratio of the largest.
-const DEPTH: f64 = 1e-9;
+const MAX_LOG_RANGE: f64 = 1e-9;
 
 /// The values that an axis spans, and how it spaces them.
 pub struct Axis {
@@ -34,16 +34,16 @@ impl Axis {
     /// Evenly from `low` to `high`, with ticks at round whole numbers.
     pub fn counting(low: f64, high: f64) -> Self {
         let mut steps = (0..18).flat_map(|power| [1.0, 2.0, 5.0].map(|step| step * 10f64.powi(power)));
-        let step = steps.find(|step| (high - low) / step < TICKS as f64).unwrap_or(high);
+        let step = steps.find(|step| (high - low) / step < MAX_TICKS as f64).unwrap_or(high);
         let first = (low / step).ceil();
-        Self::warped(|value| value, low, high, (0..TICKS).map(|i| (first + i as f64) * step))
+        Self::warped(|value| value, low, high, (0..MAX_TICKS).map(|i| (first + i as f64) * step))
     }
 
     /// Logarithmic, with a little room around the positive ones of `values`.
     pub fn logarithmic(values: impl Iterator<Item = f64> + Clone) -> Self {
         let values = values.filter(|value| value.is_normal() && *value > 0.0);
         let high = values.clone().reduce(f64::max).unwrap_or(1.0);
-        let low = values.fold(high, f64::min).max(DEPTH * high);
+        let low = values.fold(high, f64::min).max(MAX_LOG_RANGE * high);
         let low = low / 1.6;
         let high = high * 1.6;
         let decades = (high / low).log10();
@@ -53,7 +53,7 @@ impl Axis {
             _ => &[1.0],
         };
         let powers = (low.log10().floor() as i32..=high.log10() as i32)
-            .step_by((decades / TICKS as f64).ceil().max(1.0) as usize);
+            .step_by((decades / MAX_TICKS as f64).ceil().max(1.0) as usize);
         Self::warped(
             f64::ln,
             low,
@@ -200,7 +200,7 @@ mod tests {
         for values in cases {
             let high = values.iter().copied().filter(|value| *value < 1e18).fold(0.0, f64::max);
             for axis in [Axis::logarithmic(values.iter().copied()), Axis::counting(0.0, high)] {
-                assert!((1..=TICKS + 1).contains(&axis.ticks.len()), "{values:?}: {:?}", axis.ticks);
+                assert!((1..=MAX_TICKS + 1).contains(&axis.ticks.len()), "{values:?}: {:?}", axis.ticks);
                 assert!(values.iter().all(|&value| (0.0..=1.0).contains(&axis.share(value))), "{values:?}");
             }
         }

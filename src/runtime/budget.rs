@@ -7,20 +7,19 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::{Error, Result};
 
-/// Bytes in a mebibyte.
 pub const MIB: usize = 1 << 20;
 
 /// Bytes never handed out: the program's own pages, stacks, and small allocations.
-const PROGRAM: usize = 24 * MIB;
+const PROGRAM_BYTES: usize = 24 * MIB;
 
 /// One part in this many is kept for what the allocator holds on to after it is freed.
-const SLACK: usize = 10;
+const ALLOCATOR_SHARE_DIVISOR: usize = 10;
 
 /// No smaller budget is advised: one that only got past this refusal would meet the next.
-const LEAST_ADVICE: usize = 96 * MIB;
+const MIN_ADVISED_BYTES: usize = 96 * MIB;
 
 /// Bytes assumed where the system will not say how many it has.
-const UNKNOWN_MACHINE: usize = 2048 * MIB;
+const ASSUMED_MACHINE_BYTES: usize = 2048 * MIB;
 
 #[derive(Clone)]
 pub(super) struct Budget {
@@ -46,7 +45,7 @@ impl Budget {
     }
 
     fn usable(&self) -> usize {
-        (self.total - self.total / SLACK).saturating_sub(PROGRAM)
+        (self.total - self.total / ALLOCATOR_SHARE_DIVISOR).saturating_sub(PROGRAM_BYTES)
     }
 
     pub fn available(&self) -> usize {
@@ -60,7 +59,7 @@ impl Budget {
             Err(held) => Err(Error::Memory {
                 purpose: purpose.to_owned(),
                 budget: self.total,
-                needed: Reservation::budget_for(held.saturating_add(bytes)).max(LEAST_ADVICE),
+                needed: Reservation::budget_for(held.saturating_add(bytes)).max(MIN_ADVISED_BYTES),
             }),
         }
     }
@@ -69,11 +68,10 @@ impl Budget {
 impl Reservation {
     /// The least budget out of which `bytes` can be reserved.
     pub fn budget_for(bytes: usize) -> usize {
-        let bytes = bytes.saturating_add(PROGRAM);
-        bytes.saturating_add(bytes.div_ceil(SLACK - 1))
+        let bytes = bytes.saturating_add(PROGRAM_BYTES);
+        bytes.saturating_add(bytes.div_ceil(ALLOCATOR_SHARE_DIVISOR - 1))
     }
 
-    /// The size of this share.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
@@ -87,7 +85,7 @@ impl Drop for Reservation {
 
 /// The machine's memory, or this process's container's where that is less.
 fn machine_memory() -> usize {
-    let Ok(mut system) = System::new() else { return UNKNOWN_MACHINE };
+    let Ok(mut system) = System::new() else { return ASSUMED_MACHINE_BYTES };
     system.refresh_memory();
     let container = sysinfo::get_current_pid().ok().and_then(|pid| {
         let this = ProcessesToUpdate::Some(&[pid]);

@@ -12,10 +12,10 @@ use super::Runtime;
 use crate::{Error, Result};
 
 /// Tasks in flight for each worker. The second lets it go on while its last result waits its turn.
-const IN_FLIGHT: usize = 2;
+const TASKS_IN_FLIGHT: usize = 2;
 
 /// Bytes that a thread holds beside its task: its stack, and faer's packing buffers.
-const THREAD: usize = 2 << 20;
+const THREAD_BYTES: usize = 2 << 20;
 
 /// The size of a parallel map.
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +57,11 @@ impl Runtime {
     }
 
     /// [`map_ordered`](Self::map_ordered) for tasks with no state, whose results are all kept.
-    pub fn collect<R: Send>(&self, tasks: Tasks, work: impl Fn(usize) -> Result<R> + Sync) -> Result<Vec<R>> {
+    pub(crate) fn collect<R: Send>(
+        &self,
+        tasks: Tasks,
+        work: impl Fn(usize) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
         let mut results = Vec::with_capacity(tasks.count);
         let keep = |result| {
             results.push(result);
@@ -68,10 +72,11 @@ impl Runtime {
     }
 
     /// How many workers of `worker_bytes` each would start now; at least one.
-    pub fn workers(&self, worker_bytes: usize) -> usize {
-        (self.available() / (worker_bytes + THREAD)).clamp(1, self.threads)
+    pub(crate) fn workers(&self, worker_bytes: usize) -> usize {
+        (self.available() / (worker_bytes + THREAD_BYTES)).clamp(1, self.threads)
     }
 
+    /// It takes trait objects, so that it is compiled once for each kind of result and not for each caller.
     fn run_ordered<'a, R: Send>(
         &self,
         Tasks { count: tasks, worker_bytes }: Tasks,
@@ -79,7 +84,8 @@ impl Runtime {
         consume: &mut (dyn FnMut(R) -> Result<()> + Send),
     ) -> Result<()> {
         let workers = self.workers(worker_bytes).min(tasks);
-        let _memory = self.reserve(workers * (worker_bytes + THREAD), "one thread's share of the work")?;
+        let _memory =
+            self.reserve(workers * (worker_bytes + THREAD_BYTES), "one thread's share of the work")?;
         let queue = Mutex::new(Queue { started: 0, consumed: 0, finished: BTreeMap::new(), failure: None });
         let consume = Mutex::new(consume);
         let turned = Condvar::new();
@@ -88,7 +94,7 @@ impl Runtime {
             let mut work = new_worker();
             let mut state = lock(&queue);
             while state.failure.is_none() && state.started < tasks {
-                if state.started >= state.consumed + IN_FLIGHT * workers {
+                if state.started >= state.consumed + TASKS_IN_FLIGHT * workers {
                     state = turned.wait(state).unwrap_or_else(PoisonError::into_inner);
                     continue;
                 }

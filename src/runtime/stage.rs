@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use super::{Event, Runtime};
 
-/// A running stage.
 pub struct Stage<'a> {
     runtime: &'a Runtime,
     name: String,
@@ -32,11 +31,9 @@ pub struct StageRecord {
 impl<'a> Stage<'a> {
     pub(super) fn start(runtime: &'a Runtime, name: &str, total: usize, unit: &'static str) -> Self {
         runtime.observer.notify(Event::Started { stage: name, total, unit });
-        let (read, written) = Default::default();
-        Self { runtime, name: name.to_owned(), started: Instant::now(), read, written }
+        Self { runtime, name: name.to_owned(), started: Instant::now(), read: 0.into(), written: 0.into() }
     }
 
-    /// The run that this stage is part of.
     pub fn runtime(&self) -> &'a Runtime {
         self.runtime
     }
@@ -46,12 +43,10 @@ impl<'a> Stage<'a> {
         self.runtime.observer.notify(Event::Advanced(units));
     }
 
-    /// Counts bytes read.
     pub fn read(&self, bytes: u64) {
         self.read.fetch_add(bytes, Relaxed);
     }
 
-    /// Counts bytes written.
     pub fn wrote(&self, bytes: u64) {
         self.written.fetch_add(bytes, Relaxed);
     }

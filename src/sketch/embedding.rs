@@ -34,7 +34,6 @@ impl Embedding {
         Self { gains: gains.map(|gain| (gain / largest) as f32).collect() }
     }
 
-    /// The count of coordinates.
     pub fn rank(&self) -> usize {
         self.gains.len()
     }

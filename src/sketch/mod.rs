@@ -129,7 +129,6 @@ fn inverse_roots(eigen: &dense::Eigen, count: usize) -> Matrix<f64> {
 }
 
 impl Sketch {
-    /// The count of rows in it.
     pub fn rows(&self) -> usize {
         self.rows
     }

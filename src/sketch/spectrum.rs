@@ -62,7 +62,6 @@ impl Spectrum {
         probe.spectrum(sketch, width)
     }
 
-    /// The rows of the table.
     pub fn rows(&self) -> usize {
         self.rows
     }

@@ -31,22 +31,18 @@ impl Sink {
         Ok(Self { file, path: path.to_owned(), bytes: 0, hasher: Box::default() })
     }
 
-    /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Bytes written so far.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// Of the bytes written so far.
     pub fn digest(&self) -> Digest {
         Digest { bytes: self.bytes, checksum: self.hasher.digest() }
     }
 
-    /// Appends `bytes`.
     pub fn put(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_all(bytes).map_err(Error::storage(&self.path))
     }

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use xxhash_rust::xxh3::xxh3_64;
 
 const MAGIC: &[u8; 8] = b"\x89SUBSEG\n";
-const HEADER: usize = 24;
+const HEADER_BYTES: usize = 24;
 
 /// What a framed file holds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,20 +46,19 @@ impl Format {
     pub fn encode(self, value: &impl Serialize) -> Vec<u8> {
         let header = [MAGIC.as_slice(), &self.kind, &self.version.to_le_bytes(), &[0; 8]].concat();
         let mut bytes = postcard::to_extend(value, header).expect("plain data always serialises");
-        let length = (bytes.len() - HEADER) as u64;
-        bytes[HEADER - 8..HEADER].copy_from_slice(&length.to_le_bytes());
+        let length = (bytes.len() - HEADER_BYTES) as u64;
+        bytes[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
         let checksum = xxh3_64(&bytes);
         bytes.extend(checksum.to_le_bytes());
         bytes
     }
 
-    /// The value in `bytes`.
     pub fn decode<T: DeserializeOwned>(self, bytes: &[u8]) -> Result<T, Unreadable> {
         if !self.matches(bytes) {
             return Err(Unreadable::Kind);
         }
         let (summed, checksum) = bytes.split_last_chunk::<8>().ok_or(Unreadable::Damaged)?;
-        let (header, body) = summed.split_first_chunk::<HEADER>().ok_or(Unreadable::Damaged)?;
+        let (header, body) = summed.split_first_chunk::<HEADER_BYTES>().ok_or(Unreadable::Damaged)?;
         if xxh3_64(summed).to_le_bytes() != *checksum || header[16..] != (body.len() as u64).to_le_bytes() {
             return Err(Unreadable::Damaged);
         }

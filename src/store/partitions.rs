@@ -50,13 +50,10 @@ impl<T: Pod> Grouped<T> {
 /// A run of whole records in a file.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Extent {
-    /// Its first byte.
     pub offset: u64,
-    /// Its length.
     pub bytes: usize,
 }
 
-/// Partitions being written.
 pub struct Partitioner {
     file: SpillWriter,
     pending: Vec<Vec<u8>>,
@@ -74,7 +71,6 @@ pub struct Partitions {
 }
 
 impl Partitioner {
-    /// Starts the file `name`.
     pub fn create(scratch: &Scratch, name: &str, partitions: usize, runtime: &Runtime) -> Result<Self> {
         Ok(Self {
             _memory: runtime.reserve(2 * MIN_EXTENT_BYTES * partitions, "partitioning a spill file")?,
@@ -112,7 +108,6 @@ impl Partitioner {
         Ok(())
     }
 
-    /// Ends the file.
     pub fn seal(mut self) -> Result<Partitions> {
         (0..self.pending.len()).try_for_each(|partition| self.flush(partition))?;
         Ok(Partitions { file: self.file.seal(), extents: self.extents })

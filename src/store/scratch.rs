@@ -63,17 +63,14 @@ impl Scratch {
         entries.any(|entry| is_stage(&entry.file_name().to_string_lossy()))
     }
 
-    /// The folder.
     pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// The path of a file in it.
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 
-    /// Starts a spill file.
     pub(crate) fn create(&self, name: &str) -> Result<SpillWriter> {
         SpillWriter::create(self, name)
     }

@@ -26,7 +26,6 @@ pub struct SpillWriter {
 pub struct Sealed {
     /// Its name in the scratch folder.
     pub name: String,
-    /// Its length.
     pub bytes: u64,
     /// XXH3 of its content.
     pub checksum: u64,
@@ -52,7 +51,6 @@ impl SpillWriter {
         Ok(offset)
     }
 
-    /// Ends the file.
     pub fn seal(self) -> Sealed {
         let Digest { bytes, checksum } = self.sink.digest();
         Sealed { name: self.name, bytes, checksum }
@@ -60,7 +58,6 @@ impl SpillWriter {
 }
 
 impl Sealed {
-    /// Opens the file.
     pub fn open(&self, scratch: &Scratch) -> Result<SpillReader> {
         let path = scratch.path(&self.name);
         Ok(SpillReader { file: File::open(&path).map_err(Error::storage(&path))?, path, bytes: self.bytes })

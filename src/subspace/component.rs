@@ -132,7 +132,6 @@ impl Component {
         })
     }
 
-    /// The subspace's dimension.
     pub fn dimension(&self) -> usize {
         self.variances.len()
     }

@@ -14,7 +14,6 @@ use crate::math::stats::median;
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
-/// The largest dimension of a subspace.
 pub const MAX_DIMENSION: usize = 64;
 
 /// No row weighs more than this many times the median, or a few would be fitted exactly.
@@ -50,7 +49,6 @@ const TASK_ROWS: usize = 1024;
 /// Components, and which of them each sampled row belongs to.
 #[derive(Debug, Clone)]
 pub struct Mixture {
-    /// The components.
     pub components: Vec<Component>,
     /// How clear their count is, from 0 to 1.
     pub clarity: f64,

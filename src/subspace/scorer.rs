@@ -29,7 +29,6 @@ struct ComponentTerm {
 /// How a row fits a component.
 #[derive(Debug, Clone, Copy)]
 pub struct ComponentFit {
-    /// The component.
     pub component: u32,
     /// The row's squared length within the subspace.
     pub inside: f32,

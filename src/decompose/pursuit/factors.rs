@@ -213,7 +213,6 @@ impl Factors {
         Ok(leverage(&design).into_iter().chain(leverage(&self.basis)).any(|share| share > 0.999))
     }
 
-    /// The count of directions.
     pub fn rank(&self) -> usize {
         self.basis.rows()
     }

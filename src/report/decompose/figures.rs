@@ -13,7 +13,6 @@ const MAX_GRID_FEATURES: usize = 114;
 /// The most steps in the chart of scores.
 const MAX_RANGES: usize = 340;
 
-/// What `decompose` has to show.
 pub struct DecomposeFigures {
     /// The root mean square of the rows along each direction of the basis.
     pub strengths: Vec<f32>,

@@ -7,7 +7,7 @@ use crate::Summary;
 
 use crate::math::stats::quantile;
 use crate::report::layout::{Content, card, meter, tile, wide_card};
-use crate::report::plot::{Axis, HALF, Plot, WHOLE, legend};
+use crate::report::plot::{Axis, FULL_WIDTH, HALF_WIDTH, Plot, legend};
 use crate::report::text::{self, count, counted, number, percent};
 use crate::report::{heat, run};
 
@@ -80,7 +80,8 @@ impl DecomposeFigures {
         // Scores far below that of noise are all equally good.
         let span = scored().flat_map(|(_, range)| [mean(range).max(0.1), range.highest.into()]);
         let span = span.filter(|&score| score >= 0.1).chain([1.0]);
-        let plot = Plot { width: WHOLE, x: Axis::counting(-0.5, rows - 0.5), y: Axis::logarithmic(span) };
+        let plot =
+            Plot { width: FULL_WIDTH, x: Axis::counting(-0.5, rows - 0.5), y: Axis::logarithmic(span) };
         let worst = || self.worst_rows.iter().map(|worst| (worst.row as f64, f64::from(worst.score)));
         let mut named: Vec<(f64, f64)> = Vec::new();
         for (row, score) in worst().take(NAMED_ROWS) {
@@ -94,7 +95,7 @@ impl DecomposeFigures {
             (plot.level(1.0, "noise alone"))
             (plot.dots("above large", worst()))
             @for (row, score) in named {
-                text.strong.middle x=(plot.x(row).min(WHOLE - 36.0)) y=(plot.y(score) - 8.0) { (row) }
+                text.strong.middle x=(plot.x(row).min(FULL_WIDTH - 36.0)) y=(plot.y(score) - 8.0) { (row) }
             }
         };
         let body = html! {
@@ -154,7 +155,7 @@ impl DecomposeFigures {
         let strengths = self.strengths.iter().copied().map(f64::from);
         let noise = f64::from(self.noise);
         let plot = Plot {
-            width: HALF,
+            width: HALF_WIDTH,
             x: Axis::counting(0.3, self.strengths.len() as f64 + 0.7),
             y: Axis::logarithmic(strengths.clone().chain([noise])),
         };

@@ -26,7 +26,6 @@ const MAX_DISTANCE: f32 = 1e6;
 /// The most bars in the histogram of residuals.
 const MAX_BARS: usize = 64;
 
-/// What `segment` has to show.
 pub struct SegmentFigures {
     pub rank: usize,
     /// Largest first.

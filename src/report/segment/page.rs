@@ -7,7 +7,7 @@ use crate::Summary;
 use crate::math::stats::median;
 use crate::output::summary::Cluster;
 use crate::report::layout::{Content, card, tile, wide_card};
-use crate::report::plot::{self, Axis, HALF, Plot, legend, pixel, svg};
+use crate::report::plot::{self, Axis, HALF_WIDTH, Plot, legend, pixel, svg};
 use crate::report::run;
 use crate::report::text::{self, count, counted, number, percent};
 
@@ -85,7 +85,7 @@ impl SegmentFigures {
             false => size / 2.0,
         };
         let place = |point: &Point| {
-            (fit(point.place[0], left, wide, HALF), fit(point.place[1], top, high, PICTURE_HEIGHT))
+            (fit(point.place[0], left, wide, HALF_WIDTH), fit(point.place[1], top, high, PICTURE_HEIGHT))
         };
         let members =
             |cluster| self.points.iter().filter(move |point| point.cluster == cluster && !point.outlier);
@@ -93,7 +93,7 @@ impl SegmentFigures {
             .map(|(x, y)| format!("M{} {}l4 4m0-4l-4 4", pixel(x - 2.0), pixel(y - 2.0)))
             .collect();
         let content = html! {
-            rect.ground width=(HALF) height=(PICTURE_HEIGHT) rx="8" {}
+            rect.ground width=(HALF_WIDTH) height=(PICTURE_HEIGHT) rx="8" {}
             @for &cluster in &self.pictured { (plot::dots(&colour(cluster), members(cluster).map(place))) }
             @if !crosses.is_empty() { path.crosses d=(crosses) {} }
             @for &cluster in &self.pictured { (label(cluster, &members(cluster).map(place).collect::<Vec<_>>())) }
@@ -104,7 +104,7 @@ impl SegmentFigures {
             if crosses.is_empty() { "" } else { " A cross is an outlier." },
             self.left_out()
         );
-        card("Map of the rows", &caption, svg("Map of sampled rows", HALF, PICTURE_HEIGHT, content))
+        card("Map of the rows", &caption, svg("Map of sampled rows", HALF_WIDTH, PICTURE_HEIGHT, content))
     }
 
     fn matrix(&self) -> Markup {
@@ -158,7 +158,7 @@ impl SegmentFigures {
         card(
             "Affinity between clusters",
             &caption,
-            svg("Affinity between clusters", HALF, PICTURE_HEIGHT, content),
+            svg("Affinity between clusters", HALF_WIDTH, PICTURE_HEIGHT, content),
         )
     }
 
@@ -170,7 +170,7 @@ impl SegmentFigures {
         let smallest = size(self.clusters.last());
         let labels = shown.iter().enumerate().step_by(shown.len().div_ceil(MAX_LABELLED_CLUSTERS).max(1));
         let plot = Plot {
-            width: HALF,
+            width: HALF_WIDTH,
             x: Axis::counting(-0.6, shown.len() as f64 - 0.4)
                 .labelled(labels.map(|(i, cluster)| (i as f64, cluster.cluster.to_string()))),
             y: Axis::counting(0.0, 1.05 * largest as f64),
@@ -197,7 +197,7 @@ impl SegmentFigures {
         let odds = |residual: f64| (residual / (1.0 - residual * residual).max(1e-9).sqrt()).ln();
         let ticks = [0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 0.9, 0.99, 0.999];
         let plot = Plot {
-            width: HALF,
+            width: HALF_WIDTH,
             x: Axis::warped(odds, edge(self.residuals.first(), 0), edge(self.residuals.last(), 1), ticks),
             y: Axis::logarithmic(self.residuals.iter().map(|bin| bin.rows as f64).chain([1.0, 10.0])),
         };
@@ -221,7 +221,7 @@ impl SegmentFigures {
     fn spectrum(&self) -> Markup {
         let values = &self.singular_values;
         let plot = Plot {
-            width: HALF,
+            width: HALF_WIDTH,
             x: Axis::counting(0.0, values.len() as f64 + 0.9),
             y: Axis::logarithmic(values.iter().copied()),
         };

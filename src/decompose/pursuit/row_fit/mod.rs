@@ -145,7 +145,6 @@ impl RowFit {
         4 * (padded(cells) + rank) * (2 * padded(rank) + 8)
     }
 
-    /// Buffers for one thread.
     pub fn state(&self) -> RowFitState {
         let line = AlignedValues::filled(self.cells, 0.0);
         RowFitState {
