@@ -91,7 +91,7 @@ pub fn initial(
         let block_bytes = 4 * lists.len() * spectral::block_width(count);
         let random = Random::new(seed, "first partition");
         let memory = runtime.reserve(12 * block_bytes, "the spectral embedding")?;
-        let points = spectral::embed(&lists, count, &mut random.clone(), runtime)?;
+        let points = spectral::embed(&lists, count, &mut Random::new(seed, "eigenvectors"), runtime)?;
         drop(memory);
         starts = runtime.collect(Tasks { count: KMEANS_STARTS, worker_bytes: 2 * block_bytes }, |start| {
             Ok(kmeans(&points, &volumes, count, &mut random.fork(start)))

@@ -1,6 +1,10 @@
-//! Randomness keyed by seed and purpose, the same on every platform and in every release.
+//! Randomness keyed by seed and purpose, the same on every platform.
 
-use std::collections::BTreeSet;
+use rand::rngs::ChaCha8Rng;
+use rand::seq::{SliceRandom, index};
+use rand::{RngExt, SeedableRng};
+use rand_distr::StandardNormal;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Matrix, Real};
 
@@ -36,50 +40,45 @@ impl Subsample {
     }
 }
 
-/// A stream of random numbers (SplitMix64).
-#[derive(Debug, Clone)]
+/// A stream of random numbers. It is ChaCha, since `StdRng` may differ between versions of `rand`.
+#[derive(Debug)]
 pub struct Random {
     key: u64,
-    drawn: u64,
+    stream: ChaCha8Rng,
 }
 
 impl Random {
     /// The stream for one use of a seed. Streams of different purposes are independent.
     pub fn new(seed: u64, purpose: &str) -> Self {
-        Self { key: purpose.bytes().fold(hash(0, seed), |key, byte| hash(key, byte.into())), drawn: 0 }
+        Self::keyed(xxh3_64_with_seed(purpose.as_bytes(), seed))
     }
 
-    /// An independent stream for the `index`th part of this purpose.
+    /// An independent stream for the `index`th task of this purpose, whatever has been drawn so far.
     pub fn fork(&self, index: usize) -> Self {
-        Self { key: hash(!self.key, index as u64), drawn: 0 }
+        Self::keyed(hash(self.key, index as u64))
     }
 
-    /// 64 random bits.
+    fn keyed(key: u64) -> Self {
+        Self { key, stream: ChaCha8Rng::seed_from_u64(key) }
+    }
+
+    /// 64 random bits, as the key of a [`hash`].
     pub fn bits(&mut self) -> u64 {
-        self.drawn += 1;
-        hash(self.key, self.drawn)
+        self.stream.random()
     }
 
     /// Uniform in `0..bound`.
     pub fn below(&mut self, bound: usize) -> usize {
-        ((u128::from(self.bits()) * bound as u128) >> 64) as usize
+        self.stream.random_range(0..bound)
     }
 
     /// Uniform in [0, 1).
     pub fn uniform(&mut self) -> f64 {
-        (self.bits() >> 11) as f64 / (1u64 << 53) as f64
+        self.stream.random()
     }
 
-    /// Standard normal, by Marsaglia's polar method.
     pub fn normal(&mut self) -> f64 {
-        loop {
-            let u = 2.0 * self.uniform() - 1.0;
-            let v = 2.0 * self.uniform() - 1.0;
-            let square = u * u + v * v;
-            if square > 0.0 && square < 1.0 {
-                return u * (-2.0 * square.ln() / square).sqrt();
-            }
-        }
+        self.stream.sample(StandardNormal)
     }
 
     /// A matrix of standard normal values.
@@ -89,36 +88,31 @@ impl Random {
 
     /// `count` distinct numbers below `bound` in rising order, or all if there are no more.
     pub fn choose(&mut self, bound: usize, count: usize) -> Vec<usize> {
-        if count >= bound {
-            return (0..bound).collect();
-        }
-        // Floyd's method: one draw a number, however large the bound.
-        let mut chosen = BTreeSet::new();
-        for top in bound - count..bound {
-            if !chosen.insert(self.below(top + 1)) {
-                chosen.insert(top);
-            }
-        }
-        chosen.into_iter().collect()
+        let mut chosen = index::sample(&mut self.stream, bound, count.min(bound)).into_vec();
+        chosen.sort_unstable();
+        chosen
     }
 
-    /// Puts `items` in random order.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
-        for top in (1..items.len()).rev() {
-            items.swap(top, self.below(top + 1));
-        }
+        items.shuffle(&mut self.stream);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
-    fn normals_have_unit_variance() {
-        let draws = Random::new(1, "test").gaussian::<f64>(200, 200);
-        let moment = |power| draws.values().iter().map(|x| x.powi(power)).sum::<f64>() / 40_000.0;
-        assert!(moment(1).abs() < 0.02 && (moment(2) - 1.0).abs() < 0.03 && (moment(4) - 3.0).abs() < 0.2);
+    fn a_stream_depends_on_its_seed_purpose_and_fork_alone() {
+        let mut used = Random::new(1, "one");
+        let first = used.bits();
+        let others = [Random::new(2, "one"), Random::new(1, "two"), used.fork(0), used.fork(1)];
+        let draws = BTreeSet::from_iter(others.map(|mut random| random.bits()));
+        assert!(draws.len() == 4 && !draws.contains(&first));
+        assert_eq!(Random::new(1, "one").bits(), first);
+        assert_eq!(Random::new(1, "one").fork(3).bits(), used.fork(3).bits());
     }
 
     #[test]
