@@ -8,7 +8,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Fields, Float64Type, Int8Type, Int32Type};
 use half::f16;
 
-use super::file::damaged;
+use super::bytes::file::damaged;
 use crate::math::Real;
 use crate::math::vector::vectorized;
 use crate::{Error, InputError, Result};

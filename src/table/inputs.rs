@@ -11,8 +11,8 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::file::{Access, DataFile, Stamp, unreadable};
-use super::format::Format;
+use super::bytes::file::{Access, DataFile, Stamp, unreadable};
+use super::formats::Format;
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes at the end of a file that go into the fingerprint: in Parquet and Arrow, the footer.

@@ -10,43 +10,31 @@
 //! and one page of each column. What does not fit that scheme (text, compressed Arrow, pages too
 //! large for the budget) is copied once into a scratch file.
 
-mod carried;
+mod bytes;
 mod cells;
-mod column;
-mod file;
-mod format;
+mod columns;
+mod formats;
 mod inputs;
-mod ipc;
-mod lane;
 mod limits;
-mod memory;
-mod npy;
 mod open;
-mod parquet;
 mod part;
-mod partitions;
-mod roles;
-mod scan;
-mod schema;
-mod slices;
+mod read;
 mod source;
-mod spill;
-mod staging;
 #[cfg(test)]
 mod tests;
-mod text;
-mod traffic;
 
 use std::sync::Mutex;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{FieldRef, SchemaRef};
-pub use carried::Carried;
-pub use column::{Column, Features, Role, Selection};
+pub use columns::description::{Column, Features, Role, Selection};
 pub use inputs::Inputs;
 pub use limits::{MAX_FEATURES, MAX_ROWS};
-pub use scan::Scan;
+pub use read::carried::Carried;
+pub use read::scan::Scan;
 
+use self::bytes::staging;
+use self::read::spill;
 use crate::Runtime;
 use crate::math::Matrix;
 use crate::runtime::{MIB, Reservation, lock};

@@ -7,16 +7,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
+use super::bytes::file::DataFile;
+use super::bytes::staging::Staging;
 use super::cells::first_length;
-use super::file::DataFile;
-use super::memory::Batches;
+use super::columns::partitions::partitions;
+use super::columns::roles;
+use super::columns::types;
+use super::columns::types::{Kind, Mark, Union};
+use super::formats::memory::Batches;
 use super::part::{Part, guarded};
-use super::partitions::partitions;
-use super::schema::{self, Kind, Mark, Union};
+use super::read::spill::require_room;
 use super::source::{Opening, Pass, Request, Source, Use};
-use super::spill::require_room;
-use super::staging::Staging;
-use super::{Column, Features, Inputs, Role, Selection, Table, format, limits, roles, some_of};
+use super::{Column, Features, Inputs, Role, Selection, Table, formats, limits, some_of};
 use crate::math::{Matrix, Real};
 use crate::runtime::MIB;
 use crate::store::Scratch;
@@ -60,7 +62,8 @@ impl Table {
         for file in &inputs.files {
             runtime.check()?;
             opening.keep(PART_BYTES)?;
-            files.push((guarded(Some(file), None, || format::open(file, &mut opening))?, Some(file.clone())));
+            files
+                .push((guarded(Some(file), None, || formats::open(file, &mut opening))?, Some(file.clone())));
             stage.advance(1);
         }
         let mut table =
@@ -192,7 +195,7 @@ impl Table {
         table.prepare_parts(opening)?;
 
         let is_double =
-            |&column: &usize| table.types(column).any(|(_, data_type)| !schema::is_single(data_type));
+            |&column: &usize| table.types(column).any(|(_, data_type)| !types::is_single(data_type));
         table.double = table.feature_columns.iter().flatten().any(is_double);
         table.carried_schema = table.carried_schema(&fields)?;
         Ok(table)
@@ -232,7 +235,7 @@ impl Table {
                     },
                     (_, Kind::Empty) => Ok(()),
                     (None, _)
-                        if schema::is_scalar(data_type)
+                        if types::is_scalar(data_type)
                             || part.source.is_text() && part.place(column).is_some() =>
                     {
                         Ok(())
@@ -311,10 +314,10 @@ impl Table {
                     let clash = || {
                         InputError::new(cause(), "give it one type, or leave it out with --exclude").into()
                     };
-                    schema::common_type(&common, data_type).ok_or_else(clash)
+                    types::common_type(&common, data_type).ok_or_else(clash)
                 })?;
             }
-            let common = schema::portable(&common).unwrap_or(common);
+            let common = types::portable(&common).unwrap_or(common);
             let mut field = if common == *field.data_type() {
                 Field::clone(field).with_nullable(true)
             } else {

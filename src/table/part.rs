@@ -8,10 +8,10 @@ use arrow::array::{ArrayRef, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef};
 
+use super::bytes::file::{DataFile, damaged};
 use super::cells::Cells;
-use super::file::{DataFile, damaged};
+use super::read::spill::Spilled;
 use super::source::{Cursor, Footprint, Request, Source};
-use super::spill::Spilled;
 use super::{Features, Table};
 
 use crate::{Error, Result};

@@ -8,11 +8,11 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Fields, Int64Type};
 use parquet::schema::types::TypePtr;
 
+use super::bytes::file::{Access, DataFile, damaged};
+use super::bytes::staging::Staging;
+use super::bytes::traffic::Traffic;
 use super::cells::Cells;
-use super::file::{Access, DataFile, damaged};
-use super::staging::Staging;
-use super::text::Sniffed;
-use super::traffic::Traffic;
+use super::formats::text::Sniffed;
 use crate::runtime::{MIB, Reservation};
 use crate::{Result, Runtime};
 

@@ -1,0 +1,192 @@
+//! From Arrow's messages to the index of an [`IpcFile`].
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::layout;
+use arrow::datatypes::{DataType, Fields};
+use arrow::ipc::convert::try_fb_to_schema;
+use arrow::ipc::{self, CompressionType, Message, root_as_message};
+
+use super::{Batch, Dictionary, IpcFile, Node};
+use crate::table::bytes::file::{DataFile, damaged};
+use crate::table::columns::types::describe;
+use crate::table::limits;
+use crate::table::source::{Opening, Source};
+use crate::{InputError, Result};
+
+/// Bytes before the metadata of a message that Arrow's writer makes: a mark and a length.
+const FRAME: usize = 8;
+
+/// An [`IpcFile`] that batches are still being added to.
+pub(crate) struct IpcIndexer {
+    index: IpcFile,
+    file: Arc<DataFile>,
+    /// The type of each node.
+    types: Vec<DataType>,
+    dictionaries: Arc<HashMap<i64, Dictionary>>,
+}
+
+impl IpcIndexer {
+    pub(super) fn new(
+        schema: Option<ipc::Schema>,
+        file: &Arc<DataFile>,
+        opening: &mut Opening,
+    ) -> Result<Self> {
+        let schema = schema.ok_or_else(|| damaged("the Arrow schema is missing"))?;
+        if !schema.endianness().equals_to_target_endianness() {
+            return Err(InputError::new("it is big-endian Arrow", "save it as Parquet").into());
+        }
+        let fields = opening.share(describe(&try_fb_to_schema(schema).map_err(damaged)?))?;
+        let indexer = Self::with_fields(schema, fields, file);
+        opening.keep(size_of_val(&*indexer.index.columns) + size_of_val(&*indexer.index.dictionary_ids))?;
+        Ok(indexer)
+    }
+
+    /// For a stream that is being written to the scratch file, and opens with the message `head`.
+    pub fn for_staged(head: &[u8], fields: Fields, file: &Arc<DataFile>) -> Result<Self> {
+        let schema = root_as_message(&head[FRAME..]).map_err(damaged)?.header_as_schema();
+        Ok(Self::with_fields(schema.ok_or_else(|| damaged("the Arrow schema is missing"))?, fields, file))
+    }
+
+    fn with_fields(schema: ipc::Schema, fields: Fields, file: &Arc<DataFile>) -> Self {
+        let mut columns = vec![];
+        let mut types = vec![];
+        let mut dictionary_ids = vec![];
+        for field in &fields {
+            columns.push(types.len());
+            node_types(field.data_type(), &mut types);
+        }
+        schema.fields().into_iter().flatten().for_each(|field| node_dictionaries(field, &mut dictionary_ids));
+        let index = IpcFile { fields, columns, dictionary_ids, batches: vec![] };
+        Self { index, file: file.clone(), types, dictionaries: Arc::default() }
+    }
+
+    /// Indexes whole messages that were written at `offset`. Returns the bytes that the index grew by.
+    pub fn add_staged(&mut self, messages: &[u8], offset: u64) -> Result<usize> {
+        let mut at = 0;
+        let mut grown = 0;
+        while at < messages.len() {
+            let body =
+                at + FRAME + bytemuck::pod_read_unaligned::<u32>(&messages[at + 4..at + FRAME]) as usize;
+            let message = root_as_message(&messages[at + FRAME..body]).map_err(damaged)?;
+            at = body + message.bodyLength() as usize;
+            grown += self.add(message, offset + body as u64..offset + at as u64, |_, _| Ok(()))?;
+        }
+        Ok(grown)
+    }
+
+    /// Indexes a record batch or a dictionary. Returns the bytes that the index grew by.
+    pub(super) fn add(
+        &mut self,
+        message: Message,
+        body: Range<u64>,
+        unpack: impl FnOnce(&mut Batch, CompressionType) -> Result<()>,
+    ) -> Result<usize> {
+        let dictionary = message.header_as_dictionary_batch();
+        let header = dictionary.map_or(message.header_as_record_batch(), |dictionary| dictionary.data());
+        let header = header.ok_or_else(|| damaged("a message is not a batch"))?;
+        let mut batch = match dictionary {
+            Some(dictionary) => self.locate(header, &self.value_types(dictionary.id())?, 0, body)?,
+            None => self.locate(header, &self.types, self.index.rows(), body)?,
+        };
+        if let Some(compression) = header.compression() {
+            unpack(&mut batch, compression.codec())?;
+        }
+        let mut grown = 2 * size_of::<Batch>() + size_of_val(&*batch.nodes) + size_of_val(&*batch.buffers);
+        if let Some(dictionary) = dictionary {
+            let values = Arc::make_mut(&mut self.dictionaries).entry(dictionary.id()).or_default();
+            let earlier = if dictionary.isDelta() { values.as_slice() } else { &[] };
+            *values = Arc::new([earlier, &[Arc::new(batch)]].concat());
+            grown += size_of_val(values.as_slice());
+        } else if self.index.columns.iter().any(|&node| batch.nodes[node].length != batch.rows.len()) {
+            return Err(damaged("the columns of a batch differ in length"));
+        } else if !batch.rows.is_empty() {
+            self.index.batches.push(Batch { dictionaries: self.dictionaries.clone(), ..batch });
+        }
+        Ok(grown)
+    }
+
+    pub fn finish(self) -> IpcFile {
+        self.index
+    }
+
+    /// The types of the nodes of a dictionary's values.
+    fn value_types(&self, id: i64) -> Result<Vec<DataType>> {
+        let node = self.index.dictionary_ids.iter().position(|&found| found == Some(id));
+        let Some(DataType::Dictionary(_, values)) = node.and_then(|node| self.types.get(node)) else {
+            return Err(damaged("a dictionary belongs to no column"));
+        };
+        let mut types = vec![];
+        node_types(values, &mut types);
+        Ok(types)
+    }
+
+    fn locate(
+        &self,
+        header: ipc::RecordBatch,
+        types: &[DataType],
+        first_row: usize,
+        body: Range<u64>,
+    ) -> Result<Batch> {
+        let rows = first_row..first_row.saturating_add(header.length() as usize);
+        limits::rows(rows.end)?;
+        let mut buffers = Vec::with_capacity(header.buffers().map_or(0, |buffers| buffers.len()));
+        for buffer in header.buffers().into_iter().flatten() {
+            let start = body.start.saturating_add(buffer.offset() as u64);
+            buffers.push(start..start.saturating_add(buffer.length() as u64));
+        }
+        let mut variadic = header.variadicBufferCounts().into_iter().flatten();
+        let mut nodes = Vec::with_capacity(types.len());
+        let mut used = 0usize;
+        for (node, data_type) in header.nodes().into_iter().flatten().zip(types) {
+            nodes.push(Node {
+                length: node.length() as usize,
+                has_nulls: node.null_count() > 0,
+                first_buffer: used as u32,
+            });
+            let layout = layout(data_type);
+            let extra = if layout.variadic { variadic.next().unwrap_or(0) as usize } else { 0 };
+            used = used
+                .saturating_add(extra)
+                .saturating_add(layout.buffers.len() + usize::from(layout.can_contain_null_mask));
+        }
+        if nodes.len() != types.len()
+            || used != buffers.len()
+            || buffers.iter().any(|buffer| buffer.end > body.end)
+        {
+            return Err(damaged("a batch does not match the schema"));
+        }
+        Ok(Batch { file: self.file.clone(), rows, nodes, buffers, dictionaries: Arc::default() })
+    }
+}
+
+/// Appends the type of each node of a column, depth first.
+pub(super) fn node_types(data_type: &DataType, types: &mut Vec<DataType>) {
+    use DataType::*;
+    types.push(data_type.clone());
+    match data_type {
+        List(item)
+        | LargeList(item)
+        | FixedSizeList(item, _)
+        | ListView(item)
+        | LargeListView(item)
+        | Map(item, _) => {
+            node_types(item.data_type(), types);
+        }
+        Struct(fields) => fields.iter().for_each(|field| node_types(field.data_type(), types)),
+        Union(fields, _) => fields.iter().for_each(|(_, field)| node_types(field.data_type(), types)),
+        RunEndEncoded(ends, values) => {
+            [ends, values].iter().for_each(|field| node_types(field.data_type(), types))
+        }
+        _ => {}
+    }
+}
+
+fn node_dictionaries(field: ipc::Field, ids: &mut Vec<Option<i64>>) {
+    ids.push(field.dictionary().map(|dictionary| dictionary.id()));
+    if field.dictionary().is_none() {
+        field.children().into_iter().flatten().for_each(|child| node_dictionaries(child, ids));
+    }
+}

@@ -1,0 +1,148 @@
+//! Arrow IPC, as file, stream or Feather.
+//!
+//! Opening indexes where each buffer of each batch lies. A cursor then fetches just the bytes of
+//! its rows, so neither time nor memory depends on the size of a batch. Compressed batches allow no
+//! such access, and are unpacked once into the scratch file.
+
+mod index;
+mod slice;
+mod unpack;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::datatypes::Fields;
+use arrow::ipc::{root_as_footer, root_as_message};
+use bytes::Bytes;
+pub(crate) use index::IpcIndexer;
+
+use crate::Result;
+use crate::runtime::Reservation;
+use crate::table::bytes::file::{DataFile, Reader, damaged};
+use crate::table::limits;
+use crate::table::source::{Cursor, Opening, Request, Source};
+
+const MAGIC: &[u8] = b"ARROW1";
+
+/// Memory taken while metadata is parsed, over its size in the file.
+const PARSED: usize = 6;
+
+/// Arrow batches in an input file, or in the scratch file.
+pub(crate) struct IpcFile {
+    fields: Fields,
+    /// The first node of each column.
+    columns: Vec<usize>,
+    /// For each node, the dictionary that it refers to.
+    dictionary_ids: Vec<Option<i64>>,
+    batches: Vec<Batch>,
+}
+
+/// Where one record batch is. It has a node for each field and subfield, depth first.
+#[derive(Clone)]
+struct Batch {
+    file: Arc<DataFile>,
+    rows: Range<usize>,
+    nodes: Vec<Node>,
+    buffers: Vec<Range<u64>>,
+    dictionaries: Arc<HashMap<i64, Dictionary>>,
+}
+
+/// The values of a dictionary: a first batch, and the deltas that followed it.
+type Dictionary = Arc<Vec<Arc<Batch>>>;
+
+#[derive(Clone, Copy)]
+struct Node {
+    length: usize,
+    has_nulls: bool,
+    first_buffer: u32,
+}
+
+impl IpcFile {
+    pub fn open_file(reader: &Reader, opening: &mut Opening) -> Result<Self> {
+        let end = reader.file().length().saturating_sub(10);
+        let [a, b, c, d, magic @ ..] = reader.array::<10>(end)?;
+        let length = u32::from_le_bytes([a, b, c, d]);
+        let start = end.checked_sub(length.into()).filter(|_| magic == MAGIC);
+        let start = start.ok_or_else(|| damaged("the Arrow footer is missing"))?;
+        let (footer, _memory) = metadata(reader, start, length as usize, opening)?;
+        let footer = root_as_footer(&footer).map_err(|_| damaged("the Arrow footer cannot be parsed"))?;
+        let mut indexer = IpcIndexer::new(footer.schema(), reader.file(), opening)?;
+        for block in footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten() {
+            let added = add_message(&mut indexer, reader, block.offset() as u64, opening)?;
+            added.ok_or_else(|| damaged("a batch is missing"))?;
+        }
+        Ok(indexer.finish())
+    }
+
+    /// A stream must have its end mark: without it, one cut between two batches would look whole.
+    pub fn open_stream(reader: &Reader, opening: &mut Opening) -> Result<Self> {
+        let (start, length) = frame(reader, 0)?;
+        let (first, _memory) = metadata(reader, start, length, opening)?;
+        let schema = root_as_message(&first).ok().and_then(|message| message.header_as_schema());
+        let mut indexer = IpcIndexer::new(schema, reader.file(), opening)?;
+        let mut offset = start + length as u64;
+        while let Some(next) = add_message(&mut indexer, reader, offset, opening)? {
+            offset = next;
+        }
+        if frame(reader, offset)?.0 != reader.file().length() {
+            return Err(damaged("more bytes follow the end of the Arrow stream"));
+        }
+        Ok(indexer.finish())
+    }
+}
+
+/// The offset and length of the metadata of the message at `offset`.
+fn frame(reader: &Reader, offset: u64) -> Result<(u64, usize)> {
+    Ok(match u32::from_le_bytes(reader.array(offset)?) {
+        u32::MAX => (offset + 8, u32::from_le_bytes(reader.array(offset + 4)?) as usize),
+        length => (offset + 4, length as usize),
+    })
+}
+
+fn metadata(reader: &Reader, offset: u64, length: usize, opening: &Opening) -> Result<(Bytes, Reservation)> {
+    if offset.saturating_add(length as u64) > reader.file().length() {
+        return Err(damaged("a message runs past the end"));
+    }
+    limits::footer(length)?;
+    let memory = opening.pass.runtime.reserve(PARSED * length, "the metadata of an Arrow file")?;
+    Ok((reader.bytes(offset, length)?, memory))
+}
+
+/// Indexes the message at `offset`. Returns where the next begins, or `None` at the end mark.
+fn add_message(
+    indexer: &mut IpcIndexer,
+    reader: &Reader,
+    offset: u64,
+    opening: &mut Opening,
+) -> Result<Option<u64>> {
+    opening.pass.runtime.check()?;
+    let (start, length) = frame(reader, offset)?;
+    if length == 0 {
+        return Ok(None);
+    }
+    let (bytes, _memory) = metadata(reader, start, length, opening)?;
+    let message = root_as_message(&bytes).map_err(|_| damaged("a message cannot be parsed"))?;
+    let body = start + length as u64;
+    let end = body.saturating_add(message.bodyLength() as u64);
+    if end > reader.file().length() {
+        return Err(damaged("a batch runs past the end"));
+    }
+    let grown = indexer.add(message, body..end, |batch, codec| unpack::unpack(batch, codec, opening))?;
+    opening.keep(grown)?;
+    Ok(Some(end))
+}
+
+impl Source for IpcFile {
+    fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    fn rows(&self) -> usize {
+        self.batches.last().map_or(0, |batch| batch.rows.end)
+    }
+
+    fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(slice::Slicer::new(self, column, request)))
+    }
+}

@@ -1,0 +1,71 @@
+//! Which format a file has, going by its first bytes and never by its name.
+
+pub(super) mod ipc;
+pub(super) mod memory;
+mod npy;
+mod parquet;
+pub(super) mod text;
+
+use std::sync::Arc;
+
+use super::bytes::file::{Access, DataFile, Reader};
+use super::formats::ipc::IpcFile;
+use super::formats::npy::NpyFile;
+use super::formats::parquet::ParquetFile;
+use super::formats::text::TextFile;
+use super::source::{Opening, Source};
+use crate::{InputError, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    Parquet,
+    ArrowFile,
+    ArrowStream,
+    Npy,
+    /// Anything else is tried as delimited text.
+    Text,
+    /// Known and not readable: what it is, and what to do.
+    Foreign(&'static str, &'static str),
+}
+
+impl Format {
+    pub fn of(reader: &Reader) -> Result<Self> {
+        let unpack = "unpack it first";
+        Ok(match &*reader.bytes(0, reader.file().length().min(8) as usize)? {
+            [b'P', b'A', b'R', b'1', ..] => Self::Parquet,
+            [b'A', b'R', b'R', b'O', b'W', b'1', ..] => Self::ArrowFile,
+            [0xff, 0xff, 0xff, 0xff, ..] => Self::ArrowStream,
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
+            [] => Self::Foreign("empty", "write it again"),
+            [b'P', b'A', b'R', b'E', _, 0..32, ..] => Self::Foreign("encrypted Parquet", "decrypt it first"),
+            [b'F', b'E', b'A', b'1', 0, ..] => Self::Foreign("Feather version 1", "save it as version 2"),
+            [0x1f, 0x8b, ..] => Self::Foreign("compressed with gzip", unpack),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Foreign("compressed with zstd", unpack),
+            [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Foreign("compressed with xz", unpack),
+            [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => Self::Foreign("compressed with bzip2", unpack),
+            [b'P', b'K', 3, 4, ..] => {
+                Self::Foreign("a zip archive, .npz or Excel workbook", "unpack it, or save the sheet as CSV")
+            }
+            [0xd0, 0xcf, 0x11, 0xe0, ..] => Self::Foreign("an Excel workbook", "save the sheet as CSV"),
+            [0x89, b'H', b'D', b'F', ..] => Self::Foreign("HDF5", "save the array as .npy or Parquet"),
+            _ => Self::Text,
+        })
+    }
+
+    pub fn is_binary_table(self) -> bool {
+        !matches!(self, Self::Text | Self::Foreign(..))
+    }
+}
+
+/// Reads as much of a file as tells its columns and rows.
+pub(crate) fn open(file: &Arc<DataFile>, opening: &mut Opening) -> Result<Box<dyn Source>> {
+    let reader = file.open(Access::Slices, &opening.pass.traffic)?;
+    Ok(match Format::of(&reader)? {
+        Format::Parquet => Box::new(ParquetFile::open(&reader, opening)?),
+        Format::ArrowFile => Box::new(IpcFile::open_file(&reader, opening)?),
+        Format::ArrowStream => Box::new(IpcFile::open_stream(&reader, opening)?),
+        Format::Npy => Box::new(NpyFile::open(&reader)?),
+        Format::Text => Box::new(TextFile::open(&reader, opening)?),
+        Format::Foreign(what, remedy) => return Err(InputError::new(format!("it is {what}"), remedy).into()),
+    })
+}

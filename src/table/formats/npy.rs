@@ -1,0 +1,170 @@
+//! NumPy's `.npy`, read in place. The first axis is the rows; the others make one vector column.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, make_array};
+use arrow::datatypes::{DataType, Field, Fields};
+use bytes::Bytes;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use crate::table::bytes::file::{DataFile, Reader, damaged};
+use crate::table::cells::{Cells, Number};
+use crate::table::limits;
+use crate::table::source::{Cursor, Request, Source};
+use crate::{InputError, Result};
+
+/// Bytes of the longest header. One that describes an array of numbers has about a hundred.
+const HEADER: u64 = 4096;
+
+pub(crate) struct NpyFile {
+    file: Arc<DataFile>,
+    fields: Fields,
+    item: DataType,
+    number: Number,
+    big_endian: bool,
+    /// The offset of the first number.
+    start: u64,
+    rows: usize,
+    length: usize,
+    /// The sizes of the axes after the first, if the array is in Fortran order.
+    fortran: Option<Vec<usize>>,
+}
+
+impl NpyFile {
+    pub fn open(reader: &Reader) -> Result<Self> {
+        let unusable =
+            |cause: String| InputError::new(cause, "save a two-dimensional array of plain numbers");
+        let start = match reader.array::<12>(0)? {
+            [_, _, _, _, _, _, 1, _, a, b, ..] => 10 + u64::from(u16::from_le_bytes([a, b])),
+            [.., a, b, c, d] => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
+        };
+        if start > HEADER {
+            return Err(unusable(format!("its header has {start} bytes, and the limit is {HEADER}")).into());
+        }
+        let header = NpyHeader::from_reader(&*reader.bytes(0, start as usize)?).map_err(damaged)?;
+        let types = item_type(&header.dtype()).and_then(|(item, big)| Some((Number::of(&item)?, item, big)));
+        let (number, item, big_endian) = types
+            .ok_or_else(|| unusable(format!("its elements have the type {}", header.dtype().descr())))?;
+        let (&rows, axes) =
+            header.shape().split_first().ok_or_else(|| unusable("it holds one number".into()))?;
+        let length = axes.iter().fold(1usize, |length, &axis| length.saturating_mul(axis as usize));
+        limits::features(length)?;
+        let expected = rows.saturating_mul((length * number.width()) as u64);
+        let found = reader.file().length() - start;
+        if expected != found {
+            return Err(damaged(format!(
+                "its header promises {expected} bytes of numbers, and {found} follow"
+            )));
+        }
+        let field = Field::new("x", DataType::new_fixed_size_list(item.clone(), length as i32, true), true);
+        let fortran =
+            (header.order() == Order::Fortran).then(|| axes.iter().map(|&axis| axis as usize).collect());
+        let file = reader.file().clone();
+        let fields = vec![field].into();
+        let rows = rows as usize;
+        Ok(Self { file, fields, item, number, big_endian, start, rows, length, fortran })
+    }
+}
+
+/// The Arrow type of the elements, and whether they are big-endian.
+fn item_type(dtype: &DType) -> Option<(DataType, bool)> {
+    let DType::Plain(plain) = dtype else { return None };
+    let item = match (plain.type_char(), plain.size_field()) {
+        (TypeChar::Float, 2) => DataType::Float16,
+        (TypeChar::Float, 4) => DataType::Float32,
+        (TypeChar::Float, 8) => DataType::Float64,
+        (TypeChar::Int, 1) => DataType::Int8,
+        (TypeChar::Int, 2) => DataType::Int16,
+        (TypeChar::Int, 4) => DataType::Int32,
+        (TypeChar::Int, 8) => DataType::Int64,
+        (TypeChar::Uint | TypeChar::Bool, 1) => DataType::UInt8,
+        (TypeChar::Uint, 2) => DataType::UInt16,
+        (TypeChar::Uint, 4) => DataType::UInt32,
+        (TypeChar::Uint, 8) => DataType::UInt64,
+        _ => return None,
+    };
+    Some((item, plain.endianness() == Endianness::Big))
+}
+
+impl Source for NpyFile {
+    fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn cursor<'a>(&'a self, _: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
+        let reader = self.file.open(request.pass.access, &request.pass.traffic)?;
+        Ok(Box::new(NpyCursor { array: self, reader, request }))
+    }
+}
+
+struct NpyCursor<'a> {
+    array: &'a NpyFile,
+    reader: Reader,
+    request: Request<'a>,
+}
+
+impl NpyCursor<'_> {
+    /// Whole rows, little-endian, in C order.
+    fn bytes(&self, rows: Range<usize>) -> Result<Bytes> {
+        let NpyFile { start, length, number, .. } = *self.array;
+        let row_bytes = length * number.width();
+        let bytes = match &self.array.fortran {
+            None => self.reader.bytes(start + (rows.start * row_bytes) as u64, rows.len() * row_bytes)?,
+            Some(axes) => match number.width() {
+                1 => self.transposed::<1>(axes, rows)?,
+                2 => self.transposed::<2>(axes, rows)?,
+                4 => self.transposed::<4>(axes, rows)?,
+                _ => self.transposed::<8>(axes, rows)?,
+            },
+        };
+        if !self.array.big_endian {
+            return Ok(bytes);
+        }
+        let mut bytes = Vec::from(bytes);
+        bytes.chunks_exact_mut(number.width()).for_each(<[u8]>::reverse);
+        Ok(bytes.into())
+    }
+
+    /// In Fortran order each feature is a stretch of the file, so only the chosen ones are read.
+    fn transposed<const N: usize>(&self, axes: &[usize], rows: Range<usize>) -> Result<Bytes> {
+        let length = self.array.length;
+        let mut cells = vec![[0; N]; rows.len() * length];
+        let mut stretch = vec![[0; N]; rows.len()];
+        for place in 0..self.request.cells.map_or(length, <[usize]>::len) {
+            let feature = self.request.cells.map_or(place, |chosen| chosen[place]);
+            let mirror =
+                |(left, stored): (usize, usize), &axis: &usize| (left / axis, stored * axis + left % axis);
+            let first = axes.iter().rev().fold((feature, 0), mirror).1 * self.array.rows + rows.start;
+            self.reader.fill(self.array.start + (first * N) as u64, stretch.as_flattened_mut())?;
+            cells[feature..]
+                .iter_mut()
+                .step_by(length)
+                .zip(&stretch)
+                .for_each(|(cell, value)| *cell = *value);
+        }
+        Ok(cells.into_flattened().into())
+    }
+}
+
+impl Cursor for NpyCursor<'_> {
+    fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
+        let count =
+            (self.request.bytes / (self.array.length * self.array.number.width())).clamp(1, rows.len());
+        let values =
+            ArrayData::builder(self.array.item.clone()).len(count * self.array.length).align_buffers(true);
+        let values =
+            values.add_buffer(self.bytes(rows.start..rows.start + count)?.into()).build().map_err(damaged)?;
+        let vectors =
+            ArrayData::builder(self.array.fields[0].data_type().clone()).len(count).add_child_data(values);
+        Ok(make_array(vectors.build().map_err(damaged)?))
+    }
+
+    fn cells(&mut self, rows: Range<usize>, _: usize) -> Result<Cells> {
+        Ok(Cells::new(rows.len(), self.array.number, self.bytes(rows)?))
+    }
+}

@@ -1,0 +1,168 @@
+//! The footer. The Parquet crate parses its schema; the row groups are read here, because the crate
+//! would hold 400 bytes for each column of each, which in a wide file is more than the budget.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
+use parquet::basic::{Compression, Type};
+use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader};
+
+use super::Chunk;
+use super::thrift::{I32, I64, LIST, STRUCT, Thrift};
+use crate::runtime::Reservation;
+use crate::table::bytes::file::{Reader, damaged};
+use crate::table::columns::types::describe;
+use crate::table::limits;
+use crate::table::source::Opening;
+use crate::{InputError, Result, Runtime};
+
+/// Memory taken while a schema is parsed, over its size in the file.
+const PARSED: usize = 16;
+
+/// The fewest bytes in which a chunk's codec, sizes and offset can be written.
+const LEAST_CHUNK: usize = 8;
+
+pub(super) struct Footer {
+    /// All but the row groups.
+    pub metadata: FileMetaData,
+    bytes: Vec<u8>,
+    /// Where the list of row groups is in `bytes`.
+    groups: Range<usize>,
+    _memory: [Reservation; 2],
+}
+
+impl Footer {
+    pub fn read(reader: &Reader, runtime: &Runtime) -> Result<Self> {
+        let end = reader.file().length().saturating_sub(8);
+        let [a, b, c, d, magic @ ..] = reader.array::<8>(end)?;
+        let length = u32::from_le_bytes([a, b, c, d]) as usize;
+        let start = end.checked_sub(length as u64).filter(|_| &magic == b"PAR1");
+        let start = start.ok_or_else(|| damaged("the Parquet footer is missing"))?;
+        limits::footer(length)?;
+        let raw = runtime.reserve(length, "the footer of a Parquet file")?;
+        let mut bytes = vec![0; length];
+        reader.fill(start, &mut bytes)?;
+
+        let mut groups = None;
+        let walked = Thrift(&bytes).fields(&mut |input, field, code| {
+            let start = length - input.0.len();
+            input.skip(code)?;
+            groups = ((field, code) == (4, LIST)).then_some(start..length - input.0.len()).or(groups.take());
+            Some(())
+        });
+        let groups = walked.and(groups).ok_or_else(|| damaged("the Parquet footer cannot be parsed"))?;
+        let parsed = runtime.reserve(PARSED * (length - groups.len()), "the schema of a Parquet file")?;
+        // A list's first byte is its length and the type of its items.
+        let without_groups = [&bytes[..groups.start], &[STRUCT], &bytes[groups.end..]].concat();
+        let metadata =
+            ParquetMetaDataReader::decode_metadata(&without_groups).map_err(damaged)?.file_metadata().clone();
+        Ok(Self { metadata, bytes, groups, _memory: [raw, parsed] })
+    }
+
+    pub fn fields(&self) -> Result<Vec<Field>> {
+        let descriptor = self.metadata.schema_descr();
+        let notes = self.metadata.key_value_metadata();
+        // The Arrow schema that a writer leaves is only a hint, and not every writer's can be followed.
+        let unhinted = || {
+            notes
+                .map(|notes| notes.iter().filter(|note| note.key != ARROW_SCHEMA_META_KEY).cloned().collect())
+        };
+        let schema = parquet_to_arrow_schema(descriptor, notes)
+            .or_else(|_| parquet_to_arrow_schema(descriptor, unhinted().as_ref()));
+        let mut fields = describe(&schema.map_err(damaged)?);
+        for (field, stored) in fields.iter_mut().zip(descriptor.root_schema().get_fields()) {
+            let is_int96 = stored.is_primitive() && stored.get_physical_type() == Type::INT96;
+            field.set_data_type(match field.data_type().clone() {
+                // The reader panics on this hint, which pandas leaves for a category of true and false.
+                DataType::Dictionary(_, values) if *values == DataType::Boolean => *values,
+                // Spark's timestamps. In nanoseconds the year 9999 would overflow, and Spark could not
+                // read the result.
+                DataType::Timestamp(TimeUnit::Nanosecond, zone) if is_int96 => {
+                    DataType::Timestamp(TimeUnit::Microsecond, zone)
+                }
+                other => other,
+            });
+        }
+        Ok(fields)
+    }
+
+    /// The first row of each row group that has any, followed by the count of rows; and the chunks
+    /// of those groups.
+    pub fn row_groups(&self, file_length: u64, opening: &mut Opening) -> Result<(Vec<usize>, Vec<Chunk>)> {
+        let senseless = || damaged("the row groups in the footer make no sense");
+        let mut input = Thrift(&self.bytes[self.groups.clone()]);
+        let leaves = self.metadata.schema_descr().num_columns();
+        let count = input.list().ok_or_else(senseless)?.0;
+        let total = count
+            .checked_mul(leaves)
+            .filter(|&total| total <= self.groups.len() / LEAST_CHUNK)
+            .ok_or_else(senseless)?;
+        opening.keep(total * size_of::<Chunk>() + 2 * count * size_of::<usize>())?;
+        let mut groups = vec![0usize];
+        let mut chunks = Vec::with_capacity(total);
+        for _ in 0..count {
+            let before = chunks.len();
+            let mut rows = None;
+            let parsed = input.fields(&mut |input, field, code| match (field, code) {
+                (1, LIST) => {
+                    (input.list()? == (leaves, STRUCT)).then_some(())?;
+                    (0..leaves).try_for_each(|_| read_chunk(input).map(|chunk| chunks.push(chunk)))
+                }
+                (3, I64) => input.unsigned().map(|count| rows = Some(count as usize)),
+                _ => input.skip(code),
+            });
+            match parsed.and(rows).filter(|_| chunks.len() == before + leaves).ok_or_else(senseless)? {
+                0 => chunks.truncate(before),
+                rows => groups.push(groups[groups.len() - 1].saturating_add(rows)),
+            }
+        }
+        if groups[groups.len() - 1] as i64 != self.metadata.num_rows()
+            || chunks.iter().any(|chunk| chunk.bytes.end > file_length)
+        {
+            return Err(senseless());
+        } else if chunks.iter().any(|chunk| chunk.codec == Compression::LZO) {
+            return Err(InputError::new("it is compressed with LZO", "write it with snappy or zstd").into());
+        }
+        Ok((groups, chunks))
+    }
+}
+
+fn read_chunk(input: &mut Thrift) -> Option<Chunk> {
+    let [mut codec, mut plain, mut packed, mut data, mut dictionary] = [None; 5];
+    input.fields(&mut |input, field, code| match (field, code) {
+        (3, STRUCT) => input.fields(&mut |input, field, code| {
+            let value = match (field, code) {
+                (4, I32) => &mut codec,
+                (6, I64) => &mut plain,
+                (7, I64) => &mut packed,
+                (9, I64) => &mut data,
+                (11, I64) => &mut dictionary,
+                _ => return input.skip(code),
+            };
+            *value = input.unsigned();
+            Some(())
+        }),
+        _ => input.skip(code),
+    })?;
+    let codec = match codec? {
+        0 => Compression::UNCOMPRESSED,
+        1 => Compression::SNAPPY,
+        2 => Compression::GZIP(Default::default()),
+        3 => Compression::LZO,
+        4 => Compression::BROTLI(Default::default()),
+        5 => Compression::LZ4,
+        6 => Compression::ZSTD(Default::default()),
+        7 => Compression::LZ4_RAW,
+        _ => return None,
+    };
+    // Some writers give a dictionary that is not there the offset 0.
+    let start = dictionary.filter(|&offset| offset > 0).or(data)?;
+    Some(Chunk {
+        bytes: start..start + packed?,
+        plain: plain?.max(packed?),
+        codec,
+        directory: Mutex::default(),
+    })
+}

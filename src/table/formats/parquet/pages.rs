@@ -1,0 +1,258 @@
+//! The pages of one column chunk: where each lies, which rows it holds, and its bytes.
+//!
+//! The directory is made from the page headers, since most writers store no page index. It is
+//! what lets any thread start at any row, also inside one huge row group.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parquet::basic::{Compression, Encoding};
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
+
+use super::Chunk;
+use super::header::{Content, Header};
+use super::runs::Runs;
+use crate::table::bytes::file::{Reader, damaged};
+use crate::{InputError, Result, Runtime};
+
+/// Bytes tried for a header, in turn. Only statistics of long strings need more than the first.
+const HEADER_BYTES: [u64; 3] = [192, 16 << 10, 16 << 20];
+
+/// The most that any codec shrinks a page by, with a wide margin; more is a damaged header.
+const COMPRESSION_RATIO: u64 = 1 << 21;
+
+/// One page. The counts are of what comes before it in its chunk.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Entry {
+    pub offset: u64,
+    pub header: Header,
+    pub first_level: usize,
+    /// The first row that starts in this page or a later one.
+    pub first_row: usize,
+    /// Whether it opens with the rest of an earlier page's row.
+    pub continues: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Directory {
+    pub dictionary: Option<Entry>,
+    pub pages: Vec<Entry>,
+    pub levels: usize,
+}
+
+impl Directory {
+    /// Walks the headers. The rows are not yet numbered.
+    pub fn walk(reader: &Reader, chunk: &Chunk, runtime: &Runtime) -> Result<Self> {
+        let mut directory = Self::default();
+        let mut offset = chunk.bytes.start;
+        while offset < chunk.bytes.end {
+            runtime.check()?;
+            let header = read_header(reader, offset, chunk.bytes.end)?;
+            let entry =
+                Entry { offset, header, first_level: directory.levels, first_row: 0, continues: false };
+            match header.content {
+                Content::Dictionary => directory.dictionary = Some(entry),
+                Content::Values | Content::Indices if header.levels > 0 => {
+                    directory.pages.push(entry);
+                    directory.levels += header.levels as usize;
+                }
+                _ => {}
+            }
+            offset += u64::from(header.length) + u64::from(header.packed);
+        }
+        Ok(directory)
+    }
+
+    /// Finds each page's rows. Where every row has `length` values or one, they follow from the
+    /// headers; other version 1 pages have to be decompressed for it.
+    pub fn number_rows(
+        &mut self,
+        rows: usize,
+        length: usize,
+        loader: &Loader,
+        runtime: &Runtime,
+    ) -> Result<()> {
+        let repeated = loader.leaf.max_rep_level() > 0;
+        let even = [1, length]
+            .into_iter()
+            .find(|&each| rows.checked_mul(each) == Some(self.levels) && (each == 1 || repeated));
+        let mut started = 0;
+        for entry in &mut self.pages {
+            entry.first_row = started;
+            if let Some(each) = even {
+                entry.continues = !entry.first_level.is_multiple_of(each);
+                started = (entry.first_level + entry.header.levels as usize).div_ceil(each);
+            } else if !repeated {
+                started += entry.header.levels as usize;
+            } else if let Some(rows) = entry.header.rows {
+                started += rows as usize;
+            } else {
+                runtime.check()?;
+                let sections = Sections::of(&loader.load(entry)?, &loader.leaf)?;
+                let mut levels = sections.ok_or_else(outdated)?.repetition;
+                levels.for_each(entry.header.levels as usize, |place, level, count| {
+                    entry.continues |= place == 0 && level > 0;
+                    started += if level == 0 { count } else { 0 };
+                })?;
+            }
+        }
+        if started != rows {
+            return Err(damaged(format!("a row group of {rows} rows has pages for {started}")));
+        }
+        Ok(())
+    }
+
+    /// The page in which `row` starts.
+    pub fn page_of_row(&self, row: usize) -> usize {
+        self.pages.partition_point(|entry| entry.first_row <= row) - 1
+    }
+
+    /// The most that a reader holds at once: the dictionary, as bytes and decoded, a page in both
+    /// its forms, and the page before it.
+    pub fn footprint(&self) -> usize {
+        let mut before = 0;
+        let pages = self.pages.iter().map(|entry| {
+            let Header { plain, packed, .. } = entry.header;
+            std::mem::replace(&mut before, plain as usize) + plain as usize + packed as usize
+        });
+        pages.max().unwrap_or(0) + self.dictionary.map_or(0, |entry| 2 * entry.header.plain as usize)
+    }
+}
+
+fn read_header(reader: &Reader, offset: u64, end: u64) -> Result<Header> {
+    for bytes in HEADER_BYTES {
+        let Some(header) = Header::parse(&reader.bytes(offset, bytes.min(end - offset) as usize)?) else {
+            continue;
+        };
+        let fits = u64::from(header.length) + u64::from(header.packed) <= end - offset;
+        let entries = if header.content == Content::Dictionary { header.levels / 8 } else { 0 };
+        if fits
+            && u64::from(header.plain) <= COMPRESSION_RATIO * u64::from(header.packed)
+            && entries <= header.plain
+        {
+            return Ok(header);
+        }
+        break;
+    }
+    Err(damaged(format!("the page header at byte {offset} makes no sense")))
+}
+
+fn outdated() -> InputError {
+    InputError::new(
+        "its lists use the outdated BIT_PACKED levels",
+        "write the file again with a current library",
+    )
+}
+
+/// Fetches, checks and decompresses the pages of one chunk.
+#[derive(Clone)]
+pub(super) struct Loader {
+    pub leaf: ColumnDescPtr,
+    pub reader: Reader,
+    codec: Compression,
+}
+
+impl Loader {
+    pub fn new(reader: &Reader, leaf: ColumnDescPtr, codec: Compression) -> Self {
+        Self { leaf, reader: reader.clone(), codec }
+    }
+
+    pub fn load(&self, entry: &Entry) -> Result<Page> {
+        let length = entry.header.length as usize + entry.header.packed as usize;
+        let bytes = self.reader.bytes(entry.offset, length)?;
+        // These codecs are so fast that the library's fresh buffer for each page would double their cost.
+        let own = matches!(self.codec, Compression::SNAPPY | Compression::ZSTD(_));
+        let chunk = ColumnChunkMetaData::builder(self.leaf.clone())
+            .set_compression(if own { Compression::UNCOMPRESSED } else { self.codec })
+            .set_total_compressed_size(length as i64);
+        let page = chunk
+            .build()
+            .and_then(|chunk| SerializedPageReader::new(Arc::new(bytes), &chunk, 0, None)?.get_next_page());
+        let mut page = page.map_err(damaged)?.ok_or_else(|| damaged("a page is missing"))?;
+        match &mut page {
+            _ if !own => {}
+            Page::DataPageV2 { is_compressed: false, .. } => {}
+            Page::DataPageV2 {
+                buf,
+                def_levels_byte_len: definition,
+                rep_levels_byte_len: repetition,
+                ..
+            } => {
+                *buf = self.unpack(
+                    buf,
+                    *definition as usize + *repetition as usize,
+                    entry.header.plain as usize,
+                )?;
+            }
+            Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => {
+                *buf = self.unpack(buf, 0, entry.header.plain as usize)?;
+            }
+        }
+        Ok(page)
+    }
+
+    /// The first `kept` bytes are not compressed.
+    fn unpack(&self, packed: &[u8], kept: usize, plain: usize) -> Result<Bytes> {
+        if kept > packed.len().min(plain) {
+            return Err(damaged("a page is shorter than its levels"));
+        }
+        let mut page = self.reader.lend(plain);
+        page[..kept].copy_from_slice(&packed[..kept]);
+        if kept < plain {
+            let packed = &packed[kept..];
+            let page = &mut page[kept..];
+            let unpacked = match self.codec {
+                Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, page).map_err(damaged)?,
+                _ => zstd::bulk::decompress_to_buffer(packed, page).map_err(damaged)?,
+            };
+            if unpacked != plain - kept {
+                return Err(damaged("a page does not unpack to its stated length"));
+            }
+        }
+        Ok(page.freeze())
+    }
+}
+
+/// The three parts of a data page.
+pub(super) struct Sections {
+    pub repetition: Runs,
+    pub definition: Runs,
+    pub values: Bytes,
+}
+
+impl Sections {
+    /// `None` if the levels are in the encoding that Parquet gave up in 2013.
+    pub fn of(page: &Page, leaf: &ColumnDescriptor) -> Result<Option<Self>> {
+        let mut values = page.buffer().clone();
+        let mut levels = |length: Option<u32>, highest: i16| {
+            let short = || damaged("a page is shorter than its levels");
+            let length = match length {
+                Some(length) => length,
+                None if highest == 0 => 0,
+                None => bytes::Buf::try_get_u32_le(&mut values).map_err(|_| short())?,
+            };
+            if length as usize > values.len() {
+                return Err(short());
+            }
+            Runs::levels(values.split_to(length as usize), highest)
+        };
+        let repeats = leaf.max_rep_level();
+        let defines = leaf.max_def_level();
+        let (repetition, definition) = match *page {
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+                (levels(Some(rep_levels_byte_len), repeats)?, levels(Some(def_levels_byte_len), defines)?)
+            }
+            Page::DataPage { rep_level_encoding: repetition, def_level_encoding: definition, .. }
+                if (repeats == 0 || repetition == Encoding::RLE)
+                    && (defines == 0 || definition == Encoding::RLE) =>
+            {
+                (levels(None, repeats)?, levels(None, defines)?)
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(Self { repetition, definition, values }))
+    }
+}

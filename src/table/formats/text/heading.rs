@@ -1,0 +1,165 @@
+//! Where the rows of numbers begin, and which line above them names the columns.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::number::{either, is_missing, is_number};
+use crate::table::columns::roles::is_key_name;
+
+/// Numbers in strict order from which a line is taken for a scale, such as years or wavelengths.
+/// Chance puts eight in order once in 20,000 times.
+const SCALE: usize = 8;
+
+/// The top of a file.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Heading {
+    /// One for each column; empty where the file has none.
+    pub names: Vec<String>,
+    pub has_header: bool,
+    /// The records above the first row.
+    pub records: usize,
+    /// How many of those lie between the header and the rows, as units do.
+    pub below_header: usize,
+    /// The cells that a row must have. The others come from separators at the ends of lines.
+    pub required: usize,
+    /// Whether rows have a key or a text. A line of nothing but separators is then a gap in a
+    /// spreadsheet; among plain numbers it is how an unobserved row is written.
+    pub is_labelled: bool,
+}
+
+impl Heading {
+    /// `head` is the first records, trimmed.
+    pub fn of(head: &[Vec<String>]) -> Self {
+        let body = &head[head.len() / 2..];
+        let mut widths = BTreeMap::new();
+        body.iter().for_each(|record| *widths.entry(record.len()).or_insert(0) += 1);
+        let width = widths.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
+        let body: Vec<&Vec<String>> = body.iter().filter(|record| record.len() == width).collect();
+        let filled = (0..width)
+            .rfind(|&j| body.iter().any(|record| !record[j].is_empty()))
+            .map_or(width, |last| last + 1);
+        let is_numeric = |j: usize| {
+            let cells = || body.iter().map(|record| &record[j]).filter(|cell| !is_missing(cell));
+            2 * cells().filter(|cell| is_number(cell)).count() >= cells().count()
+        };
+        let numeric: Vec<bool> = (0..width).map(is_numeric).collect();
+
+        // The numbers and the words that a record has in the numeric columns.
+        let census = |record: &[String]| {
+            let cells = record.iter().zip(&numeric).filter(|(cell, numeric)| **numeric && !is_missing(cell));
+            cells.fold(
+                (0, 0),
+                |(numbers, words), (cell, _)| {
+                    if is_number(cell) { (numbers + 1, words) } else { (numbers, words + 1) }
+                },
+            )
+        };
+        let is_full = |record: &[String]| {
+            record.len() + 1 >= filled && 2 * record.iter().filter(|cell| !cell.is_empty()).count() >= filled
+        };
+        let is_row = |record: &Vec<String>| {
+            let (numbers, words) = census(record);
+            record.len() >= filled
+                && numbers > words
+                && (words == 0 || is_full(record))
+                && !record[0].starts_with("# ")
+        };
+        let distinct = |record: &[String]| {
+            record.iter().filter(|cell| !is_missing(cell) && !is_number(cell)).collect::<HashSet<_>>().len()
+        };
+        let names_most = |records: std::ops::Range<usize>| {
+            records
+                .filter(|&i| is_full(&head[i]) && distinct(&head[i]) > 0)
+                .rev()
+                .max_by_key(|&i| (head[i].len() >= filled, distinct(&head[i])))
+        };
+        // `Year,2026` above a header is no row, though it may look like one.
+        let is_header = |record: &Vec<String>| {
+            record.len() >= filled
+                && census(record).1 >= filled.div_ceil(2).max(2)
+                && distinct(record) >= filled
+        };
+        let first_header = head[..head.len() / 2].iter().position(is_header);
+        let is_titled = |header: &usize| {
+            head[..*header].iter().all(|record| distinct(record) > 0 && !is_full(record) || !is_row(record))
+        };
+        let from = first_header.filter(is_titled).unwrap_or(0);
+
+        let (header, records) = match (from..head.len()).find(|&i| is_row(&head[i])) {
+            None => (
+                names_most(0..head.len())
+                    .map(|_| head.iter().position(|record| is_full(record)).unwrap_or(0)),
+                0,
+            ),
+            Some(first) => match names_most(from..first).filter(|&i| census(&head[i]).1 > 0) {
+                None if is_scale(&head[first], &head[first + 1..], census(&head[first]).1) => {
+                    (Some(first), 0)
+                }
+                header => (header, first),
+            },
+        };
+        // Below a header, only a line of several words is not a row. One word is a stray.
+        let is_units = |record: &&Vec<String>| {
+            matches!(census(record), (0, 2..)) || record.len() < filled && census(record).0 == 0
+        };
+        let below_header = header.map_or(0, |header| {
+            head[header + 1..records.max(header + 1)].iter().take_while(is_units).count()
+        });
+        let is_unobserved = |record: &&Vec<String>| {
+            record.len() >= filled && distinct(record) == 0 && record.iter().any(|cell| !cell.is_empty())
+        };
+        let records = match header {
+            Some(header) => header + 1 + below_header,
+            None => records - head[..records].iter().rev().take_while(is_unobserved).count(),
+        };
+
+        let mut names = header.map_or(vec![], |header| header_names(&head[header], filled));
+        // R gives the column of row labels no header cell at all. Any other short header is an error.
+        let has_row_labels = || {
+            body.iter().all(|record| either(&record[0]).is_none_or(|label| label.fract() == 0.0))
+                && body.iter().map(|record| &record[0]).collect::<HashSet<_>>().len() == body.len()
+        };
+        if header.is_some() && names.len() + 1 == filled && has_row_labels() {
+            names.insert(0, String::new());
+        }
+        let (width, filled) = if header.is_some() && names.len() < filled {
+            (names.len(), names.len())
+        } else {
+            (width, filled)
+        };
+        let required = filled.max(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
+        names.resize(width.max(required), String::new());
+        let is_unnamed = header.is_some() && names[0].is_empty();
+        let is_labelled =
+            is_unnamed || numeric.contains(&false) || names.iter().any(|name| is_key_name(name));
+        Self { names, is_labelled, has_header: header.is_some(), records, below_header, required }
+    }
+}
+
+fn header_names(header: &[String], filled: usize) -> Vec<String> {
+    let mut names = header.to_vec();
+    // NumPy writes its header as a comment.
+    if names[0] == "#" && names.len() > filled {
+        names.remove(0);
+    } else if let Some(name) = names[0].strip_prefix("# ") {
+        names[0] = name.to_owned();
+    }
+
+    names
+}
+
+/// Whether a first line of numbers is a header: pandas' `0,1,2`, or a scale that no row is like.
+fn is_scale(record: &[String], rows: &[Vec<String>], words: usize) -> bool {
+    let numbers = |record: &[String]| record.iter().filter_map(|cell| either(cell)).collect::<Vec<f64>>();
+    let in_order = |numbers: &[f64]| numbers.is_sorted_by(|a, b| a < b) || numbers.is_sorted_by(|a, b| a > b);
+    let counts = |record: &[String]| {
+        record.iter().filter(|cell| is_number(cell)).zip(0..).all(|(cell, place)| *cell == place.to_string())
+    };
+    let own = numbers(record);
+    let has_fractions = rows.iter().flat_map(|row| numbers(row)).any(|number| number.fract() != 0.0);
+    let is_labelled = words > 0 || record[0].is_empty();
+    let is_counted = counts(record)
+        && !rows.iter().any(|row| counts(row))
+        && (own.len() > 3 || has_fractions || is_labelled);
+    let is_alone = || 2 * rows.iter().filter(|row| in_order(&numbers(row))).count() < rows.len();
+    is_counted || in_order(&own) && own.len() >= if is_labelled { SCALE / 2 } else { SCALE } && is_alone()
+}

@@ -1,0 +1,205 @@
+//! From bytes to records: the encoding, the separator, and the limit on a line.
+
+use std::io::{self, Read};
+
+use bytesize::ByteSize;
+use csv::ByteRecord;
+use encoding_rs::Encoding;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::number::is_number;
+use crate::table::bytes::file::Reader;
+use crate::table::limits;
+use crate::{Error, InputError, Result};
+
+/// Bytes from which the encoding is told, and that are read at a time.
+const SAMPLE: usize = 64 << 10;
+
+/// The separator is told from the last lines of the sample, which are clear of titles: at most the
+/// first figure, and at least the second even if they are longer than [`SAMPLE`].
+const SNIFFED_LINES: (usize, usize) = (32, 4);
+
+/// A line put after the text. It is lost only inside a quote that was never closed.
+const END: &[u8] = b"\n\0end\0\n";
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Dialect {
+    pub separator: u8,
+    /// `None` for UTF-8, and where a byte-order mark tells.
+    encoding: Option<&'static Encoding>,
+}
+
+/// The first line of the last file and its separator. Sniffing costs more than reading a small file.
+pub(crate) type Sniffed = Option<(Vec<u8>, u8)>;
+
+impl Dialect {
+    pub fn of(reader: &Reader, last: &mut Sniffed, line_limit: usize) -> Result<Self> {
+        let start = reader.bytes(0, reader.file().length().min(SAMPLE as u64) as usize)?;
+        let whole_lines = start.iter().rposition(|&byte| byte == b'\n').map_or(&*start, |end| &start[..end]);
+        let encoding = Encoding::for_label(csv_nose::detect_encoding(whole_lines).name.as_bytes());
+        let mut dialect =
+            Self { separator: b',', encoding: encoding.filter(|&found| found != encoding_rs::UTF_8) };
+
+        let mut text = dialect.text(reader);
+        let mut sample = vec![];
+        let mut ends = vec![];
+        while ends.len() < SNIFFED_LINES.1 && sample.len() < line_limit {
+            let known = sample.len();
+            if text.by_ref().take(SAMPLE as u64).read_to_end(&mut sample).map_err(failure)? < SAMPLE {
+                ends.push(sample.len());
+                break;
+            }
+            ends.extend(
+                (known.max(1)..sample.len()).filter(|&at| is_break(sample[at]) && !is_break(sample[at - 1])),
+            );
+        }
+        sample.truncate(ends.last().copied().unwrap_or(SAMPLE));
+        if 50 * sample.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
+            > sample.len()
+        {
+            let cause = "it is not Parquet, Arrow, .npy or delimited text, or its first bytes are damaged";
+            return Err(InputError::new(cause, "save the table in one of those formats").into());
+        }
+        let mut lines =
+            sample.split(|&byte| is_break(byte)).filter(|line| !line.trim_ascii().is_empty()).peekable();
+        let first = lines.peek().copied().unwrap_or_default();
+        dialect.separator = match last.take().filter(|(line, _)| line == first && line.len() > 1) {
+            Some((line, separator)) if line.contains(&separator) => separator,
+            _ => {
+                let lines: Vec<&[u8]> = lines.collect();
+                let later = &lines
+                    [lines.len().saturating_sub((lines.len() / 2).clamp(SNIFFED_LINES.1, SNIFFED_LINES.0))..];
+                let lines: String =
+                    later.iter().map(|line| plain(&String::from_utf8_lossy(line)) + "\n").collect();
+                let found = csv_nose::Sniffer::new()
+                    .sniff_bytes(lines.as_bytes())
+                    .map(|found| found.dialect.delimiter);
+                found.ok().filter(|separator| b",;\t| ".contains(separator)).unwrap_or(b',')
+            }
+        };
+        *last = Some((first.to_vec(), dialect.separator));
+        Ok(dialect)
+    }
+
+    fn text(self, reader: &Reader) -> impl Read + Send + use<> {
+        let bytes = reader.stream(0..reader.file().length());
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
+    }
+}
+
+/// A line without what the sniffer would take for separators: decimal commas, spaces that align
+/// numbers, and punctuation in text between tabs.
+fn plain(line: &str) -> String {
+    const BOUNDS: [char; 3] = [';', '\t', '|'];
+    let plain = |piece: &str| match piece.trim_end_matches(BOUNDS) {
+        cell if cell == line => cell.split_whitespace().collect::<Vec<_>>().join(" "),
+        cell if is_number(cell.trim()) => piece.replacen(cell, "1.5", 1),
+        _ if line.contains('\t') => piece.replace([' ', '"'], ""),
+        _ => piece.to_owned(),
+    };
+    line.split_inclusive(BOUNDS).map(plain).collect()
+}
+
+fn is_break(byte: u8) -> bool {
+    byte == b'\n' || byte == b'\r'
+}
+
+/// The records of a file, without its empty lines.
+pub(super) struct Records {
+    csv: csv::Reader<Limited>,
+    separator: u8,
+    ended: bool,
+    /// The line on which the last record began, from 1.
+    pub line: u64,
+}
+
+impl Records {
+    pub fn new(reader: &Reader, dialect: Dialect, line_limit: usize) -> Self {
+        let text = Limited { text: Box::new(dialect.text(reader).chain(END)), limit: line_limit, taken: 0 };
+        let mut builder = csv::ReaderBuilder::new();
+        let csv = builder
+            .delimiter(dialect.separator)
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(SAMPLE)
+            .from_reader(text);
+        Self { csv, separator: dialect.separator, ended: false, line: 0 }
+    }
+
+    /// Reads the next record; `false` at the end.
+    pub fn next(&mut self, record: &mut ByteRecord) -> Result<bool> {
+        while !self.ended {
+            self.csv.get_mut().taken = 0;
+            let outcome = self.csv.read_byte_record(record);
+            self.line = self.first_line(record);
+            let unclosed = || {
+                InputError::new(
+                    format!("a quote on line {} is never closed", self.line),
+                    "close it, or double it",
+                )
+            };
+            match outcome.map_err(csv::Error::into_kind) {
+                Err(csv::ErrorKind::Io(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
+                    let cause = format!(
+                        "line {} is longer than the limit of {}",
+                        self.line,
+                        ByteSize(self.csv.get_ref().limit as u64)
+                    );
+                    let remedy = format!(
+                        "look for a quote that is not closed there; the limit grows with --memory, up to {}",
+                        ByteSize(limits::LINE as u64)
+                    );
+                    return Err(InputError::new(cause, remedy).into());
+                }
+                Err(csv::ErrorKind::Io(error)) => return Err(failure(error)),
+                Err(other) => return Err(Error::Internal(format!("{other:?}"))),
+                Ok(true) if record.as_slice().ends_with(END) => return Err(unclosed().into()),
+                Ok(true) if record.as_slice() != END.trim_ascii() => {}
+                Ok(_) => break,
+            }
+            if self.separator == b' ' && record.iter().any(<[u8]>::is_empty) {
+                *record = record.iter().filter(|cell| !cell.is_empty()).collect();
+            }
+            if record.len() > 1 || !record.as_slice().trim_ascii().is_empty() {
+                return Ok(true);
+            }
+        }
+        self.ended = true;
+        Ok(false)
+    }
+
+    /// The position that `csv` gives a record is that of the empty lines before it, so this counts
+    /// back from where it ends.
+    fn first_line(&self, record: &ByteRecord) -> u64 {
+        let before = record.position().map_or(1, csv::Position::line);
+        let after = self.csv.position().line();
+        if after <= before + 1 {
+            return before;
+        }
+        after
+            .saturating_sub(1 + record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64)
+            .max(before)
+    }
+}
+
+/// Text that fails when one record has taken more than `limit` bytes of it.
+struct Limited {
+    text: Box<dyn Read + Send>,
+    limit: usize,
+    taken: usize,
+}
+
+impl Read for Limited {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        if self.taken > self.limit {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        self.text.read(bytes).inspect(|count| self.taken += count)
+    }
+}
+
+/// The error that a file's stream wrapped.
+fn failure(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| Error::Internal(error.to_string()))
+}

@@ -1,0 +1,212 @@
+//! What each column of a text file holds, going by all its cells.
+
+use arrow::datatypes::DataType;
+
+use super::body::Chunk;
+use super::number::{Decimal, boolean, is_date, is_decorated, is_missing, parse};
+use crate::table::columns::types::Mark;
+use crate::{InputError, Result};
+
+/// The counts of one column's cells, by what they spell.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Tally {
+    numbers: usize,
+    /// Numbers that are spelt as a 64-bit integer prints.
+    integers: usize,
+    /// Digits with a leading zero.
+    codes: usize,
+    /// Numbers under only the point, and under only the comma.
+    decisive: [usize; 2],
+    /// The first cell that is a different number under each mark, with its row.
+    ambiguous: Option<(usize, String)>,
+    /// All that are neither numbers nor missing. The next three are among them.
+    words: usize,
+    decorated: usize,
+    dates: usize,
+    booleans: usize,
+    /// The first word, and whether there is any other.
+    word: Option<Vec<u8>>,
+    varied: bool,
+    /// The first and the last integer, and whether one was not above the one before it.
+    ends: Option<(i64, i64)>,
+    falls: bool,
+}
+
+impl Tally {
+    /// The tally of each column.
+    pub fn of(chunk: &Chunk, width: usize) -> Vec<Self> {
+        let mut tallies = vec![Self::default(); width];
+        for row in 0..chunk.rows() {
+            for (column, tally) in tallies.iter_mut().enumerate() {
+                tally.count(chunk.cell(row, column).trim_ascii(), chunk.first_row + row);
+            }
+        }
+        tallies
+    }
+
+    fn count(&mut self, cell: &[u8], row: usize) {
+        let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
+        let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let is_exponent = |bytes: &[u8]| match bytes {
+            [b'e' | b'E', b'+' | b'-', power @ ..] => {
+                (1..=3).contains(&power.len()) && digits(power) == power.len()
+            }
+            rest => rest.is_empty(),
+        };
+        // Nearly every cell is one of the first three cases, which need no arithmetic on fractions.
+        match unsigned.split_at(digits(unsigned)) {
+            ([b'0', _, ..], []) => (self.numbers, self.codes) = (self.numbers + 1, self.codes + 1),
+            ([_, ..], []) => {
+                self.numbers += 1;
+                if let Some(value) = str::from_utf8(cell).ok().and_then(|text| text.parse().ok()) {
+                    self.integers += 1;
+                    self.rise(Some((value, value)));
+                }
+            }
+            (whole @ [first, ..], [mark @ (b'.' | b','), rest @ ..])
+                if is_exponent(&rest[digits(rest)..]) =>
+            {
+                self.numbers += 1;
+                if rest.len() == 3 && digits(rest) == 3 && whole.len() <= 3 && *first != b'0' {
+                    self.ambiguous.get_or_insert_with(|| (row, String::from_utf8_lossy(cell).into()));
+                } else {
+                    self.decisive[usize::from(*mark == b',')] += 1;
+                }
+            }
+            _ => self.count_slowly(String::from_utf8_lossy(cell).trim(), row),
+        }
+    }
+
+    fn count_slowly(&mut self, cell: &str, row: usize) {
+        if is_missing(cell) {
+            return;
+        }
+        match (parse(cell, Decimal::Point), parse(cell, Decimal::Comma)) {
+            (None, None) => {
+                self.words += 1;
+                self.dates += usize::from(is_date(cell));
+                self.decorated += usize::from(is_decorated(cell));
+                self.booleans += usize::from(boolean(cell).is_some());
+                self.varied = self.varied
+                    || self.word.get_or_insert_with(|| cell.bytes().take(64).collect()) != cell.as_bytes();
+                return;
+            }
+            (Some(_), None) => self.decisive[0] += 1,
+            (None, Some(_)) => self.decisive[1] += 1,
+            (point, comma) if point != comma => {
+                _ = self.ambiguous.get_or_insert_with(|| (row, cell.to_owned()))
+            }
+            _ => {}
+        }
+        self.numbers += 1;
+    }
+
+    fn rise(&mut self, later: Option<(i64, i64)>) {
+        self.falls |= self.ends.zip(later).is_some_and(|(before, after)| before.1 >= after.0);
+        self.ends = self.ends.zip(later).map(|(before, after)| (before.0, after.1)).or(self.ends).or(later);
+    }
+
+    /// Adds the tally of the rows that follow.
+    pub fn add(&mut self, later: Self) {
+        self.numbers += later.numbers;
+        self.integers += later.integers;
+        self.codes += later.codes;
+        self.decisive = [0, 1].map(|mark| self.decisive[mark] + later.decisive[mark]);
+        self.ambiguous = self.ambiguous.take().or(later.ambiguous);
+        self.words += later.words;
+        self.decorated += later.decorated;
+        self.dates += later.dates;
+        self.booleans += later.booleans;
+        self.varied |= later.varied || self.word.is_some() && later.word.is_some() && self.word != later.word;
+        self.word = self.word.take().or(later.word);
+        self.falls |= later.falls;
+        self.rise(later.ends);
+    }
+
+    /// Whether the column is one of numbers, perhaps with strays: most of its cells are numbers, or
+    /// all the others are one and the same word.
+    fn is_numeric(&self) -> bool {
+        self.numbers > 0
+            && (self.numbers + 2 * self.decorated >= self.words || !self.varied && self.numbers > 1)
+    }
+
+    pub fn summary(&self) -> Summary {
+        let content = match self {
+            Self { numbers: 0, words: 0, .. } => Content::Empty,
+            _ if self.codes > 0 && self.codes + self.integers == self.numbers && self.is_numeric() => {
+                Content::Codes
+            }
+            _ if self.is_numeric() && self.integers == self.numbers => Content::Integers,
+            _ if self.is_numeric() => Content::Reals,
+            _ if 2 * self.dates > self.words => Content::Dates,
+            _ if 2 * self.decorated > self.words => Content::Quantities,
+            _ if self.booleans == self.words => Content::Booleans,
+            _ => Content::Words,
+        };
+        Summary { content, has_words: self.words > 0, rise: self.ends.filter(|_| !self.falls) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    Empty,
+    Integers,
+    Reals,
+    Codes,
+    Dates,
+    /// Numbers with units or currencies.
+    Quantities,
+    Booleans,
+    Words,
+}
+
+/// What is kept of a [`Tally`].
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Summary {
+    pub content: Content,
+    pub has_words: bool,
+    /// The first and the last integer, if they strictly rise.
+    pub rise: Option<(i64, i64)>,
+}
+
+impl Content {
+    /// What the choice of roles is told.
+    pub fn described(self) -> (DataType, Option<Mark>) {
+        match self {
+            Self::Empty => (DataType::Null, None),
+            Self::Integers => (DataType::Int64, None),
+            Self::Reals => (DataType::Float64, None),
+            Self::Codes => (DataType::Utf8, Some(Mark::Code)),
+            Self::Dates => (DataType::Utf8, Some(Mark::Dates)),
+            Self::Booleans => (DataType::Boolean, None),
+            Self::Quantities | Self::Words => (DataType::Utf8, None),
+        }
+    }
+}
+
+/// The decimal mark that most numbers need. Where all are like `1,234`, the separator decides, and
+/// if it cannot, the column and the error to give should that column be a feature.
+pub(super) fn decimal_mark(tallies: &[Tally], separator: u8) -> Result<Decimal, Vec<(usize, InputError)>> {
+    let numeric = || tallies.iter().enumerate().filter(|(_, tally)| tally.is_numeric());
+    let [point, comma] = [0, 1].map(|mark| numeric().map(|(_, tally)| tally.decisive[mark]).sum::<usize>());
+    if point + comma > 0 {
+        return Ok(if comma > point { Decimal::Comma } else { Decimal::Point });
+    }
+    let (usual, unusual) = if separator == b';' { (Decimal::Comma, '.') } else { (Decimal::Point, ',') };
+    let doubt = |(column, tally): (usize, &Tally)| {
+        let (row, cell) = tally.ambiguous.as_ref().filter(|(_, cell)| cell.contains(unusual))?;
+        let cause = format!(
+            "nothing in the file tells whether the {unusual:?} in {cell:?} marks decimals or thousands"
+        );
+        Some((
+            column,
+            InputError::new(
+                cause,
+                "save it with decimal points and no marks for thousands, separated by commas",
+            )
+            .row(*row),
+        ))
+    };
+    let doubts: Vec<_> = numeric().filter_map(doubt).collect();
+    if doubts.is_empty() { Ok(usual) } else { Err(doubts) }
+}

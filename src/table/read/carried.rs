@@ -1,0 +1,132 @@
+//! The columns that go on to the output, in row order, a bounded piece of each at a time.
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, SchemaRef};
+
+use crate::runtime::{MIB, Reservation};
+use crate::table::bytes::file::Access;
+use crate::table::part::TableCursor;
+use crate::table::source::{Cursor, Pass, Request};
+use crate::table::{Column, Table};
+use crate::{Error, InputError, Result, Runtime};
+
+/// Bytes of the pieces of all columns together.
+const PIECES: usize = 4 * MIB;
+
+/// The least and most bytes of one column's piece.
+const PIECE: (usize, usize) = (2 << 10, MIB);
+
+/// Columns whose pages take over one part in this many of the free memory are staged.
+const PAGE_SHARE: usize = 4;
+
+/// Some rows of a column, and the number of the first.
+type Piece = (usize, ArrayRef);
+
+/// A reader of carried columns. See [`Table::carried`].
+pub struct Carried<'a> {
+    table: &'a Table,
+    schema: SchemaRef,
+    pass: Pass<'a>,
+    /// For each column its number, its cursor, and the piece at hand.
+    columns: Vec<(usize, TableCursor<'a>, Option<Piece>)>,
+    row: usize,
+    _memory: Reservation,
+}
+
+impl Table {
+    /// Reads the carried columns, from the first row on.
+    pub fn carried<'a>(&'a self, runtime: &'a Runtime) -> Result<Carried<'a>> {
+        self.carried_where(runtime, |_| true)
+    }
+
+    /// Reads those of the carried columns that are `wanted`.
+    pub fn carried_where<'a>(
+        &'a self,
+        runtime: &'a Runtime,
+        wanted: impl Fn(&Column) -> bool,
+    ) -> Result<Carried<'a>> {
+        let carried = (0..self.columns.len()).filter(|&column| self.columns[column].carried);
+        let (places, columns): (Vec<usize>, Vec<usize>) =
+            carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
+        let schema =
+            self.carried_schema.project(&places).map_err(|error| Error::Internal(error.to_string()))?.into();
+        let piece = (PIECES / columns.len().max(1)).clamp(PIECE.0, PIECE.1);
+        if columns.len() > 1 {
+            self.stage_beyond(&columns, runtime.available() / PAGE_SHARE, piece, runtime)?;
+        }
+        let memory =
+            runtime.reserve(self.footprint(&columns) + 2 * piece * columns.len(), "the carried columns")?;
+        let pass = Pass::new(runtime, Access::Slices);
+        let cursor = |column| {
+            let request =
+                Request { length: self.vector_length(column), ..Request::arrays(&pass, piece / 16, piece) };
+            (column, TableCursor::new(self, Some(column), request), None)
+        };
+        let columns = columns.into_iter().map(cursor).collect();
+        Ok(Carried { table: self, schema, pass, columns, row: 0, _memory: memory })
+    }
+}
+
+impl Carried<'_> {
+    /// The columns' names and types, which hold for all files.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Makes `row` the next one read. What lies between is not fetched, where the format allows.
+    pub fn seek(&mut self, row: usize) {
+        self.row = row;
+    }
+
+    /// The bytes fetched from files since the last call.
+    pub fn take_bytes_read(&self) -> u64 {
+        self.pass.traffic.take_fetched()
+    }
+
+    /// The next rows: at least one, and at most `at_most`. Fewer come where they are large.
+    pub fn next(&mut self, at_most: usize) -> Result<RecordBatch> {
+        let row = self.row;
+        let rows = self.table.rows();
+        assert!(at_most > 0 && row < rows, "no row is left to carry");
+        self.pass.runtime.check()?;
+        let mut count = at_most.min(rows - row);
+        let mut pieces = vec![];
+        for ((column, cursor, piece), field) in self.columns.iter_mut().zip(self.schema.fields()) {
+            let follows = piece.as_ref().is_some_and(|(first, array)| first + array.len() == row);
+            let (first, array) =
+                match piece.take().filter(|(first, array)| (*first..first + array.len()).contains(&row)) {
+                    Some(held) => piece.insert(held),
+                    None => {
+                        // Reading ahead pays only for a caller that goes through the rows in order.
+                        let array = cursor
+                            .array(row..if follows { rows } else { rows.min(row.saturating_add(at_most)) })?;
+                        let part = &self.table.parts[self.table.part_of(row)];
+                        let name = &self.table.columns[*column].name;
+                        piece.insert((row, part.guarded(Some(name), || convert(array, field.data_type()))?))
+                    }
+                };
+            count = count.min(*first + array.len() - row);
+            pieces.push((row - *first, &*array));
+        }
+        let arrays = pieces.into_iter().map(|(skipped, array)| array.slice(skipped, count)).collect();
+        self.row += count;
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
+            .map_err(|error| Error::Internal(error.to_string()))
+    }
+}
+
+fn convert(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    match array.data_type() {
+        same if same == data_type => Ok(array),
+        DataType::Null => Ok(new_null_array(data_type, array.len())),
+        _ => cast_with_options(&array, data_type, &CastOptions { safe: false, ..CastOptions::default() })
+            .map_err(|error| {
+                let cause = format!(
+                    "its values do not fit {data_type}, the type that it has across the files ({error})"
+                );
+                InputError::new(cause, "give it one type, or leave it out with --exclude").into()
+            }),
+    }
+}

@@ -1,0 +1,202 @@
+//! The features of a [`View`], column by column, on their way into a matrix.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use crate::math::Real;
+use crate::math::vector::vectorized;
+use crate::runtime::MIB;
+use crate::table::cells::{Cells, Scaling};
+use crate::table::part::TableCursor;
+use crate::table::source::{Cursor, Pass, Request};
+use crate::table::{Features, Table, View};
+use crate::{InputError, Result};
+
+/// Bytes of a piece of vectors, counting eight to a number: in `f32`, one usual Parquet page.
+const VECTOR_PIECE: usize = 2 * MIB;
+
+/// The most bytes of a piece of a scalar column, counting eight to a number. Beyond, a read's own
+/// cost is already small beside its copy.
+const SCALAR_PIECE: usize = 128 << 10;
+
+/// The pieces of all scalar columns together take about one part in this many of the budget.
+const PIECE_SHARE: usize = 48;
+
+/// Bytes of a lane and its cursors, beside pages and pieces.
+const LANE_BYTES: usize = 1 << 10;
+
+/// How the features of one view are read.
+pub(crate) struct Lanes<'a> {
+    table: &'a Table,
+    pass: &'a Pass<'a>,
+    chosen: Option<&'a [usize]>,
+    /// The column of each lane: one for a vector, or else one for each chosen feature.
+    columns: Vec<Option<usize>>,
+    /// Numbers in a row of a lane's column.
+    length: usize,
+    /// The centres and the factors.
+    scaling: Option<[Cow<'a, [f64]>; 2]>,
+    piece_bytes: usize,
+    /// The count of chosen features.
+    pub width: usize,
+}
+
+impl<'a> Lanes<'a> {
+    /// `at_once` is whether a worker reads all lanes side by side.
+    pub fn new(table: &'a Table, view: View<'a>, pass: &'a Pass<'a>, at_once: bool) -> Self {
+        let all = table.features.len();
+        let width = view.features.map_or(all, <[usize]>::len);
+        assert!(
+            view.features
+                .is_none_or(|chosen| chosen.is_sorted_by(|a, b| a < b) && chosen.last() < Some(&all))
+        );
+        assert!([view.centre, view.factor].iter().flatten().all(|numbers| numbers.len() == width));
+        let chosen = view.features.filter(|_| width < all);
+        let (columns, length, piece_bytes) = match (&table.features, chosen) {
+            (Features::Vector { .. }, _) => {
+                (table.feature_columns[..width.min(1)].to_vec(), all.max(1), VECTOR_PIECE.max(8 * all))
+            }
+            (Features::Named(_), _) => {
+                let columns =
+                    (0..width).map(|j| table.feature_columns[chosen.map_or(j, |chosen| chosen[j])]).collect();
+                let share = pass.runtime.memory() / PIECE_SHARE / if at_once { width.max(1) } else { 1 };
+                (columns, 1, share.clamp(8 * table.block_rows(), SCALAR_PIECE))
+            }
+        };
+        let or_all =
+            |numbers: Option<&'a [f64]>, value| numbers.map_or_else(|| vec![value; width].into(), Cow::from);
+        let scaling =
+            view.centre.or(view.factor).map(|_| [or_all(view.centre, 0.0), or_all(view.factor, 1.0)]);
+        Self { table, pass, chosen, columns, length, scaling, piece_bytes, width }
+    }
+
+    pub fn count(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// The columns that are really there.
+    pub fn columns(&self) -> Vec<usize> {
+        self.columns.iter().flatten().copied().collect()
+    }
+
+    /// Numbers that a lane gives for each row.
+    pub fn lane_width(&self) -> usize {
+        self.width / self.count().max(1)
+    }
+
+    /// Numbers that a lane's column stores for each row.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
+    pub fn piece_rows(&self) -> usize {
+        self.piece_bytes / 8 / self.length
+    }
+
+    /// Bytes that a lane holds beside its pages: a piece as it was decoded, and as numbers.
+    pub fn lane_bytes(&self) -> usize {
+        LANE_BYTES
+            + match self.table.features {
+                Features::Vector { .. } => 2 * self.piece_bytes,
+                Features::Named(_) if self.reads_ahead() => self.piece_bytes,
+                Features::Named(_) => 0,
+            }
+    }
+
+    /// Whether a scan has room for each lane to keep a piece from one block to the next.
+    pub fn reads_ahead(&self) -> bool {
+        self.count() == 1 || self.piece_rows() > self.table.block_rows()
+    }
+
+    pub fn lane(&self, index: usize) -> Lane<'_> {
+        let is_vector = matches!(self.table.features, Features::Vector { .. });
+        // Scalars have one size, so their count of rows bounds them already.
+        let bytes = if is_vector { self.piece_bytes } else { 4 * self.piece_bytes };
+        let request = Request {
+            length: is_vector.then_some(self.length),
+            cells: self.chosen.filter(|_| is_vector),
+            ..Request::arrays(self.pass, self.piece_rows(), bytes)
+        };
+        let scaling = match &self.scaling {
+            None => Scaling::None,
+            Some([centre, factor]) if is_vector => Scaling::Each(centre, factor),
+            Some([centre, factor]) => Scaling::Same(centre[index], factor[index]),
+        };
+        let chosen = request.cells;
+        let cursor = TableCursor::new(self.table, self.columns[index], request);
+        Lane { cursor, length: self.length, chosen, scaling, piece: None }
+    }
+
+    /// Whether all `values` are observed; an infinity is an error. `row` gives the table's number
+    /// for each of their rows.
+    pub fn check<T: Real>(&self, values: &[T], row: impl Fn(usize) -> usize) -> Result<bool> {
+        if all_finite(values) {
+            return Ok(true);
+        }
+        let Some(cell) = values.iter().position(|&value| value.into().is_infinite()) else {
+            return Ok(false);
+        };
+        let row = row(cell / self.width);
+        let place = cell % self.width;
+        let name = self.table.features.name(self.chosen.map_or(place, |chosen| chosen[place]));
+        let part = &self.table.parts[self.table.part_of(row)];
+        let cause = match self.table.double && size_of::<T>() == size_of::<f32>() {
+            true => "the value is infinite, or too far from the others for 32-bit arithmetic",
+            false => "the value is infinite",
+        };
+        let error = InputError::new(cause, "correct it, or make it null to have it count as unobserved");
+        part.guarded(Some(&name), || Err(error.row(row - part.rows.start).into()))
+    }
+}
+
+fn all_finite<T: Real>(values: &[T]) -> bool {
+    vectorized(
+        #[inline(always)]
+        || match bytemuck::try_cast_slice::<T, u32>(values) {
+            Ok(bits) if size_of::<T>() == 4 => {
+                bits.iter().fold(0, |most, bits| most.max(bits << 1)) < f32::INFINITY.to_bits() << 1
+            }
+            _ => values.iter().fold(true, |finite, &value| finite & value.into().is_finite()),
+        },
+    )
+}
+
+/// One column of features, and the piece of it that is at hand.
+pub(crate) struct Lane<'a> {
+    cursor: TableCursor<'a>,
+    length: usize,
+    chosen: Option<&'a [usize]>,
+    scaling: Scaling<'a>,
+    /// With its first row.
+    piece: Option<(usize, Cells)>,
+}
+
+impl Lane<'_> {
+    /// Writes `rows` into `out`, row after row. It may read ahead as far as the row `horizon`.
+    pub fn fill<T: Real>(&mut self, mut rows: Range<usize>, horizon: usize, mut out: &mut [T]) -> Result<()> {
+        while !rows.is_empty() {
+            let held =
+                self.piece.take().filter(|(first, cells)| (*first..first + cells.rows).contains(&rows.start));
+            let (first, cells) = match held {
+                Some(piece) => self.piece.insert(piece),
+                None => self.piece.insert((rows.start, self.cursor.cells(rows.start..horizon, self.length)?)),
+            };
+            let skipped = rows.start - *first;
+            let count = rows.len().min(*first + cells.rows - rows.start);
+            let (now, later) = out.split_at_mut(count * self.chosen.map_or(self.length, <[usize]>::len));
+            match self.chosen {
+                None => cells.write(skipped * self.length, None, self.scaling, now),
+                Some(chosen) => {
+                    for (row, out) in (skipped..).zip(now.chunks_exact_mut(chosen.len())) {
+                        cells.write(row * self.length, Some(chosen), self.scaling, out);
+                    }
+                }
+            }
+            if skipped + count == cells.rows {
+                self.piece = None;
+            }
+            (rows.start, out) = (rows.start + count, later);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! One pass over all rows, in blocks, on all threads.
+//!
+//! A task is a span of blocks. Its worker keeps its cursors from span to span, so a page is
+//! decompressed again only where it straddles the spans of two workers.
+
+use std::ops::Range;
+
+use super::lane::{Lane, Lanes};
+use super::spill::BESIDE_PAGES;
+use crate::math::Matrix;
+use crate::runtime::{MIB, Stage, Tasks};
+use crate::table::bytes::file::Access;
+use crate::table::source::Pass;
+use crate::table::{Block, Table, View};
+use crate::{Result, Runtime};
+
+/// Scalar columns that are turned into rows together: a cache line of `f32`.
+const BAND: usize = 16;
+
+/// Pages that a span should cover, so that those decompressed twice are a small share.
+const SPAN_PAGES: usize = 16;
+
+/// The most blocks of a span: progress is reported, and a failure noticed, once for each.
+const SPAN_BLOCKS: usize = 32;
+
+/// Spans for each thread, at least, so that all threads finish at about the same time.
+const SPANS_PER_THREAD: usize = 4;
+
+/// The most bytes of one span's results.
+const SPAN_RESULTS: usize = 8 * MIB;
+
+/// What a [`Table::scan`] reads, and the memory that its caller's work takes.
+#[derive(Clone, Copy)]
+pub struct Scan<'a> {
+    /// It is advanced by rows.
+    pub stage: &'a Stage<'a>,
+    /// The features, and their units.
+    pub view: View<'a>,
+    /// The size of one thread's state.
+    pub state_bytes: usize,
+    /// The most that one block's result holds.
+    pub result_bytes: usize,
+}
+
+struct Worker<'a> {
+    lanes: Vec<Lane<'a>>,
+    block: Matrix<f32>,
+    /// Up to [`BAND`] columns, one after the other.
+    band: Vec<f32>,
+}
+
+impl Table {
+    /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
+    /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
+    /// gets its results in row order.
+    pub fn scan<S, R: Send>(
+        &self,
+        scan: Scan,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, Block) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let Scan { stage, view, state_bytes, result_bytes } = scan;
+        let runtime = stage.runtime();
+        let most = view
+            .features
+            .is_none_or(|chosen| 2 * chosen.len() > self.features.len() || self.vector_field.is_some());
+        let pass = Pass::new(runtime, if most { Access::Whole } else { Access::Slices });
+        let lanes = Lanes::new(self, view, &pass, true);
+        let (span_rows, worker_bytes) = self.plan(stage, &lanes, state_bytes, result_bytes)?;
+        let run_span = |(worker, state): &mut (Worker, S), span: usize| {
+            let start = span * span_rows;
+            let end = self.rows().min((span + 1) * span_rows);
+            let mut results = vec![];
+            for first_row in (start..end).step_by(self.block_rows()) {
+                runtime.check()?;
+                let complete =
+                    worker.fill(self, &lanes, first_row..end.min(first_row + self.block_rows()), end)?;
+                results.push(work(state, Block { first_row, values: &mut worker.block, complete })?);
+            }
+            Ok((end - start, results))
+        };
+        let finish_span = |(rows, results): (usize, Vec<R>)| {
+            results.into_iter().try_for_each(&mut consume)?;
+            stage.advance(rows);
+            Ok(())
+        };
+        let spans = self.rows().div_ceil(span_rows);
+        let outcome = runtime.map_ordered(
+            Tasks { count: spans, worker_bytes },
+            || (Worker::new(&lanes), init()),
+            run_span,
+            finish_span,
+        );
+        stage.read(pass.traffic.take_fetched());
+        self.verify_unchanged().and(outcome)
+    }
+
+    /// The memory that one worker of a [`scan`](Self::scan) needs for the table itself. Given more
+    /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
+    pub fn scan_bytes(&self, runtime: &Runtime) -> usize {
+        let pass = Pass::new(runtime, Access::Whole);
+        let lanes = Lanes::new(self, View::default(), &pass, true);
+        let one_column = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
+        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { BESIDE_PAGES } else { 0 }
+    }
+
+    fn buffer_bytes(&self, lanes: &Lanes) -> usize {
+        self.block_rows() * (lanes.width + BAND) * size_of::<f32>() + lanes.count() * lanes.lane_bytes()
+    }
+
+    /// The rows of a span and the bytes of a worker. Stages the columns if their pages would leave
+    /// no room for a second worker.
+    fn plan(
+        &self,
+        stage: &Stage,
+        lanes: &Lanes,
+        worker_bytes: usize,
+        result_bytes: usize,
+    ) -> Result<(usize, usize)> {
+        let runtime = stage.runtime();
+        let columns = lanes.columns();
+        let result_bytes = result_bytes + size_of::<usize>();
+        let fixed = worker_bytes + self.buffer_bytes(lanes);
+        if columns.len() > 1 {
+            let room = (runtime.available() / runtime.threads().min(2))
+                .saturating_sub(fixed + 2 * result_bytes + 2 * MIB);
+            let before = self.staged_bytes();
+            stage.read(self.stage_beyond(&columns, room, lanes.lane_bytes(), runtime)?);
+            stage.wrote(self.staged_bytes() - before);
+        }
+        let fixed = fixed + self.footprint(&columns);
+        let pages =
+            self.parts.iter().flat_map(|part| columns.iter().map(|&column| part.footprint(column).page_rows));
+        let wanted =
+            (SPAN_PAGES * pages.max().unwrap_or(0)).max(lanes.piece_rows()).div_ceil(self.block_rows());
+        let balanced = self.rows() / self.block_rows() / (SPANS_PER_THREAD * runtime.threads());
+        let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + 2 * MIB) / 2;
+        let blocks = wanted.min(balanced).min(room.min(SPAN_RESULTS) / result_bytes).clamp(1, SPAN_BLOCKS);
+        Ok((blocks * self.block_rows(), fixed + 2 * blocks * result_bytes))
+    }
+}
+
+impl<'a> Worker<'a> {
+    fn new(lanes: &'a Lanes) -> Self {
+        Self {
+            lanes: (0..lanes.count()).map(|lane| lanes.lane(lane)).collect(),
+            block: Matrix::default(),
+            band: vec![],
+        }
+    }
+
+    /// Reads a block, and says whether all its cells are observed.
+    fn fill(&mut self, table: &Table, lanes: &Lanes, rows: Range<usize>, end_of_span: usize) -> Result<bool> {
+        self.block.reshape(rows.len(), lanes.width);
+        let horizon = if lanes.reads_ahead() { end_of_span } else { rows.end };
+        if let [only] = &mut self.lanes[..] {
+            only.fill(rows.clone(), horizon, self.block.values_mut())?;
+        } else {
+            // File by file, so that each is opened once and not once for each column.
+            for part in &table.parts[table.part_of(rows.start)..=table.part_of(rows.end - 1)] {
+                let shared = part.rows.start.max(rows.start)..part.rows.end.min(rows.end);
+                self.transpose(shared.start - rows.start, shared, horizon)?;
+            }
+        }
+        lanes.check(self.block.values(), |row| rows.start + row)
+    }
+
+    /// Puts `rows` of the scalar columns into the block, from its row `top` on.
+    fn transpose(&mut self, top: usize, rows: Range<usize>, horizon: usize) -> Result<()> {
+        // A stride that is a power of two would put the whole band into one set of the cache.
+        let stride = rows.len().next_multiple_of(BAND) | BAND;
+        self.band.resize(BAND * stride, 0.0);
+        for (first, band) in (0..).step_by(BAND).zip(self.lanes.chunks_mut(BAND)) {
+            for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
+                lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;
+            }
+            for i in 0..rows.len() {
+                let cells = &mut self.block.row_mut(top + i)[first..first + band.len()];
+                cells.iter_mut().enumerate().for_each(|(j, cell)| *cell = self.band[j * stride + i]);
+            }
+        }
+        Ok(())
+    }
+}
