@@ -20,13 +20,13 @@ use crate::store::disk::Sink;
 use crate::{Error, Result, Runtime};
 
 /// Encoded bytes in a row group, which the writer holds until the group is whole.
-const ROW_GROUP: usize = 8 * MIB;
+const ROW_GROUP_BYTES: usize = 8 * MIB;
 
 /// The most rows in a row group, as in pyarrow's files.
-const ROW_GROUP_ROWS: usize = 1 << 20;
+const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// Bytes handed to the system at once.
-const BUFFER: usize = 128 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// A Parquet file being written.
 pub struct ParquetFile {
@@ -44,7 +44,7 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     /// The memory that one holds.
-    pub const BYTES: usize = 2 * ROW_GROUP;
+    pub const BYTES: usize = 2 * ROW_GROUP_BYTES;
 
     /// Starts a file of that schema.
     pub fn new(sink: Sink, schema: SchemaRef, runtime: &Runtime) -> Result<Self> {
@@ -63,7 +63,7 @@ impl ParquetFile {
         }
         let path = sink.path().to_owned();
         let writer = ArrowWriter::try_new(
-            BufWriter::with_capacity(BUFFER, sink),
+            BufWriter::with_capacity(BUFFER_BYTES, sink),
             schema.clone(),
             Some(properties.build()),
         );
@@ -87,7 +87,7 @@ impl ParquetFile {
         self.encode(batch).map_err(failed(&self.path))?;
         let general = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes);
         let bytes: usize = general.chain(self.vectors.iter().flatten().map(VectorChunk::bytes)).sum();
-        if bytes >= ROW_GROUP || self.rows >= ROW_GROUP_ROWS {
+        if bytes >= ROW_GROUP_BYTES || self.rows >= MAX_ROW_GROUP_ROWS {
             self.end_row_group().map_err(failed(&self.path))?;
         }
         Ok(())

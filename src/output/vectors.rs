@@ -16,7 +16,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
 /// Bytes of cells in a page, unless one row has more. A page is built within the second-level cache.
-const PAGE: usize = 256 << 10;
+const PAGE_BYTES: usize = 256 << 10;
 
 /// One row group's part of such a column.
 pub struct VectorChunk {
@@ -49,7 +49,7 @@ impl VectorChunk {
         let width = if *cells.data_type() == DataType::Float32 { 4 } else { 8 };
         let values = &cells.buffers()[0][cells.offset() * width..];
         let present = self.column.max_def_level() as u8;
-        let page_rows = (PAGE / (length * width)).max(1);
+        let page_rows = (PAGE_BYTES / (length * width)).max(1);
         let mut sink = TrackedWrite::new(&mut self.pages);
         let mut writer = SerializedPageWriter::new(&mut sink);
         for first in (0..vectors.len()).step_by(page_rows) {

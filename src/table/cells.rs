@@ -1,4 +1,4 @@
-//! A piece of a feature column as plain numbers: where every format ends, and blocks begin.
+//! A slice of a feature column as plain numbers: where every format ends, and blocks begin.
 
 use std::marker::PhantomData;
 

@@ -16,14 +16,14 @@ use super::formats::Format;
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes at the end of a file that go into the fingerprint: in Parquet and Arrow, the footer.
-const TAIL: u64 = 4096;
+const FINGERPRINT_TAIL_BYTES: u64 = 4096;
 
 /// In a folder, a file with one of these endings is part of the table even if it is damaged.
 const TABLE_ENDINGS: [&str; 10] =
     ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc", "npy", "csv", "tsv"];
 
 /// These are as often notes as tables, so they count only in a folder with no other table.
-const LOOSE_ENDINGS: [&str; 4] = ["txt", "tab", "dat", ""];
+const AMBIGUOUS_ENDINGS: [&str; 4] = ["txt", "tab", "dat", ""];
 
 /// The files of a table, in the order of its rows, as they were when they were listed.
 #[derive(Debug, Clone)]
@@ -145,13 +145,13 @@ impl Inputs {
     /// Takes those of a folder's files that are tables.
     fn admit(&mut self, found: Vec<Arc<DataFile>>) -> Result<()> {
         let is_table = |file: &Arc<DataFile>| {
-            let content = || Format::of(&file.open(Access::Slices, &Arc::default())?);
+            let content = || Format::of(&file.open(Access::Random, &Arc::default())?);
             Ok(ends_in(file.path(), &TABLE_ENDINGS) || content()?.is_binary_table())
         };
         let tables = found.iter().map(is_table).collect::<Result<Vec<bool>>>()?;
         let loose = !tables.contains(&true);
         for (file, table) in found.into_iter().zip(tables) {
-            if table || loose && ends_in(file.path(), &LOOSE_ENDINGS) {
+            if table || loose && ends_in(file.path(), &AMBIGUOUS_ENDINGS) {
                 self.files.push(file);
             } else {
                 self.skipped.push(file.path().to_owned());
@@ -224,11 +224,11 @@ fn fingerprint(files: &[Arc<DataFile>]) -> Result<u128> {
     for file in files {
         let path = std::path::absolute(file.path()).map_err(|error| unreadable(file.path(), &error))?;
         let (seconds, nanoseconds) = file.stamp().map_or((0, 0), |stamp| stamp.modified);
-        let tail = file.length().min(TAIL);
+        let tail = file.length().min(FINGERPRINT_TAIL_BYTES);
         hasher.update(path.as_os_str().as_bytes());
         hasher.update(bytemuck::bytes_of(&[0, file.length() as i64, seconds, nanoseconds]));
         hasher
-            .update(&file.open(Access::Slices, &Arc::default())?.bytes(file.length() - tail, tail as usize)?);
+            .update(&file.open(Access::Random, &Arc::default())?.bytes(file.length() - tail, tail as usize)?);
     }
     Ok(hasher.digest128())
 }

@@ -12,19 +12,19 @@ pub const MAX_ROWS: usize = u32::MAX as usize - 1;
 pub const MAX_FEATURES: usize = 1 << 26;
 
 /// Bytes of a Parquet footer, or of the metadata of one Arrow message.
-pub(super) const FOOTER: usize = 1 << 30;
+pub(super) const MAX_FOOTER_BYTES: usize = 1 << 30;
 
 /// Bytes of a line of text.
-pub(super) const LINE: usize = 64 << 20;
+pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A line takes many times its length once it is split, so it gets one part in this many of the budget.
-const LINE_SHARE: usize = 64;
+const LINE_BUDGET_DIVISOR: usize = 64;
 
-pub(super) fn line(runtime: &Runtime) -> usize {
-    LINE.min(runtime.memory() / LINE_SHARE)
+pub(super) fn max_line_bytes(runtime: &Runtime) -> usize {
+    MAX_LINE_BYTES.min(runtime.memory() / LINE_BUDGET_DIVISOR)
 }
 
-pub(super) fn rows(count: usize) -> Result<()> {
+pub(super) fn check_rows(count: usize) -> Result<()> {
     if count > MAX_ROWS {
         let cause = format!("the table has more than {MAX_ROWS} rows, which is the limit");
         return Err(
@@ -34,7 +34,7 @@ pub(super) fn rows(count: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn features(count: usize) -> Result<()> {
+pub(super) fn check_features(count: usize) -> Result<()> {
     if !(1..=MAX_FEATURES).contains(&count) {
         let cause = format!("a row has {count} features, and must have from 1 to {MAX_FEATURES}");
         return Err(InputError::new(cause, "check that each row is one data point").into());
@@ -42,10 +42,10 @@ pub(super) fn features(count: usize) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn footer(bytes: usize) -> Result<()> {
-    if bytes > FOOTER {
+pub(super) fn check_footer(bytes: usize) -> Result<()> {
+    if bytes > MAX_FOOTER_BYTES {
         let found = ByteSize(bytes as u64);
-        let limit = ByteSize(FOOTER as u64);
+        let limit = ByteSize(MAX_FOOTER_BYTES as u64);
         let cause = format!("its metadata takes {found}, and the limit is {limit}");
         return Err(InputError::new(cause, "write it with larger row groups, or as several files").into());
     }

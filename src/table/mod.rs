@@ -42,17 +42,19 @@ use crate::runtime::{MIB, Reservation, lock};
 /// Bytes of a block: it stays in a core's own cache while it is worked on.
 const BLOCK_BYTES: usize = MIB;
 
-/// The least rows of a block, so that what is done once for each (adding a product of features by
-/// features) stays cheap, and the most, so that a short, narrow table still spreads over threads.
-const BLOCK_ROWS: (usize, usize) = (512, 4096);
+/// Keeps cheap what is done once for each block, such as adding a product of features by features.
+const MIN_BLOCK_ROWS: usize = 512;
 
-/// Bytes beyond which a block has fewer rows than that least.
-const LARGEST_BLOCK: usize = 16 * MIB;
+/// Lets a short, narrow table still spread over threads.
+const MAX_BLOCK_ROWS: usize = 4096;
+
+/// Overrides [`MIN_BLOCK_ROWS`], so that a block of very wide rows fits a small budget.
+const MAX_BLOCK_BYTES: usize = 16 * MIB;
 
 /// Rows of features, with the other columns that came with them.
 pub struct Table {
     /// The files that have rows, in order.
-    parts: Vec<part::Part>,
+    files: Vec<part::TableFile>,
     columns: Vec<Column>,
     features: Features,
     /// The column of each named feature, or of the vector. A model's feature may have none.
@@ -93,7 +95,7 @@ pub struct Block<'a> {
 impl Table {
     /// The count of rows.
     pub fn rows(&self) -> usize {
-        self.parts.last().map_or(0, |part| part.rows.end)
+        self.files.last().map_or(0, |file| file.rows.end)
     }
 
     /// What the features are.
@@ -119,18 +121,21 @@ impl Table {
     /// The rows of each block of a scan but the last. It follows from the count of features alone.
     pub fn block_rows(&self) -> usize {
         let row_bytes = size_of::<f32>() * self.features.len().max(1);
-        (BLOCK_BYTES / row_bytes).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1).min(LARGEST_BLOCK / row_bytes).max(1)
+        (BLOCK_BYTES / row_bytes)
+            .clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
+            .min(MAX_BLOCK_BYTES / row_bytes)
+            .max(1)
     }
 
     /// The least memory budget for a run that reserves `working` bytes beside the table's own.
     pub fn least_budget(&self, working: usize) -> usize {
         let kept: usize = lock(&self.memory).iter().map(Reservation::bytes).sum();
         let pages = self
-            .parts
+            .files
             .iter()
-            .flat_map(|part| (0..part.source.fields().len()).map(|place| part.source.footprint(place).bytes));
-        let index = spill::index_bytes(self.feature_columns.len(), self.parts.len());
-        Reservation::budget_for(kept + index + working.max(pages.max().unwrap_or(0) + spill::BESIDE_PAGES))
+            .flat_map(|file| (0..file.source.fields().len()).map(|place| file.source.footprint(place).bytes));
+        let index = spill::index_bytes(self.feature_columns.len(), self.files.len());
+        Reservation::budget_for(kept + index + working.max(pages.max().unwrap_or(0) + spill::STAGING_BYTES))
     }
 
     /// About the most scratch space that the table takes under the budget of `runtime`.

@@ -13,11 +13,11 @@ use super::cells::first_length;
 use super::columns::partitions::partitions;
 use super::columns::roles;
 use super::columns::types;
-use super::columns::types::{Kind, Mark, Union};
-use super::formats::memory::Batches;
-use super::part::{Part, guarded};
+use super::columns::types::{Hint, Kind, Union};
+use super::formats::memory::MemorySource;
+use super::part::{TableFile, guarded};
 use super::read::spill::require_room;
-use super::source::{Opening, Pass, Request, Source, Use};
+use super::source::{Opening, Reading, Request, Source, Use};
 use super::{Column, Features, Inputs, Role, Selection, Table, formats, limits, some_of};
 use crate::math::{Matrix, Real};
 use crate::runtime::MIB;
@@ -25,20 +25,20 @@ use crate::store::Scratch;
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes that a file takes in memory beside its index.
-const PART_BYTES: usize = 1024;
+const FILE_BYTES: usize = 1024;
 
 /// Bytes that a column takes while files are matched, and in the summary.
 const COLUMN_BYTES: usize = 640;
 
 /// Rises in a row from which a column is taken for a counter. Chance gives five once in 720 times.
-const RISES: usize = 5;
+const MIN_RISES: usize = 5;
 
 /// Rises needed if the count starts again in each file, where chance has more ways.
-const RISES_WITHIN_FILES: usize = 32;
+const MIN_RISES_WITHIN_FILES: usize = 32;
 
 /// A column whose pages need more than one part in this many of the budget is staged at once,
 /// while the whole budget is still free for them.
-const PAGE_SHARE: usize = 8;
+const PAGES_BUDGET_DIVISOR: usize = 8;
 
 type File = (Box<dyn Source>, Option<Arc<DataFile>>);
 
@@ -58,19 +58,19 @@ impl Table {
         let stage = runtime.stage("open", inputs.files.len(), "files");
         let staging = Staging::new(scratch.folder());
         let mut opening = Opening::new(runtime, &staging);
-        let mut files: Vec<File> = vec![];
-        for file in &inputs.files {
+        let mut sources: Vec<File> = vec![];
+        for data in &inputs.files {
             runtime.check()?;
-            opening.keep(PART_BYTES)?;
-            files
-                .push((guarded(Some(file), None, || formats::open(file, &mut opening))?, Some(file.clone())));
+            opening.keep(FILE_BYTES)?;
+            sources
+                .push((guarded(Some(data), None, || formats::open(data, &mut opening))?, Some(data.clone())));
             stage.advance(1);
         }
-        let mut table =
-            Self::assemble(files, selection, model, &mut opening).map_err(|error| at_first(error, inputs))?;
-        stage.read(opening.pass.traffic.take_fetched());
+        let mut table = Self::assemble(sources, selection, model, &mut opening)
+            .map_err(|error| at_first(error, inputs))?;
+        stage.read(opening.reading.traffic.take_fetched());
         (table.memory, table.staging) = (Mutex::new(opening.finish()), Some(staging));
-        let limit = runtime.memory() / PAGE_SHARE;
+        let limit = runtime.memory() / PAGES_BUDGET_DIVISOR;
         let used =
             |&column: &usize| table.columns[column].carried || table.columns[column].role == Role::Feature;
         let large: Vec<usize> = (0..table.columns.len())
@@ -115,8 +115,12 @@ impl Table {
     ) -> Result<Self> {
         let unused = Staging::new(Path::new(""));
         let mut opening = Opening::new(runtime, &unused);
-        let table =
-            Self::assemble(vec![(Box::new(Batches::new(batches)?), None)], selection, model, &mut opening)?;
+        let table = Self::assemble(
+            vec![(Box::new(MemorySource::new(batches)?), None)],
+            selection,
+            model,
+            &mut opening,
+        )?;
         Ok(Self { memory: Mutex::new(opening.finish()), ..table })
     }
 
@@ -125,10 +129,16 @@ impl Table {
         let name = "x".to_owned();
         let rows = 0..matrix.rows();
         let length = matrix.cols();
-        let source = Box::new(Batches::from_matrix(&name, matrix));
+        let source = Box::new(MemorySource::from_matrix(&name, matrix));
         Self {
             vector_field: Some(source.fields()[0].clone()),
-            parts: vec![Part { source, file: None, rows, places: [Some(0)].into(), staged: OnceLock::new() }],
+            files: vec![TableFile {
+                source,
+                data: None,
+                rows,
+                places: [Some(0)].into(),
+                staged: OnceLock::new(),
+            }],
             columns: vec![Column {
                 name: name.clone(),
                 role: Role::Feature,
@@ -146,41 +156,42 @@ impl Table {
     }
 
     fn assemble(
-        files: Vec<File>,
+        sources: Vec<File>,
         selection: &Selection,
         model: Option<&Features>,
         opening: &mut Opening,
     ) -> Result<Self> {
-        let pass = opening.pass.clone();
-        let (parts, mut fields) = join(files, opening)?;
-        let paths: Vec<&Path> = parts.iter().filter_map(|part| Some(part.file.as_ref()?.path())).collect();
+        let reading = opening.reading.clone();
+        let (files, mut fields) = join(sources, opening)?;
+        let paths: Vec<&Path> = files.iter().filter_map(|file| Some(file.data.as_ref()?.path())).collect();
         let mut folder_columns = vec![];
         for (key, values) in partitions(&paths) {
             // A file's own column of that name wins; the folder fills in for files without it.
             let column = fields.iter().position(|field| *field.name() == key).unwrap_or(fields.len());
             if column == fields.len() {
                 let mut field = Field::new(key, values.data_type().clone(), true);
-                Mark::Partition.put(&mut field);
+                Hint::Partition.put(&mut field);
                 fields.push(field.into());
             }
             folder_columns.push((column, values));
         }
-        let roles =
-            roles::assign(&fields, selection, model, pass.runtime, |column| rises(&parts, column, &pass))?;
+        let roles = roles::assign(&fields, selection, model, reading.runtime, |column| {
+            rises(&files, column, &reading)
+        })?;
         let vector = roles.features[0].filter(|_| roles.is_vector);
         let features = match (model, vector) {
             (Some(model), _) => model.clone(),
             (None, Some(column)) => Features::Vector {
                 name: fields[column].name().clone(),
-                length: vector_length(&parts, column, &pass)?,
+                length: vector_length(&files, column, &reading)?,
             },
             (None, None) => Features::Named(
                 roles.features.iter().flatten().map(|&column| fields[column].name().clone()).collect(),
             ),
         };
-        limits::features(features.len())?;
+        limits::check_features(features.len())?;
         let mut table = Self {
-            parts,
+            files,
             columns: roles.columns,
             features,
             feature_columns: roles.features,
@@ -192,7 +203,7 @@ impl Table {
             memory: Mutex::default(),
         };
         table.check_features(model.is_some(), opening)?;
-        table.prepare_parts(opening)?;
+        table.prepare_files(opening)?;
 
         let is_double =
             |&column: &usize| table.types(column).any(|(_, data_type)| !types::is_single(data_type));
@@ -202,30 +213,30 @@ impl Table {
     }
 
     /// The type of a column in each file that has it, or has it in its folder's name.
-    fn types(&self, column: usize) -> impl Iterator<Item = (&Part, &DataType)> {
+    fn types(&self, column: usize) -> impl Iterator<Item = (&TableFile, &DataType)> {
         let folder =
             self.partitions.iter().find(|(known, _)| *known == column).map(|(_, values)| values.data_type());
-        self.parts.iter().filter_map(move |part| {
-            Some((part, part.field(column).map(|field| field.data_type()).or(folder)?))
+        self.files.iter().filter_map(move |file| {
+            Some((file, file.field(column).map(|field| field.data_type()).or(folder)?))
         })
     }
 
     /// Fails unless every file has the features, in types that hold numbers.
     fn check_features(&self, from_model: bool, opening: &mut Opening) -> Result<()> {
-        let pass = &opening.pass;
+        let reading = &opening.reading;
         let features: Vec<usize> = self.feature_columns.iter().flatten().copied().collect();
         for &column in &features {
             let name = &self.columns[column].name;
             let length = self.vector_length(column);
-            for (part, data_type) in self.types(column) {
-                part.guarded(Some(name), || match (length, Kind::of(data_type)) {
+            for (file, data_type) in self.types(column) {
+                file.guarded(Some(name), || match (length, Kind::of(data_type)) {
                     // Only a page would tell this length, and the first pass reads that anyway.
                     (Some(_), Kind::Vector)
-                        if part.rows.start > 0 && !matches!(data_type, DataType::FixedSizeList(..)) =>
+                        if file.rows.start > 0 && !matches!(data_type, DataType::FixedSizeList(..)) =>
                     {
                         Ok(())
                     }
-                    (Some(length), Kind::Vector) => match first_length_in(part, column, pass)? {
+                    (Some(length), Kind::Vector) => match first_length_in(file, column, reading)? {
                         Some((row, found)) if found != length => {
                             let owner = if from_model { "the model's have" } else { "those before it have" };
                             let cause = format!("the vector has length {found}, and {owner} length {length}");
@@ -236,7 +247,7 @@ impl Table {
                     (_, Kind::Empty) => Ok(()),
                     (None, _)
                         if types::is_scalar(data_type)
-                            || part.source.is_text() && part.place(column).is_some() =>
+                            || file.source.is_text() && file.place(column).is_some() =>
                     {
                         Ok(())
                     }
@@ -260,22 +271,22 @@ impl Table {
     fn check_absent(&self, features: &[usize], opening: &mut Opening) -> Result<()> {
         let in_folders = |column: usize| self.partitions.iter().any(|(known, _)| *known == column);
 
-        for part in &self.parts {
+        for file in &self.files {
             let absent: Vec<usize> = features
                 .iter()
                 .copied()
-                .filter(|&column| part.place(column).is_none() && !in_folders(column))
+                .filter(|&column| file.place(column).is_none() && !in_folders(column))
                 .collect();
             let names = || some_of(absent.iter().map(|&column| self.columns[column].name.as_str()));
             if 2 * absent.len() >= features.len() {
                 let cause = format!("it lacks features that other files have: {}", names());
                 let remedy =
                     "give only the files of one table, or name the features that they share with --features";
-                return part.guarded(None, || Err(InputError::new(cause, remedy).into()));
-            } else if let (Some(file), false) = (&part.file, absent.is_empty()) {
+                return file.guarded(None, || Err(InputError::new(cause, remedy).into()));
+            } else if let (Some(data), false) = (&file.data, absent.is_empty()) {
                 opening.remark(
                     "absent_features",
-                    file,
+                    data,
                     format!("features that it lacks count as unobserved: {}", names()),
                 );
             }
@@ -284,12 +295,12 @@ impl Table {
         Ok(())
     }
 
-    fn prepare_parts(&mut self, opening: &mut Opening) -> Result<()> {
-        for part in &mut self.parts {
-            opening.pass.runtime.check()?;
-            let mut uses = vec![Use::Nothing; part.source.fields().len()];
+    fn prepare_files(&mut self, opening: &mut Opening) -> Result<()> {
+        for file in &mut self.files {
+            opening.reading.runtime.check()?;
+            let mut uses = vec![Use::Nothing; file.source.fields().len()];
             for (place, column) in
-                self.columns.iter().enumerate().filter_map(|(j, column)| Some((part.place(j)?, column)))
+                self.columns.iter().enumerate().filter_map(|(j, column)| Some((file.place(j)?, column)))
             {
                 uses[place] = match (column.role, column.carried) {
                     (Role::Feature, _) => Use::Feature,
@@ -298,7 +309,7 @@ impl Table {
                     (_, true) => Use::Carried,
                 };
             }
-            guarded(part.file.as_deref(), None, || part.source.prepare(&uses, opening))?;
+            guarded(file.data.as_deref(), None, || file.source.prepare(&uses, opening))?;
         }
         Ok(())
     }
@@ -308,8 +319,8 @@ impl Table {
         for (column, field) in fields.iter().enumerate().filter(|(column, _)| self.columns[*column].carried) {
             let mut types = self.types(column);
             let mut common = types.next().map_or(DataType::Null, |(_, data_type)| data_type.clone());
-            for (part, data_type) in types {
-                common = part.guarded(Some(field.name()), || {
+            for (file, data_type) in types {
+                common = file.guarded(Some(field.name()), || {
                     let cause = || format!("its type is {data_type} here, and {common} in the files before");
                     let clash = || {
                         InputError::new(cause(), "give it one type, or leave it out with --exclude").into()
@@ -323,7 +334,7 @@ impl Table {
             } else {
                 Field::new(field.name(), common, true)
             };
-            Mark::erase(&mut field);
+            Hint::erase(&mut field);
             carried.push(field);
         }
         Ok(Arc::new(Schema::new(carried)))
@@ -331,21 +342,21 @@ impl Table {
 }
 
 /// Puts the files that have rows one after the other, and matches their columns.
-fn join(mut files: Vec<File>, opening: &mut Opening) -> Result<(Vec<Part>, Vec<FieldRef>)> {
-    files.retain(|(source, _)| source.rows() > 0);
-    if files.is_empty() {
+fn join(mut sources: Vec<File>, opening: &mut Opening) -> Result<(Vec<TableFile>, Vec<FieldRef>)> {
+    sources.retain(|(source, _)| source.rows() > 0);
+    if sources.is_empty() {
         return Err(InputError::new("the table has no rows", "check the job that wrote it").into());
     }
-    let Union { fields, places } = Union::of(files.iter().map(|(source, _)| &**source));
+    let Union { fields, places } = Union::of(sources.iter().map(|(source, _)| &**source));
     opening.keep(fields.len() * COLUMN_BYTES)?;
-    let mut parts: Vec<Part> = Vec::with_capacity(files.len());
-    for ((source, file), places) in files.into_iter().zip(places) {
-        let first = parts.last().map_or(0, |part| part.rows.end);
+    let mut files: Vec<TableFile> = Vec::with_capacity(sources.len());
+    for ((source, data), places) in sources.into_iter().zip(places) {
+        let first = files.last().map_or(0, |file| file.rows.end);
         let rows = first..first.saturating_add(source.rows());
-        limits::rows(rows.end)?;
-        parts.push(Part { source, file, rows, places, staged: OnceLock::new() });
+        limits::check_rows(rows.end)?;
+        files.push(TableFile { source, data, rows, places, staged: OnceLock::new() });
     }
-    Ok((parts, fields))
+    Ok((files, fields))
 }
 
 /// Gives an error about the table as a whole the name of its first file.
@@ -357,29 +368,30 @@ fn at_first(mut error: Error, inputs: &Inputs) -> Error {
 }
 
 /// Whether a column is of integers that strictly rise, through the table or within each file.
-fn rises(parts: &[Part], column: usize, pass: &Pass) -> Result<bool> {
+fn rises(files: &[TableFile], column: usize, reading: &Reading) -> Result<bool> {
     let mut throughout = true;
     let mut before = None;
-    for part in parts {
-        let Some(place) = part.place(column) else { return Ok(false) };
-        let field = &part.source.fields()[place];
+    for file in files {
+        let Some(place) = file.place(column) else { return Ok(false) };
+        let field = &file.source.fields()[place];
         if !field.data_type().is_integer() {
             return Ok(false);
         }
-        let Some((first, last)) = part.guarded(Some(field.name()), || part.source.rise(place, pass))? else {
+        let Some((first, last)) = file.guarded(Some(field.name()), || file.source.rise(place, reading))?
+        else {
             return Ok(false);
         };
         throughout &= before < Some(first);
         before = Some(last);
     }
-    let rows = parts.last().map_or(0, |part| part.rows.end);
-    Ok(throughout && rows > RISES || rows - parts.len() >= RISES_WITHIN_FILES)
+    let rows = files.last().map_or(0, |file| file.rows.end);
+    Ok(throughout && rows > MIN_RISES || rows - files.len() >= MIN_RISES_WITHIN_FILES)
 }
 
-fn vector_length(parts: &[Part], column: usize, pass: &Pass) -> Result<usize> {
-    for part in parts {
-        let name = part.field(column).map(|field| field.name().as_str());
-        if let Some((_, length)) = part.guarded(name, || first_length_in(part, column, pass))? {
+fn vector_length(files: &[TableFile], column: usize, reading: &Reading) -> Result<usize> {
+    for file in files {
+        let name = file.field(column).map(|field| field.name().as_str());
+        if let Some((_, length)) = file.guarded(name, || first_length_in(file, column, reading))? {
             return Ok(length);
         }
     }
@@ -387,24 +399,24 @@ fn vector_length(parts: &[Part], column: usize, pass: &Pass) -> Result<usize> {
 }
 
 /// The row and the length of a file's first vector.
-fn first_length_in(part: &Part, column: usize, pass: &Pass) -> Result<Option<(usize, usize)>> {
-    let Some(place) = part.place(column) else { return Ok(None) };
-    match part.source.fields()[place].data_type() {
+fn first_length_in(file: &TableFile, column: usize, reading: &Reading) -> Result<Option<(usize, usize)>> {
+    let Some(place) = file.place(column) else { return Ok(None) };
+    match file.source.fields()[place].data_type() {
         DataType::FixedSizeList(_, length) => return Ok(Some((0, *length as usize))),
         other if Kind::of(other) != Kind::Vector => return Ok(None),
         _ => {}
     }
-    require_room(part.source.measure(place, pass)?.bytes, pass.runtime)?;
-    let request = Request { probing: true, ..Request::arrays(pass, 256, MIB) };
-    let mut cursor = part.source.cursor(place, request.clone())?;
+    require_room(file.source.measure(place, reading)?.bytes, reading.runtime)?;
+    let request = Request { probing: true, ..Request::arrays(reading, 256, MIB) };
+    let mut cursor = file.source.cursor(place, request.clone())?;
     let mut row = 0;
-    while row < part.rows.len() {
-        pass.runtime.check()?;
-        let piece = cursor.array(row..part.rows.len().min(row + request.rows))?;
-        if let Some((within, length)) = first_length(&piece) {
+    while row < file.rows.len() {
+        reading.runtime.check()?;
+        let slice = cursor.array(row..file.rows.len().min(row + request.rows))?;
+        if let Some((within, length)) = first_length(&slice) {
             return Ok(Some((row + within, length)));
         }
-        row += piece.len();
+        row += slice.len();
     }
     Ok(None)
 }

@@ -20,7 +20,7 @@ use crate::{Result, Runtime};
 const FIELD_BYTES: usize = 320;
 
 /// Rows read first to see whether a column rises. Nearly every column that does not shows it here.
-const GLANCE: usize = 256;
+const FIRST_LOOK_ROWS: usize = 256;
 
 /// One file of a table, or a table in memory.
 pub(super) trait Source: Send + Sync {
@@ -35,13 +35,13 @@ pub(super) trait Source: Send + Sync {
         Ok(())
     }
 
-    /// What a cursor over a column in use costs, beside the pieces that it returns.
+    /// What a cursor over a column in use costs, beside the slices that it returns.
     fn footprint(&self, _column: usize) -> Footprint {
         Footprint::default()
     }
 
     /// The [`footprint`](Self::footprint) of a column before the roles are known.
-    fn measure(&self, _column: usize, _pass: &Pass) -> Result<Footprint> {
+    fn measure(&self, _column: usize, _pass: &Reading) -> Result<Footprint> {
         Ok(Footprint::default())
     }
 
@@ -51,16 +51,16 @@ pub(super) trait Source: Send + Sync {
     }
 
     /// The first and last value of an integer column, if each is greater than the one before.
-    fn rise(&self, column: usize, pass: &Pass) -> Result<Option<(i64, i64)>> {
-        let mut request = Request::arrays(pass, GLANCE, MIB);
+    fn rise(&self, column: usize, reading: &Reading) -> Result<Option<(i64, i64)>> {
+        let mut request = Request::arrays(reading, FIRST_LOOK_ROWS, MIB);
         let mut row = 0;
         let mut ends = None;
-        for end in [GLANCE.min(self.rows()), self.rows()] {
+        for end in [FIRST_LOOK_ROWS.min(self.rows()), self.rows()] {
             let mut cursor = self.cursor(column, request.clone())?;
             while row < end {
-                pass.runtime.check()?;
-                let piece = cast(&cursor.array(row..end.min(row + request.rows))?, &DataType::Int64);
-                for value in piece.map_err(damaged)?.as_primitive::<Int64Type>() {
+                reading.runtime.check()?;
+                let slice = cast(&cursor.array(row..end.min(row + request.rows))?, &DataType::Int64);
+                for value in slice.map_err(damaged)?.as_primitive::<Int64Type>() {
                     ends = match (ends, value) {
                         (None, Some(value)) => Some((value, value)),
                         (Some((first, last)), Some(value)) if value > last => Some((first, value)),
@@ -77,12 +77,12 @@ pub(super) trait Source: Send + Sync {
 
 /// Reads one column, from any row. Going forward is cheapest.
 ///
-/// Each method returns a piece that starts at `rows.start` and has from one row to all that were
+/// Each method returns a slice that starts at `rows.start` and has from one row to all that were
 /// asked for, as suits the format. The caller asks for no more than [`Request::rows`].
 pub(super) trait Cursor: Send {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef>;
 
-    /// The piece as numbers, `length` to a row.
+    /// The slice as numbers, `length` to a row.
     fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
         Cells::from_array(&self.array(rows.clone())?, length, rows.start)
     }
@@ -108,13 +108,13 @@ pub(super) struct Footprint {
 
 /// One pass over a table, or over some of it.
 #[derive(Clone)]
-pub(super) struct Pass<'a> {
+pub(super) struct Reading<'a> {
     pub runtime: &'a Runtime,
     pub access: Access,
     pub traffic: Arc<Traffic>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Reading<'a> {
     pub fn new(runtime: &'a Runtime, access: Access) -> Self {
         Self { runtime, access, traffic: Arc::default() }
     }
@@ -123,10 +123,10 @@ impl<'a> Pass<'a> {
 /// How a cursor will be used.
 #[derive(Clone)]
 pub(super) struct Request<'a> {
-    pub pass: Pass<'a>,
-    /// The most rows of a piece.
+    pub reading: Reading<'a>,
+    /// The most rows of a slice.
     pub rows: usize,
-    /// About the most bytes of a piece whose rows vary in size. One row may exceed it.
+    /// About the most bytes of a slice whose rows vary in size. One row may exceed it.
     pub bytes: usize,
     /// The length that every vector of the column should have, if it holds the features.
     pub length: Option<usize>,
@@ -137,14 +137,14 @@ pub(super) struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub fn arrays(pass: &Pass<'a>, rows: usize, bytes: usize) -> Self {
-        Self { pass: pass.clone(), rows, bytes, length: None, probing: false, cells: None }
+    pub fn arrays(reading: &Reading<'a>, rows: usize, bytes: usize) -> Self {
+        Self { reading: reading.clone(), rows, bytes, length: None, probing: false, cells: None }
     }
 }
 
 /// What the files of a table share while they are opened.
 pub(super) struct Opening<'a> {
-    pub pass: Pass<'a>,
+    pub reading: Reading<'a>,
     pub staging: &'a Staging,
     /// The schema of the last Parquet file, which the next is likely to have too.
     pub parquet_schema: Option<TypePtr>,
@@ -158,9 +158,9 @@ pub(super) struct Opening<'a> {
 
 impl<'a> Opening<'a> {
     pub fn new(runtime: &'a Runtime, staging: &'a Staging) -> Self {
-        let pass = Pass::new(runtime, Access::Slices);
+        let reading = Reading::new(runtime, Access::Random);
         Self {
-            pass,
+            reading,
             staging,
             parquet_schema: None,
             sniffed: None,
@@ -175,7 +175,7 @@ impl<'a> Opening<'a> {
     pub fn keep(&mut self, bytes: usize) -> Result<()> {
         if bytes > self.unspent {
             let step = bytes.max(MIB / 4);
-            self.reservations.push(self.pass.runtime.reserve(step, "the index of the input files")?);
+            self.reservations.push(self.reading.runtime.reserve(step, "the index of the input files")?);
             self.unspent += step;
         }
         self.unspent -= bytes;
@@ -202,7 +202,7 @@ impl<'a> Opening<'a> {
     /// Gives the warnings, and returns the memory that was kept.
     pub fn finish(self) -> Vec<Reservation> {
         for (code, message, more) in self.remarks {
-            self.pass
+            self.reading
                 .runtime
                 .warn(code, if more == 0 { message } else { format!("{message} (and {more} more like it)") });
         }

@@ -20,15 +20,15 @@ use crate::store::map;
 use crate::{Error, InputError, Result};
 
 /// Bytes from which mapping a range is cheaper than copying it.
-const WINDOW: usize = 256 << 10;
+const MIN_WINDOW_BYTES: usize = 256 << 10;
 
 /// How a pass goes through a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     /// In order and nearly all of it: the system reads ahead, and large ranges are mapped.
-    Whole,
+    Sequential,
     /// Here and there: only the bytes asked for are fetched.
-    Slices,
+    Random,
 }
 
 /// What tells one state of a file from another.
@@ -112,7 +112,12 @@ impl DataFile {
 fn advise(file: &File, access: Access) {
     use rustix::fs::{Advice, fadvise};
     // Only a hint: a file system that refuses it still reads correctly.
-    let _ = fadvise(file, 0, None, if access == Access::Whole { Advice::Sequential } else { Advice::Random });
+    let _ = fadvise(
+        file,
+        0,
+        None,
+        if access == Access::Sequential { Advice::Sequential } else { Advice::Random },
+    );
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -135,7 +140,7 @@ impl Reader {
     /// `length` bytes from `offset` on. The caller has bounded `length` by its share of memory.
     pub fn bytes(&self, offset: u64, length: usize) -> Result<Bytes> {
         self.require(offset, length)?;
-        if self.access == Access::Whole && length >= WINDOW {
+        if self.access == Access::Sequential && length >= MIN_WINDOW_BYTES {
             // Some file systems cannot map; they are read like any small range.
             if let Ok(window) = map::guarded_window(&self.handle, offset, length, &self.file.faulted) {
                 self.traffic.count(length);

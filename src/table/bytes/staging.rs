@@ -13,7 +13,7 @@ use arrow::ipc::writer::StreamWriter;
 use super::file::DataFile;
 use crate::runtime::lock;
 use crate::store::disk::Sink;
-use crate::table::formats::ipc::{IpcFile, IpcIndexer};
+use crate::table::formats::ipc::{IpcIndexer, IpcSource};
 use crate::{Error, Result};
 
 /// Tables opened so far, which tells their scratch files apart.
@@ -92,7 +92,7 @@ impl StagedCopy<'_> {
         self.indexer.add_staged(self.writer.get_mut(), offset)
     }
 
-    pub fn finish(self) -> IpcFile {
+    pub fn finish(self) -> IpcSource {
         self.indexer.finish()
     }
 }

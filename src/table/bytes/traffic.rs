@@ -11,10 +11,10 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use bytes::Bytes;
 
 /// Bytes under which the allocator reuses a buffer well by itself.
-const SMALL: usize = 32 << 10;
+const MIN_LOAN_BYTES: usize = 32 << 10;
 
 /// Idle buffers that are looked at for one that fits. The last returned are the warmest.
-const SEARCHED: usize = 8;
+const MAX_SEARCHED_BUFFERS: usize = 8;
 
 #[derive(Default)]
 pub(crate) struct Traffic {
@@ -35,12 +35,12 @@ impl Traffic {
     /// A buffer of `length` arbitrary bytes. Where none fits, an idle one is freed for the new one,
     /// so there are never more than were once in use together.
     pub fn lend(self: &Arc<Self>, length: usize) -> Loan {
-        if length < SMALL {
+        if length < MIN_LOAN_BYTES {
             return Loan { bytes: vec![0; length], length, lender: None };
         }
         let mut idle = self.idle();
         let fits = |&place: &usize| (length..2 * length).contains(&idle[place].len());
-        let place = (0..idle.len()).rev().take(SEARCHED).find(fits);
+        let place = (0..idle.len()).rev().take(MAX_SEARCHED_BUFFERS).find(fits);
         let found = match place {
             Some(place) => Some(idle.remove(place)),
             None => idle.pop().and(None),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::datatypes::{Field, FieldRef};
 use glob::Pattern;
 
-use super::types::{Kind, Mark, portable};
+use super::types::{Hint, Kind, portable};
 use crate::table::{Column, Features, Role, Selection, some_of};
 use crate::{Error, InputError, Result, Runtime};
 
@@ -109,15 +109,15 @@ pub(crate) fn assign(
 /// The role of a column that is not a feature by default, and the reason.
 fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
     let lower = field.name().trim().to_lowercase();
-    Some(match (Mark::of(field), Kind::of(field.data_type())) {
-        (Some(Mark::Partition), _) => (Role::Key, "a partition key"),
-        (Some(Mark::Dates), _) | (_, Kind::Time) => (Role::Time, "dates or times"),
-        (Some(Mark::PandasIndex), _) => (Role::Key, "a pandas index"),
-        (Some(Mark::Unnamed), _) => (Role::Key, "a leading column with no name"),
+    Some(match (Hint::of(field), Kind::of(field.data_type())) {
+        (Some(Hint::Partition), _) => (Role::Key, "a partition key"),
+        (Some(Hint::Dates), _) | (_, Kind::Time) => (Role::Time, "dates or times"),
+        (Some(Hint::PandasIndex), _) => (Role::Key, "a pandas index"),
+        (Some(Hint::Unnamed), _) => (Role::Key, "a leading column with no name"),
         _ if is_key_name(field.name()) => (Role::Key, "named like a key"),
         _ if is_time_name(&lower) => (Role::Time, "named like a timestamp"),
         _ if ["label", "target", "class"].contains(&&*lower) => (Role::Label, "named like a label"),
-        (Some(Mark::Code), _) => (Role::Carried, "digits with leading zeros, like a code"),
+        (Some(Hint::Code), _) => (Role::Carried, "digits with leading zeros, like a code"),
         (_, Kind::Number | Kind::Vector) => return None,
         (_, Kind::Boolean) => (Role::Carried, "true or false"),
         (_, Kind::Category) => (Role::Carried, "categories"),

@@ -8,12 +8,12 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use crate::table::cells::is_spark_vector;
 use crate::table::source::Source;
 
-/// The key in a field's metadata under which a reader leaves a [`Mark`].
-const MARK: &str = "subseg:mark";
+/// The key in a field's metadata under which a reader leaves a [`Hint`].
+const HINT_KEY: &str = "subseg:mark";
 
 /// What a file tells of a column beyond its name and type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub(crate) enum Hint {
     PandasIndex,
     /// A leading column with no name: how pandas and R write row labels.
     Unnamed,
@@ -24,18 +24,18 @@ pub(crate) enum Mark {
     Partition,
 }
 
-impl Mark {
+impl Hint {
     pub fn put(self, field: &mut Field) {
-        field.metadata_mut().insert(MARK, (self as u8).to_string());
+        field.metadata_mut().insert(HINT_KEY, (self as u8).to_string());
     }
 
     pub fn of(field: &Field) -> Option<Self> {
         let all = [Self::PandasIndex, Self::Unnamed, Self::Dates, Self::Code, Self::Partition];
-        all.get(field.metadata().get(MARK)?.parse::<usize>().ok()?).copied()
+        all.get(field.metadata().get(HINT_KEY)?.parse::<usize>().ok()?).copied()
     }
 
     pub fn erase(field: &mut Field) {
-        field.metadata_mut().remove(MARK);
+        field.metadata_mut().remove(HINT_KEY);
     }
 }
 
@@ -52,9 +52,9 @@ pub(crate) fn describe(schema: &Schema) -> Vec<Field> {
         let name = field.name().clone();
         leading &= name.is_empty() || name.starts_with("Unnamed: ");
         if name.starts_with("__index_level_") || index.iter().any(|column| column.as_str() == Some(&name)) {
-            Mark::PandasIndex.put(field);
+            Hint::PandasIndex.put(field);
         } else if leading {
-            Mark::Unnamed.put(field);
+            Hint::Unnamed.put(field);
         }
         let stem = if name.is_empty() { format!("column_{}", place + 1) } else { name.clone() };
         let count = copies.entry(stem.clone()).or_insert(0);

@@ -11,14 +11,14 @@ use crate::table::columns::types::describe;
 use crate::table::source::{Cursor, Request, Source};
 use crate::{InputError, Result};
 
-pub(crate) struct Batches {
+pub(crate) struct MemorySource {
     fields: Fields,
     batches: Vec<RecordBatch>,
     /// The row after each batch.
     ends: Vec<usize>,
 }
 
-impl Batches {
+impl MemorySource {
     pub fn new(batches: Vec<RecordBatch>) -> Result<Self> {
         if batches.iter().any(|batch| batch.schema_ref().fields() != batches[0].schema_ref().fields()) {
             return Err(InputError::new("the batches have different columns", "give them one schema").into());
@@ -46,7 +46,7 @@ impl Batches {
     }
 }
 
-impl Source for Batches {
+impl Source for MemorySource {
     fn fields(&self) -> &Fields {
         &self.fields
     }
@@ -61,7 +61,7 @@ impl Source for Batches {
 }
 
 struct BatchCursor<'a> {
-    source: &'a Batches,
+    source: &'a MemorySource,
     column: usize,
 }
 

@@ -9,10 +9,10 @@ pub(super) mod text;
 use std::sync::Arc;
 
 use super::bytes::file::{Access, DataFile, Reader};
-use super::formats::ipc::IpcFile;
-use super::formats::npy::NpyFile;
-use super::formats::parquet::ParquetFile;
-use super::formats::text::TextFile;
+use super::formats::ipc::IpcSource;
+use super::formats::npy::NpySource;
+use super::formats::parquet::ParquetSource;
+use super::formats::text::TextSource;
 use super::source::{Opening, Source};
 use crate::{InputError, Result};
 
@@ -59,13 +59,13 @@ impl Format {
 
 /// Reads as much of a file as tells its columns and rows.
 pub(crate) fn open(file: &Arc<DataFile>, opening: &mut Opening) -> Result<Box<dyn Source>> {
-    let reader = file.open(Access::Slices, &opening.pass.traffic)?;
+    let reader = file.open(Access::Random, &opening.reading.traffic)?;
     Ok(match Format::of(&reader)? {
-        Format::Parquet => Box::new(ParquetFile::open(&reader, opening)?),
-        Format::ArrowFile => Box::new(IpcFile::open_file(&reader, opening)?),
-        Format::ArrowStream => Box::new(IpcFile::open_stream(&reader, opening)?),
-        Format::Npy => Box::new(NpyFile::open(&reader)?),
-        Format::Text => Box::new(TextFile::open(&reader, opening)?),
+        Format::Parquet => Box::new(ParquetSource::open(&reader, opening)?),
+        Format::ArrowFile => Box::new(IpcSource::open_file(&reader, opening)?),
+        Format::ArrowStream => Box::new(IpcSource::open_stream(&reader, opening)?),
+        Format::Npy => Box::new(NpySource::open(&reader)?),
+        Format::Text => Box::new(TextSource::open(&reader, opening)?),
         Format::Foreign(what, remedy) => return Err(InputError::new(format!("it is {what}"), remedy).into()),
     })
 }

@@ -15,9 +15,9 @@ use crate::table::source::{Cursor, Request, Source};
 use crate::{InputError, Result};
 
 /// Bytes of the longest header. One that describes an array of numbers has about a hundred.
-const HEADER: u64 = 4096;
+const MAX_HEADER_BYTES: u64 = 4096;
 
-pub(crate) struct NpyFile {
+pub(crate) struct NpySource {
     file: Arc<DataFile>,
     fields: Fields,
     item: DataType,
@@ -31,7 +31,7 @@ pub(crate) struct NpyFile {
     fortran: Option<Vec<usize>>,
 }
 
-impl NpyFile {
+impl NpySource {
     pub fn open(reader: &Reader) -> Result<Self> {
         let unusable =
             |cause: String| InputError::new(cause, "save a two-dimensional array of plain numbers");
@@ -39,8 +39,11 @@ impl NpyFile {
             [_, _, _, _, _, _, 1, _, a, b, ..] => 10 + u64::from(u16::from_le_bytes([a, b])),
             [.., a, b, c, d] => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
         };
-        if start > HEADER {
-            return Err(unusable(format!("its header has {start} bytes, and the limit is {HEADER}")).into());
+        if start > MAX_HEADER_BYTES {
+            return Err(unusable(format!(
+                "its header has {start} bytes, and the limit is {MAX_HEADER_BYTES}"
+            ))
+            .into());
         }
         let header = NpyHeader::from_reader(&*reader.bytes(0, start as usize)?).map_err(damaged)?;
         let types = item_type(&header.dtype()).and_then(|(item, big)| Some((Number::of(&item)?, item, big)));
@@ -49,7 +52,7 @@ impl NpyFile {
         let (&rows, axes) =
             header.shape().split_first().ok_or_else(|| unusable("it holds one number".into()))?;
         let length = axes.iter().fold(1usize, |length, &axis| length.saturating_mul(axis as usize));
-        limits::features(length)?;
+        limits::check_features(length)?;
         let expected = rows.saturating_mul((length * number.width()) as u64);
         let found = reader.file().length() - start;
         if expected != found {
@@ -87,7 +90,7 @@ fn item_type(dtype: &DType) -> Option<(DataType, bool)> {
     Some((item, plain.endianness() == Endianness::Big))
 }
 
-impl Source for NpyFile {
+impl Source for NpySource {
     fn fields(&self) -> &Fields {
         &self.fields
     }
@@ -97,13 +100,13 @@ impl Source for NpyFile {
     }
 
     fn cursor<'a>(&'a self, _: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        let reader = self.file.open(request.pass.access, &request.pass.traffic)?;
+        let reader = self.file.open(request.reading.access, &request.reading.traffic)?;
         Ok(Box::new(NpyCursor { array: self, reader, request }))
     }
 }
 
 struct NpyCursor<'a> {
-    array: &'a NpyFile,
+    array: &'a NpySource,
     reader: Reader,
     request: Request<'a>,
 }
@@ -111,7 +114,7 @@ struct NpyCursor<'a> {
 impl NpyCursor<'_> {
     /// Whole rows, little-endian, in C order.
     fn bytes(&self, rows: Range<usize>) -> Result<Bytes> {
-        let NpyFile { start, length, number, .. } = *self.array;
+        let NpySource { start, length, number, .. } = *self.array;
         let row_bytes = length * number.width();
         let bytes = match &self.array.fortran {
             None => self.reader.bytes(start + (rows.start * row_bytes) as u64, rows.len() * row_bytes)?,

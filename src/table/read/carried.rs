@@ -1,4 +1,4 @@
-//! The columns that go on to the output, in row order, a bounded piece of each at a time.
+//! The columns that go on to the output, in row order, a bounded slice of each at a time.
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
@@ -7,29 +7,30 @@ use arrow::datatypes::{DataType, SchemaRef};
 use crate::runtime::{MIB, Reservation};
 use crate::table::bytes::file::Access;
 use crate::table::part::TableCursor;
-use crate::table::source::{Cursor, Pass, Request};
+use crate::table::source::{Cursor, Reading, Request};
 use crate::table::{Column, Table};
 use crate::{Error, InputError, Result, Runtime};
 
-/// Bytes of the pieces of all columns together.
-const PIECES: usize = 4 * MIB;
+/// Bytes of the slices of all columns together: small beside the writer that they go to.
+const ALL_SLICES_BYTES: usize = 4 * MIB;
 
-/// The least and most bytes of one column's piece.
-const PIECE: (usize, usize) = (2 << 10, MIB);
+/// Bytes of one column's slice: under the least a read costs more than its copy, and the most is a page.
+const MIN_SLICE_BYTES: usize = 2 << 10;
+const MAX_SLICE_BYTES: usize = MIB;
 
-/// Columns whose pages take over one part in this many of the free memory are staged.
-const PAGE_SHARE: usize = 4;
+/// Columns whose pages take over a quarter of the free memory are staged, to leave the scan its room.
+const PAGES_BUDGET_DIVISOR: usize = 4;
 
 /// Some rows of a column, and the number of the first.
-type Piece = (usize, ArrayRef);
+type Slice = (usize, ArrayRef);
 
 /// A reader of carried columns. See [`Table::carried`].
 pub struct Carried<'a> {
     table: &'a Table,
     schema: SchemaRef,
-    pass: Pass<'a>,
-    /// For each column its number, its cursor, and the piece at hand.
-    columns: Vec<(usize, TableCursor<'a>, Option<Piece>)>,
+    reading: Reading<'a>,
+    /// For each column its number, its cursor, and the slice at hand.
+    columns: Vec<(usize, TableCursor<'a>, Option<Slice>)>,
     row: usize,
     _memory: Reservation,
 }
@@ -51,20 +52,22 @@ impl Table {
             carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
         let schema =
             self.carried_schema.project(&places).map_err(|error| Error::Internal(error.to_string()))?.into();
-        let piece = (PIECES / columns.len().max(1)).clamp(PIECE.0, PIECE.1);
+        let slice = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
         if columns.len() > 1 {
-            self.stage_beyond(&columns, runtime.available() / PAGE_SHARE, piece, runtime)?;
+            self.stage_beyond(&columns, runtime.available() / PAGES_BUDGET_DIVISOR, slice, runtime)?;
         }
         let memory =
-            runtime.reserve(self.footprint(&columns) + 2 * piece * columns.len(), "the carried columns")?;
-        let pass = Pass::new(runtime, Access::Slices);
+            runtime.reserve(self.footprint(&columns) + 2 * slice * columns.len(), "the carried columns")?;
+        let reading = Reading::new(runtime, Access::Random);
         let cursor = |column| {
-            let request =
-                Request { length: self.vector_length(column), ..Request::arrays(&pass, piece / 16, piece) };
+            let request = Request {
+                length: self.vector_length(column),
+                ..Request::arrays(&reading, slice / 16, slice)
+            };
             (column, TableCursor::new(self, Some(column), request), None)
         };
         let columns = columns.into_iter().map(cursor).collect();
-        Ok(Carried { table: self, schema, pass, columns, row: 0, _memory: memory })
+        Ok(Carried { table: self, schema, reading, columns, row: 0, _memory: memory })
     }
 }
 
@@ -81,7 +84,7 @@ impl Carried<'_> {
 
     /// The bytes fetched from files since the last call.
     pub fn take_bytes_read(&self) -> u64 {
-        self.pass.traffic.take_fetched()
+        self.reading.traffic.take_fetched()
     }
 
     /// The next rows: at least one, and at most `at_most`. Fewer come where they are large.
@@ -89,27 +92,27 @@ impl Carried<'_> {
         let row = self.row;
         let rows = self.table.rows();
         assert!(at_most > 0 && row < rows, "no row is left to carry");
-        self.pass.runtime.check()?;
+        self.reading.runtime.check()?;
         let mut count = at_most.min(rows - row);
-        let mut pieces = vec![];
-        for ((column, cursor, piece), field) in self.columns.iter_mut().zip(self.schema.fields()) {
-            let follows = piece.as_ref().is_some_and(|(first, array)| first + array.len() == row);
+        let mut slices = vec![];
+        for ((column, cursor, slice), field) in self.columns.iter_mut().zip(self.schema.fields()) {
+            let follows = slice.as_ref().is_some_and(|(first, array)| first + array.len() == row);
             let (first, array) =
-                match piece.take().filter(|(first, array)| (*first..first + array.len()).contains(&row)) {
-                    Some(held) => piece.insert(held),
+                match slice.take().filter(|(first, array)| (*first..first + array.len()).contains(&row)) {
+                    Some(held) => slice.insert(held),
                     None => {
                         // Reading ahead pays only for a caller that goes through the rows in order.
                         let array = cursor
                             .array(row..if follows { rows } else { rows.min(row.saturating_add(at_most)) })?;
-                        let part = &self.table.parts[self.table.part_of(row)];
+                        let file = &self.table.files[self.table.file_of(row)];
                         let name = &self.table.columns[*column].name;
-                        piece.insert((row, part.guarded(Some(name), || convert(array, field.data_type()))?))
+                        slice.insert((row, file.guarded(Some(name), || convert(array, field.data_type()))?))
                     }
                 };
             count = count.min(*first + array.len() - row);
-            pieces.push((row - *first, &*array));
+            slices.push((row - *first, &*array));
         }
-        let arrays = pieces.into_iter().map(|(skipped, array)| array.slice(skipped, count)).collect();
+        let arrays = slices.into_iter().map(|(skipped, array)| array.slice(skipped, count)).collect();
         self.row += count;
         let options = RecordBatchOptions::new().with_row_count(Some(count));
         RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)

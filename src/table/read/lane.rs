@@ -8,27 +8,27 @@ use crate::math::vector::vectorized;
 use crate::runtime::MIB;
 use crate::table::cells::{Cells, Scaling};
 use crate::table::part::TableCursor;
-use crate::table::source::{Cursor, Pass, Request};
+use crate::table::source::{Cursor, Reading, Request};
 use crate::table::{Features, Table, View};
 use crate::{InputError, Result};
 
-/// Bytes of a piece of vectors, counting eight to a number: in `f32`, one usual Parquet page.
-const VECTOR_PIECE: usize = 2 * MIB;
+/// Bytes of a slice of vectors, counting eight to a number: in `f32`, one usual Parquet page.
+const VECTOR_SLICE_BYTES: usize = 2 * MIB;
 
-/// The most bytes of a piece of a scalar column, counting eight to a number. Beyond, a read's own
+/// The most bytes of a slice of a scalar column, counting eight to a number. Beyond, a read's own
 /// cost is already small beside its copy.
-const SCALAR_PIECE: usize = 128 << 10;
+const MAX_SCALAR_SLICE_BYTES: usize = 128 << 10;
 
-/// The pieces of all scalar columns together take about one part in this many of the budget.
-const PIECE_SHARE: usize = 48;
+/// The slices of all scalar columns together take about one part in this many of the budget.
+const SLICES_BUDGET_DIVISOR: usize = 48;
 
-/// Bytes of a lane and its cursors, beside pages and pieces.
+/// Bytes of a lane and its cursors, beside pages and slices.
 const LANE_BYTES: usize = 1 << 10;
 
 /// How the features of one view are read.
 pub(crate) struct Lanes<'a> {
     table: &'a Table,
-    pass: &'a Pass<'a>,
+    reading: &'a Reading<'a>,
     chosen: Option<&'a [usize]>,
     /// The column of each lane: one for a vector, or else one for each chosen feature.
     columns: Vec<Option<usize>>,
@@ -36,14 +36,14 @@ pub(crate) struct Lanes<'a> {
     length: usize,
     /// The centres and the factors.
     scaling: Option<[Cow<'a, [f64]>; 2]>,
-    piece_bytes: usize,
+    slice_bytes: usize,
     /// The count of chosen features.
     pub width: usize,
 }
 
 impl<'a> Lanes<'a> {
     /// `at_once` is whether a worker reads all lanes side by side.
-    pub fn new(table: &'a Table, view: View<'a>, pass: &'a Pass<'a>, at_once: bool) -> Self {
+    pub fn new(table: &'a Table, view: View<'a>, reading: &'a Reading<'a>, at_once: bool) -> Self {
         let all = table.features.len();
         let width = view.features.map_or(all, <[usize]>::len);
         assert!(
@@ -52,22 +52,23 @@ impl<'a> Lanes<'a> {
         );
         assert!([view.centre, view.factor].iter().flatten().all(|numbers| numbers.len() == width));
         let chosen = view.features.filter(|_| width < all);
-        let (columns, length, piece_bytes) = match (&table.features, chosen) {
+        let (columns, length, slice_bytes) = match (&table.features, chosen) {
             (Features::Vector { .. }, _) => {
-                (table.feature_columns[..width.min(1)].to_vec(), all.max(1), VECTOR_PIECE.max(8 * all))
+                (table.feature_columns[..width.min(1)].to_vec(), all.max(1), VECTOR_SLICE_BYTES.max(8 * all))
             }
             (Features::Named(_), _) => {
                 let columns =
                     (0..width).map(|j| table.feature_columns[chosen.map_or(j, |chosen| chosen[j])]).collect();
-                let share = pass.runtime.memory() / PIECE_SHARE / if at_once { width.max(1) } else { 1 };
-                (columns, 1, share.clamp(8 * table.block_rows(), SCALAR_PIECE))
+                let share =
+                    reading.runtime.memory() / SLICES_BUDGET_DIVISOR / if at_once { width.max(1) } else { 1 };
+                (columns, 1, share.clamp(8 * table.block_rows(), MAX_SCALAR_SLICE_BYTES))
             }
         };
         let or_all =
             |numbers: Option<&'a [f64]>, value| numbers.map_or_else(|| vec![value; width].into(), Cow::from);
         let scaling =
             view.centre.or(view.factor).map(|_| [or_all(view.centre, 0.0), or_all(view.factor, 1.0)]);
-        Self { table, pass, chosen, columns, length, scaling, piece_bytes, width }
+        Self { table, reading, chosen, columns, length, scaling, slice_bytes, width }
     }
 
     pub fn count(&self) -> usize {
@@ -89,33 +90,33 @@ impl<'a> Lanes<'a> {
         self.length
     }
 
-    pub fn piece_rows(&self) -> usize {
-        self.piece_bytes / 8 / self.length
+    pub fn slice_rows(&self) -> usize {
+        self.slice_bytes / 8 / self.length
     }
 
-    /// Bytes that a lane holds beside its pages: a piece as it was decoded, and as numbers.
+    /// Bytes that a lane holds beside its pages: a slice as it was decoded, and as numbers.
     pub fn lane_bytes(&self) -> usize {
         LANE_BYTES
             + match self.table.features {
-                Features::Vector { .. } => 2 * self.piece_bytes,
-                Features::Named(_) if self.reads_ahead() => self.piece_bytes,
+                Features::Vector { .. } => 2 * self.slice_bytes,
+                Features::Named(_) if self.reads_ahead() => self.slice_bytes,
                 Features::Named(_) => 0,
             }
     }
 
-    /// Whether a scan has room for each lane to keep a piece from one block to the next.
+    /// Whether a scan has room for each lane to keep a slice from one block to the next.
     pub fn reads_ahead(&self) -> bool {
-        self.count() == 1 || self.piece_rows() > self.table.block_rows()
+        self.count() == 1 || self.slice_rows() > self.table.block_rows()
     }
 
     pub fn lane(&self, index: usize) -> Lane<'_> {
         let is_vector = matches!(self.table.features, Features::Vector { .. });
         // Scalars have one size, so their count of rows bounds them already.
-        let bytes = if is_vector { self.piece_bytes } else { 4 * self.piece_bytes };
+        let bytes = if is_vector { self.slice_bytes } else { 4 * self.slice_bytes };
         let request = Request {
             length: is_vector.then_some(self.length),
             cells: self.chosen.filter(|_| is_vector),
-            ..Request::arrays(self.pass, self.piece_rows(), bytes)
+            ..Request::arrays(self.reading, self.slice_rows(), bytes)
         };
         let scaling = match &self.scaling {
             None => Scaling::None,
@@ -124,7 +125,7 @@ impl<'a> Lanes<'a> {
         };
         let chosen = request.cells;
         let cursor = TableCursor::new(self.table, self.columns[index], request);
-        Lane { cursor, length: self.length, chosen, scaling, piece: None }
+        Lane { cursor, length: self.length, chosen, scaling, slice: None }
     }
 
     /// Whether all `values` are observed; an infinity is an error. `row` gives the table's number
@@ -139,13 +140,13 @@ impl<'a> Lanes<'a> {
         let row = row(cell / self.width);
         let place = cell % self.width;
         let name = self.table.features.name(self.chosen.map_or(place, |chosen| chosen[place]));
-        let part = &self.table.parts[self.table.part_of(row)];
+        let file = &self.table.files[self.table.file_of(row)];
         let cause = match self.table.double && size_of::<T>() == size_of::<f32>() {
             true => "the value is infinite, or too far from the others for 32-bit arithmetic",
             false => "the value is infinite",
         };
         let error = InputError::new(cause, "correct it, or make it null to have it count as unobserved");
-        part.guarded(Some(&name), || Err(error.row(row - part.rows.start).into()))
+        file.guarded(Some(&name), || Err(error.row(row - file.rows.start).into()))
     }
 }
 
@@ -161,14 +162,14 @@ fn all_finite<T: Real>(values: &[T]) -> bool {
     )
 }
 
-/// One column of features, and the piece of it that is at hand.
+/// One column of features, and the slice of it that is at hand.
 pub(crate) struct Lane<'a> {
     cursor: TableCursor<'a>,
     length: usize,
     chosen: Option<&'a [usize]>,
     scaling: Scaling<'a>,
     /// With its first row.
-    piece: Option<(usize, Cells)>,
+    slice: Option<(usize, Cells)>,
 }
 
 impl Lane<'_> {
@@ -176,10 +177,10 @@ impl Lane<'_> {
     pub fn fill<T: Real>(&mut self, mut rows: Range<usize>, horizon: usize, mut out: &mut [T]) -> Result<()> {
         while !rows.is_empty() {
             let held =
-                self.piece.take().filter(|(first, cells)| (*first..first + cells.rows).contains(&rows.start));
+                self.slice.take().filter(|(first, cells)| (*first..first + cells.rows).contains(&rows.start));
             let (first, cells) = match held {
-                Some(piece) => self.piece.insert(piece),
-                None => self.piece.insert((rows.start, self.cursor.cells(rows.start..horizon, self.length)?)),
+                Some(slice) => self.slice.insert(slice),
+                None => self.slice.insert((rows.start, self.cursor.cells(rows.start..horizon, self.length)?)),
             };
             let skipped = rows.start - *first;
             let count = rows.len().min(*first + cells.rows - rows.start);
@@ -193,7 +194,7 @@ impl Lane<'_> {
                 }
             }
             if skipped + count == cells.rows {
-                self.piece = None;
+                self.slice = None;
             }
             (rows.start, out) = (rows.start + count, later);
         }

@@ -6,28 +6,28 @@
 use std::ops::Range;
 
 use super::lane::{Lane, Lanes};
-use super::spill::BESIDE_PAGES;
+use super::spill::STAGING_BYTES;
 use crate::math::Matrix;
 use crate::runtime::{MIB, Stage, Tasks};
 use crate::table::bytes::file::Access;
-use crate::table::source::Pass;
+use crate::table::source::Reading;
 use crate::table::{Block, Table, View};
 use crate::{Result, Runtime};
 
 /// Scalar columns that are turned into rows together: a cache line of `f32`.
-const BAND: usize = 16;
+const BAND_COLUMNS: usize = 16;
 
 /// Pages that a span should cover, so that those decompressed twice are a small share.
 const SPAN_PAGES: usize = 16;
 
 /// The most blocks of a span: progress is reported, and a failure noticed, once for each.
-const SPAN_BLOCKS: usize = 32;
+const MAX_SPAN_BLOCKS: usize = 32;
 
 /// Spans for each thread, at least, so that all threads finish at about the same time.
-const SPANS_PER_THREAD: usize = 4;
+const MIN_SPANS_PER_THREAD: usize = 4;
 
 /// The most bytes of one span's results.
-const SPAN_RESULTS: usize = 8 * MIB;
+const MAX_SPAN_RESULT_BYTES: usize = 8 * MIB;
 
 /// What a [`Table::scan`] reads, and the memory that its caller's work takes.
 #[derive(Clone, Copy)]
@@ -45,7 +45,7 @@ pub struct Scan<'a> {
 struct Worker<'a> {
     lanes: Vec<Lane<'a>>,
     block: Matrix<f32>,
-    /// Up to [`BAND`] columns, one after the other.
+    /// Up to [`BAND_COLUMNS`] columns, one after the other.
     band: Vec<f32>,
 }
 
@@ -65,8 +65,8 @@ impl Table {
         let most = view
             .features
             .is_none_or(|chosen| 2 * chosen.len() > self.features.len() || self.vector_field.is_some());
-        let pass = Pass::new(runtime, if most { Access::Whole } else { Access::Slices });
-        let lanes = Lanes::new(self, view, &pass, true);
+        let reading = Reading::new(runtime, if most { Access::Sequential } else { Access::Random });
+        let lanes = Lanes::new(self, view, &reading, true);
         let (span_rows, worker_bytes) = self.plan(stage, &lanes, state_bytes, result_bytes)?;
         let run_span = |(worker, state): &mut (Worker, S), span: usize| {
             let start = span * span_rows;
@@ -92,21 +92,22 @@ impl Table {
             run_span,
             finish_span,
         );
-        stage.read(pass.traffic.take_fetched());
+        stage.read(reading.traffic.take_fetched());
         self.verify_unchanged().and(outcome)
     }
 
     /// The memory that one worker of a [`scan`](Self::scan) needs for the table itself. Given more
     /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
     pub fn scan_bytes(&self, runtime: &Runtime) -> usize {
-        let pass = Pass::new(runtime, Access::Whole);
-        let lanes = Lanes::new(self, View::default(), &pass, true);
+        let reading = Reading::new(runtime, Access::Sequential);
+        let lanes = Lanes::new(self, View::default(), &reading, true);
         let one_column = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
-        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { BESIDE_PAGES } else { 0 }
+        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { STAGING_BYTES } else { 0 }
     }
 
     fn buffer_bytes(&self, lanes: &Lanes) -> usize {
-        self.block_rows() * (lanes.width + BAND) * size_of::<f32>() + lanes.count() * lanes.lane_bytes()
+        self.block_rows() * (lanes.width + BAND_COLUMNS) * size_of::<f32>()
+            + lanes.count() * lanes.lane_bytes()
     }
 
     /// The rows of a span and the bytes of a worker. Stages the columns if their pages would leave
@@ -131,12 +132,15 @@ impl Table {
         }
         let fixed = fixed + self.footprint(&columns);
         let pages =
-            self.parts.iter().flat_map(|part| columns.iter().map(|&column| part.footprint(column).page_rows));
+            self.files.iter().flat_map(|file| columns.iter().map(|&column| file.footprint(column).page_rows));
         let wanted =
-            (SPAN_PAGES * pages.max().unwrap_or(0)).max(lanes.piece_rows()).div_ceil(self.block_rows());
-        let balanced = self.rows() / self.block_rows() / (SPANS_PER_THREAD * runtime.threads());
+            (SPAN_PAGES * pages.max().unwrap_or(0)).max(lanes.slice_rows()).div_ceil(self.block_rows());
+        let balanced = self.rows() / self.block_rows() / (MIN_SPANS_PER_THREAD * runtime.threads());
         let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + 2 * MIB) / 2;
-        let blocks = wanted.min(balanced).min(room.min(SPAN_RESULTS) / result_bytes).clamp(1, SPAN_BLOCKS);
+        let blocks = wanted
+            .min(balanced)
+            .min(room.min(MAX_SPAN_RESULT_BYTES) / result_bytes)
+            .clamp(1, MAX_SPAN_BLOCKS);
         Ok((blocks * self.block_rows(), fixed + 2 * blocks * result_bytes))
     }
 }
@@ -158,8 +162,8 @@ impl<'a> Worker<'a> {
             only.fill(rows.clone(), horizon, self.block.values_mut())?;
         } else {
             // File by file, so that each is opened once and not once for each column.
-            for part in &table.parts[table.part_of(rows.start)..=table.part_of(rows.end - 1)] {
-                let shared = part.rows.start.max(rows.start)..part.rows.end.min(rows.end);
+            for file in &table.files[table.file_of(rows.start)..=table.file_of(rows.end - 1)] {
+                let shared = file.rows.start.max(rows.start)..file.rows.end.min(rows.end);
                 self.transpose(shared.start - rows.start, shared, horizon)?;
             }
         }
@@ -169,9 +173,9 @@ impl<'a> Worker<'a> {
     /// Puts `rows` of the scalar columns into the block, from its row `top` on.
     fn transpose(&mut self, top: usize, rows: Range<usize>, horizon: usize) -> Result<()> {
         // A stride that is a power of two would put the whole band into one set of the cache.
-        let stride = rows.len().next_multiple_of(BAND) | BAND;
-        self.band.resize(BAND * stride, 0.0);
-        for (first, band) in (0..).step_by(BAND).zip(self.lanes.chunks_mut(BAND)) {
+        let stride = rows.len().next_multiple_of(BAND_COLUMNS) | BAND_COLUMNS;
+        self.band.resize(BAND_COLUMNS * stride, 0.0);
+        for (first, band) in (0..).step_by(BAND_COLUMNS).zip(self.lanes.chunks_mut(BAND_COLUMNS)) {
             for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
                 lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;
             }

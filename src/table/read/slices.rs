@@ -10,24 +10,24 @@ use crate::Result;
 use crate::math::{Matrix, Real};
 use crate::runtime::{MIB, Stage, Tasks};
 use crate::table::bytes::file::{Access, Reader};
-use crate::table::source::Pass;
+use crate::table::source::Reading;
 use crate::table::{Table, View};
 
 /// The most bytes that a task returns, unless one row is larger.
-const TASK_BYTES: usize = MIB;
+const MAX_TASK_BYTES: usize = MIB;
 
 /// Tasks for each thread, at least, so that all threads finish at about the same time.
-const TASKS_PER_THREAD: usize = 4;
+const MIN_TASKS_PER_THREAD: usize = 4;
 
 /// Cells between two chosen rows up to which both are read at once: in `f32`, a page of the disk.
-const GAP_CELLS: usize = 1024;
+const MAX_GAP_CELLS: usize = 1024;
 
 #[derive(Default)]
 struct Worker<'a> {
     /// The last task's lane and its number. Its page may serve the next task too.
     lane: Option<(usize, Lane<'a>)>,
     /// Keeps the file open from one lane to the next.
-    file: Option<Reader>,
+    data: Option<Reader>,
 }
 
 impl Table {
@@ -38,16 +38,16 @@ impl Table {
     pub fn read<T: Real>(&self, stage: &Stage, rows: &[usize], view: View) -> Result<Matrix<T>> {
         assert!(rows.is_sorted() && rows.last() < Some(&self.rows()));
         let runtime = stage.runtime();
-        let pass = Pass::new(runtime, Access::Slices);
-        let lanes = Lanes::new(self, view, &pass, false);
+        let reading = Reading::new(runtime, Access::Random);
+        let lanes = Lanes::new(self, view, &reading, false);
         let count = lanes.count();
         let width = lanes.lane_width();
         let mut matrix = Matrix::zeros(rows.len(), lanes.width);
         if matrix.values().is_empty() {
             return Ok(matrix);
         }
-        let balanced = rows.len().div_ceil((TASKS_PER_THREAD * runtime.threads()).div_ceil(count));
-        let task_rows = (TASK_BYTES / (width * size_of::<T>())).clamp(1, balanced);
+        let balanced = rows.len().div_ceil((MIN_TASKS_PER_THREAD * runtime.threads()).div_ceil(count));
+        let task_rows = (MAX_TASK_BYTES / (width * size_of::<T>())).clamp(1, balanced);
         let groups = self.groups(rows, task_rows);
         let pages = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
         let worker_bytes = pages + lanes.lane_bytes() + 2 * task_rows * width * size_of::<T>();
@@ -56,7 +56,7 @@ impl Table {
             let group = groups[task / count].clone();
             let lane = task % count;
             let mut cells = vec![T::default(); group.len() * width];
-            Worker::read(worker, self, &lanes, &pass, lane, &rows[group.clone()], &mut cells)?;
+            Worker::read(worker, self, &lanes, &reading, lane, &rows[group.clone()], &mut cells)?;
             Ok((group, lane, cells))
         };
         let place = |(group, lane, cells): (Range<usize>, usize, Vec<T>)| {
@@ -71,7 +71,7 @@ impl Table {
             read_task,
             place,
         );
-        stage.read(pass.traffic.take_fetched());
+        stage.read(reading.traffic.take_fetched());
         self.verify_unchanged().and(outcome)?;
         lanes.check(matrix.values(), |i| rows[i])?;
         Ok(matrix)
@@ -82,7 +82,7 @@ impl Table {
         let mut groups = vec![];
         let mut start = 0;
         while start < rows.len() {
-            let end_of_file = self.parts[self.part_of(rows[start])].rows.end;
+            let end_of_file = self.files[self.file_of(rows[start])].rows.end;
             let end = rows.partition_point(|&row| row < end_of_file).min(start + limit);
             groups.push(start..end);
             start = end;
@@ -96,21 +96,21 @@ impl<'a> Worker<'a> {
         &mut self,
         table: &Table,
         lanes: &'a Lanes,
-        pass: &Pass,
+        reading: &Reading,
         index: usize,
         rows: &[usize],
         mut out: &mut [T],
     ) -> Result<()> {
-        let part = &table.parts[table.part_of(rows[0])];
-        self.file = part.guarded(None, || {
-            part.file.as_ref().map(|file| file.open(pass.access, &pass.traffic)).transpose()
+        let file = &table.files[table.file_of(rows[0])];
+        self.data = file.guarded(None, || {
+            file.data.as_ref().map(|data| data.open(reading.access, &reading.traffic)).transpose()
         })?;
         let kept = self.lane.take().filter(|(number, _)| *number == index);
         let (_, lane) = self.lane.insert(kept.unwrap_or_else(|| (index, lanes.lane(index))));
-        for near in rows.chunk_by(|a, b| (b - a).saturating_sub(1) * lanes.length() <= GAP_CELLS) {
+        for near in rows.chunk_by(|a, b| (b - a).saturating_sub(1) * lanes.length() <= MAX_GAP_CELLS) {
             let horizon = near[near.len() - 1] + 1;
             for run in near.chunk_by(|a, b| a + 1 == *b) {
-                pass.runtime.check()?;
+                reading.runtime.check()?;
                 let (now, later) = out.split_at_mut(run.len() * lanes.lane_width());
                 lane.fill(run[0]..run[0] + run.len(), horizon, now)?;
                 out = later;

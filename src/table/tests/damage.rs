@@ -9,7 +9,7 @@ use crate::math::Random;
 use crate::table::Scan;
 
 /// A small table in each binary layout.
-fn samples(bench: &Bench) -> Vec<PathBuf> {
+fn samples(setup: &Setup) -> Vec<PathBuf> {
     let matrix: Matrix = Random::new(0, "damage").gaussian(12, 3);
     let names: ArrayRef = Arc::new((0..12).map(|i| Some(format!("row {i}"))).collect::<StringArray>());
     let table = batch([("x", vectors(&matrix)), ("name", names)]);
@@ -18,29 +18,29 @@ fn samples(bench: &Bench) -> Vec<PathBuf> {
         .set_dictionary_enabled(false)
         .build();
     vec![
-        bench.parquet("dictionary", &table, None),
-        bench.parquet("snappy", &table, Some(snappy)),
-        bench.arrow("file", &table, 8, false, None),
-        bench.arrow("stream", &table, 8, true, None),
-        bench.arrow("feather", &table, 12, false, Some(CompressionType::ZSTD)),
-        bench.npy("npy", "<f4", false, "12, 3", bytemuck::cast_slice(matrix.values())),
+        setup.parquet("dictionary", &table, None),
+        setup.parquet("snappy", &table, Some(snappy)),
+        setup.arrow("file", &table, 8, false, None),
+        setup.arrow("stream", &table, 8, true, None),
+        setup.arrow("feather", &table, 12, false, Some(CompressionType::ZSTD)),
+        setup.npy("npy", "<f4", false, "12, 3", bytemuck::cast_slice(matrix.values())),
     ]
 }
 
-fn read_all(bench: &Bench, bytes: &[u8]) -> Result<usize> {
-    let table = bench.open(&bench.file("altered", bytes))?;
-    bench.scan(&table, View::default())?;
-    Ok(bench.carried(&table)?.num_rows())
+fn read_all(setup: &Setup, bytes: &[u8]) -> Result<usize> {
+    let table = setup.open(&setup.file("altered", bytes))?;
+    setup.scan(&table, View::default())?;
+    Ok(setup.carried(&table)?.num_rows())
 }
 
 #[test]
 fn every_cut_is_refused() {
-    let bench = Bench::new();
-    for path in samples(&bench) {
+    let setup = Setup::new();
+    for path in samples(&setup) {
         let bytes = std::fs::read(path).unwrap();
-        assert_eq!(read_all(&bench, &bytes).unwrap(), 12);
+        assert_eq!(read_all(&setup, &bytes).unwrap(), 12);
         for length in 0..bytes.len() {
-            assert_refused(read_all(&bench, &bytes[..length]), 3, &["altered"]);
+            assert_refused(read_all(&setup, &bytes[..length]), 3, &["altered"]);
         }
     }
 }
@@ -49,14 +49,14 @@ fn every_cut_is_refused() {
 /// to anything else must be refused, or leave the rows where they are.
 #[test]
 fn no_altered_byte_panics_or_shifts_rows() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let mut random = Random::new(0, "damage");
-    for path in samples(&bench) {
+    for path in samples(&setup) {
         let bytes = std::fs::read(&path).unwrap();
         for place in 0..bytes.len() {
             let mut altered = bytes.clone();
             altered[place] ^= 1 + random.below(255) as u8;
-            match read_all(&bench, &altered) {
+            match read_all(&setup, &altered) {
                 Ok(rows) => assert_eq!(rows, 12, "byte {place} of {path:?}"),
                 Err(error) => assert!([3, 4].contains(&error.status()), "byte {place} of {path:?}: {error}"),
             }
@@ -66,32 +66,32 @@ fn no_altered_byte_panics_or_shifts_rows() {
 
 #[test]
 fn an_infinity_is_named_even_under_a_factor_of_zero() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let mut matrix = Matrix::zeros(9000, 4);
-    bench.parquet("t/a.parquet", &batch(columns(&matrix)), None);
+    setup.parquet("t/a.parquet", &batch(columns(&matrix)), None);
     matrix[(5417, 2)] = f32::NEG_INFINITY;
-    bench.parquet("t/b.parquet", &batch(columns(&matrix)), None);
-    let table = bench.open(&bench.path("t")).unwrap();
+    setup.parquet("t/b.parquet", &batch(columns(&matrix)), None);
+    let table = setup.open(&setup.path("t")).unwrap();
     let view = View { factor: Some(&[0.0; 4]), ..View::default() };
     let words = ["b.parquet", "row 5417", "\"f2\"", "infinite"];
-    assert_refused(bench.scan(&table, view), 3, &words);
-    assert_refused(table.read::<f64>(&bench.runtime.uncounted_stage("read"), &[3, 14_417], view), 3, &words);
+    assert_refused(setup.scan(&table, view), 3, &words);
+    assert_refused(table.read::<f64>(&setup.runtime.uncounted_stage("read"), &[3, 14_417], view), 3, &words);
 }
 
 #[test]
 fn a_value_beyond_single_precision_needs_a_factor() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let table = Table::from_matrix(Matrix::from_vec(2, 1, vec![1e60, 2e60]));
-    assert_refused(bench.scan(&table, View::default()), 3, &["row 0", "32-bit"]);
+    assert_refused(setup.scan(&table, View::default()), 3, &["row 0", "32-bit"]);
     assert_eq!(
-        bench.scan(&table, View { factor: Some(&[1e-60]), ..View::default() }).unwrap().values(),
+        setup.scan(&table, View { factor: Some(&[1e-60]), ..View::default() }).unwrap().values(),
         [1.0, 2.0]
     );
 }
 
 #[test]
 fn a_ragged_vector_is_named_even_where_another_makes_up_for_it() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     for (short, long) in [(5233, None), (5233, Some(8000)), (5233, Some(5234))] {
         let length = |row| 4 - usize::from(row == short) + usize::from(Some(row) == long);
         let lists = ListArray::from_iter_primitive::<Float32Type, _, _>(
@@ -100,25 +100,25 @@ fn a_ragged_vector_is_named_even_where_another_makes_up_for_it() {
         let table = batch([("x", Arc::new(lists) as ArrayRef)]);
         let pages = WriterProperties::builder().set_data_page_row_count_limit(1000).build();
         for path in
-            [bench.parquet("parquet", &table, Some(pages)), bench.arrow("arrow", &table, 2000, true, None)]
+            [setup.parquet("parquet", &table, Some(pages)), setup.arrow("arrow", &table, 2000, true, None)]
         {
-            assert_refused(bench.cells(&path), 3, &["row 5233", "\"x\"", "length 3"]);
+            assert_refused(setup.cells(&path), 3, &["row 5233", "\"x\"", "length 3"]);
         }
     }
 }
 
 #[test]
 fn a_file_that_shrinks_during_a_scan_is_named() {
-    let bench = Bench::with(Runtime::new(None, Some(1)));
+    let setup = Setup::with(Runtime::new(None, Some(1)));
     let matrix: Matrix = Random::new(0, "shrink").gaussian(40_000, 32);
-    let path = bench.npy("shrinking", "<f4", false, "40000, 32", bytemuck::cast_slice(matrix.values()));
+    let path = setup.npy("shrinking", "<f4", false, "40000, 32", bytemuck::cast_slice(matrix.values()));
     let shrink = |(): &mut (), _: Block| {
         File::options().write(true).open(&path).unwrap().set_len(1000).unwrap();
         Ok(())
     };
-    let outcome = bench.open(&path).unwrap().scan(
+    let outcome = setup.open(&path).unwrap().scan(
         Scan {
-            stage: &bench.runtime.uncounted_stage("scan"),
+            stage: &setup.runtime.uncounted_stage("scan"),
             view: View::default(),
             state_bytes: 0,
             result_bytes: 0,
@@ -132,18 +132,18 @@ fn a_file_that_shrinks_during_a_scan_is_named() {
 
 #[test]
 fn what_is_no_table_or_past_a_limit_is_refused() {
-    let bench = Bench::with(Runtime::new(Some(64 * MIB), Some(1)));
+    let setup = Setup::with(Runtime::new(Some(64 * MIB), Some(1)));
     let noise: Vec<u8> = (0..9000).map(|place| crate::math::hash(1, place) as u8).collect();
     for (path, words) in [
-        (bench.path("absent"), "no such file"),
-        (bench.file("gzip", [0x1f, 0x8b, 8, 0]), "unpack"),
-        (bench.file("noise", noise), "not Parquet"),
-        (bench.file("notes/README.md", "# Data").with_file_name(""), "no table"),
-        (bench.file("line", format!("a,b\n1,2\n3,{}\n", "4".repeat(2 * MIB))), "line 3 is longer"),
-        (bench.npy("complex", "<c8", false, "1, 1", &[0; 8]), "<c8"),
-        (bench.npy("wide", "<f4", false, "0, 100000000", &[]), "100000000 features"),
-        (bench.npy("none", "<f4", false, "0, 3", &[]), "no rows"),
+        (setup.path("absent"), "no such file"),
+        (setup.file("gzip", [0x1f, 0x8b, 8, 0]), "unpack"),
+        (setup.file("noise", noise), "not Parquet"),
+        (setup.file("notes/README.md", "# Data").with_file_name(""), "no table"),
+        (setup.file("line", format!("a,b\n1,2\n3,{}\n", "4".repeat(2 * MIB))), "line 3 is longer"),
+        (setup.npy("complex", "<c8", false, "1, 1", &[0; 8]), "<c8"),
+        (setup.npy("wide", "<f4", false, "0, 100000000", &[]), "100000000 features"),
+        (setup.npy("none", "<f4", false, "0, 3", &[]), "no rows"),
     ] {
-        assert_refused(bench.cells(&path), 3, &[words, path.to_str().unwrap()]);
+        assert_refused(setup.cells(&path), 3, &[words, path.to_str().unwrap()]);
     }
 }

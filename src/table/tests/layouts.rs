@@ -103,12 +103,12 @@ fn extras(rows: usize) -> Vec<(String, ArrayRef)> {
     extras.into_iter().map(|(name, array)| (name.to_owned(), array)).collect()
 }
 
-fn write_randomly(bench: &Bench, random: &mut Random, name: &str, batch: &RecordBatch) {
+fn write_randomly(setup: &Setup, random: &mut Random, name: &str, batch: &RecordBatch) {
     let rows = pick(random, &[97, 1000, 1 << 20]);
     if random.below(3) == 0 {
         let codec =
             pick(random, &[None, None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)]);
-        bench.arrow(name, batch, rows, random.below(2) == 0, codec);
+        setup.arrow(name, batch, rows, random.below(2) == 0, codec);
         return;
     }
     let codecs = [
@@ -129,12 +129,12 @@ fn write_randomly(bench: &Bench, random: &mut Random, name: &str, batch: &Record
     if random.below(4) == 0 {
         properties = properties.set_column_encoding("f0".into(), Encoding::BYTE_STREAM_SPLIT);
     }
-    bench.parquet(name, batch, Some(properties.build()));
+    setup.parquet(name, batch, Some(properties.build()));
 }
 
 /// Scans and reads `table`, whole and through a random view.
-fn check(bench: &Bench, random: &mut Random, table: &Table, matrix: &Matrix, what: &str) {
-    assert_same(&bench.scan(table, View::default()).unwrap(), matrix, what);
+fn check(setup: &Setup, random: &mut Random, table: &Table, matrix: &Matrix, what: &str) {
+    assert_same(&setup.scan(table, View::default()).unwrap(), matrix, what);
     let count = 1 + random.below(matrix.cols());
     let mut features = random.choose(matrix.cols(), count);
     features.sort_unstable();
@@ -143,11 +143,11 @@ fn check(bench: &Bench, random: &mut Random, table: &Table, matrix: &Matrix, wha
     let expected = Matrix::from_fn(matrix.rows(), count, |i, j| {
         ((f64::from(matrix[(i, features[j])]) - centre[j]) * factor[j]) as f32
     });
-    assert_same(&bench.scan(table, view).unwrap(), &expected, what);
+    assert_same(&setup.scan(table, view).unwrap(), &expected, what);
 
     let share = pick(random, &[2, 50, 1000]);
     let rows: Vec<usize> = (0..matrix.rows()).filter(|_| random.below(share) == 0).collect();
-    let stage = bench.runtime.uncounted_stage("read");
+    let stage = setup.runtime.uncounted_stage("read");
     assert_same(&table.read(&stage, &rows, view).unwrap(), &expected.select_rows(rows.clone()), what);
     assert_same(
         &table.read::<f64>(&stage, &rows, View::default()).unwrap().cast(),
@@ -160,7 +160,7 @@ fn check(bench: &Bench, random: &mut Random, table: &Table, matrix: &Matrix, wha
 fn parquet_and_arrow_in_any_layout() {
     for seed in 0..40 {
         let random = &mut Random::new(seed, "layouts");
-        let bench = Bench::with(Runtime::new(Some(1024 * MIB), Some(1 + random.below(4))));
+        let setup = Setup::with(Runtime::new(Some(1024 * MIB), Some(1 + random.below(4))));
         let matrix = random_matrix(random);
         let named = random.below(2) == 0;
         let extras = extras(matrix.rows());
@@ -169,11 +169,11 @@ fn parquet_and_arrow_in_any_layout() {
             let features = random_features(random, &matrix.select_rows(rows.clone()), named);
             let extras =
                 extras.iter().map(|(name, array)| (name.clone(), array.slice(rows.start, rows.len())));
-            write_randomly(&bench, random, name, &batch(features.into_iter().chain(extras)));
+            write_randomly(&setup, random, name, &batch(features.into_iter().chain(extras)));
         }
-        let table = bench.open(&bench.path("t")).unwrap();
-        check(&bench, random, &table, &matrix, &format!("seed {seed}"));
-        let carried = bench.carried(&table).unwrap();
+        let table = setup.open(&setup.path("t")).unwrap();
+        check(&setup, random, &table, &matrix, &format!("seed {seed}"));
+        let carried = setup.carried(&table).unwrap();
         for (name, expected) in &extras {
             let found = cast(carried.column_by_name(name).unwrap(), expected.data_type()).unwrap();
             assert!(&found == expected, "seed {seed}, {name}");
@@ -185,7 +185,7 @@ fn parquet_and_arrow_in_any_layout() {
 fn npy_text_and_memory() {
     for seed in 0..12 {
         let random = &mut Random::new(seed, "layouts");
-        let bench = Bench::new();
+        let setup = Setup::new();
         let matrix = random_matrix(random);
         let shape = format!("{}, {}", matrix.rows(), matrix.cols());
         let big_endian: Vec<u8> =
@@ -194,31 +194,31 @@ fn npy_text_and_memory() {
         let lines =
             matrix.iter_rows().map(|row| row.iter().map(f32::to_string).collect::<Vec<_>>().join(",") + "\n");
         let tables = [
-            bench.open(&bench.npy("c", "<f4", false, &shape, bytemuck::cast_slice(matrix.values()))),
-            bench.open(&bench.npy(
+            setup.open(&setup.npy("c", "<f4", false, &shape, bytemuck::cast_slice(matrix.values()))),
+            setup.open(&setup.npy(
                 "fortran",
                 "<f4",
                 true,
                 &shape,
                 bytemuck::cast_slice(matrix.transposed().values()),
             )),
-            bench.open(&bench.npy("big", ">f8", false, &shape, &big_endian)),
-            bench.open(&bench.file("text", header + "\n" + &lines.collect::<String>())),
-            Table::from_batches(vec![batch(columns(&matrix))], &Selection::default(), None, &bench.runtime),
+            setup.open(&setup.npy("big", ">f8", false, &shape, &big_endian)),
+            setup.open(&setup.file("text", header + "\n" + &lines.collect::<String>())),
+            Table::from_batches(vec![batch(columns(&matrix))], &Selection::default(), None, &setup.runtime),
             Ok(Table::from_matrix(matrix.cast::<f64>())),
         ];
         for (place, table) in tables.into_iter().enumerate() {
-            check(&bench, random, &table.unwrap(), &matrix, &format!("seed {seed}, table {place}"));
+            check(&setup, random, &table.unwrap(), &matrix, &format!("seed {seed}, table {place}"));
         }
     }
 }
 
 #[test]
 fn the_later_axes_of_an_array_are_flattened_in_c_order() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let fortran: Vec<u8> = (0..24).map(|at| at % 2 * 12 + at / 2 % 3 * 4 + at / 6).collect();
     let expected = Matrix::from_fn(2, 12, |i, j| (12 * i + j) as f32);
-    assert_same(&bench.cells(&bench.npy("a", "|u1", true, "2, 3, 4", &fortran)).unwrap(), &expected, "");
+    assert_same(&setup.cells(&setup.npy("a", "|u1", true, "2, 3, 4", &fortran)).unwrap(), &expected, "");
 }
 
 /// Older writers end a page in the middle of a row, which this crate's writer never does.
@@ -231,7 +231,7 @@ fn rows_that_straddle_pages() {
 
     for (page_levels, null_row) in [(7, None), (1000, None), (7, Some(4500)), (1000, Some(4500))] {
         let random = &mut Random::new(0, "straddle");
-        let bench = Bench::new();
+        let setup = Setup::new();
         let matrix =
             Matrix::from_fn(
                 6000,
@@ -273,7 +273,7 @@ fn rows_that_straddle_pages() {
             "message m { optional group x (LIST) { repeated group list { required float element; } } }";
         let schema = Arc::new(parquet::schema::parser::parse_message_type(schema).unwrap());
         let mut writer =
-            SerializedFileWriter::new(File::create(bench.path("t")).unwrap(), schema, Arc::default())
+            SerializedFileWriter::new(File::create(setup.path("t")).unwrap(), schema, Arc::default())
                 .unwrap();
         let metadata = ColumnChunkMetaData::builder(writer.schema_descr().column(0))
             .set_total_compressed_size(chunk.len() as i64)
@@ -292,9 +292,9 @@ fn rows_that_straddle_pages() {
         group.close().unwrap();
         writer.close().unwrap();
         check(
-            &bench,
+            &setup,
             random,
-            &bench.open(&bench.path("t")).unwrap(),
+            &setup.open(&setup.path("t")).unwrap(),
             &matrix,
             &format!("{page_levels} levels to a page"),
         );
@@ -306,9 +306,9 @@ fn pages_that_do_not_fit_the_budget_go_through_scratch() {
     let random = &mut Random::new(0, "staged");
     let matrix: Matrix = random.gaussian(30_000, 120);
     for (memory, staged) in [(1024, false), (64, true)] {
-        let bench = Bench::with(Runtime::new(Some(memory * MIB), Some(2)));
-        let table = bench.open(&bench.parquet("wide", &batch(columns(&matrix)), None)).unwrap();
-        check(&bench, random, &table, &matrix, "wide");
+        let setup = Setup::with(Runtime::new(Some(memory * MIB), Some(2)));
+        let table = setup.open(&setup.parquet("wide", &batch(columns(&matrix)), None)).unwrap();
+        check(&setup, random, &table, &matrix, "wide");
         assert_eq!(table.staged_bytes() > 0, staged);
     }
 }
@@ -316,41 +316,41 @@ fn pages_that_do_not_fit_the_budget_go_through_scratch() {
 #[test]
 fn many_small_wide_files_share_their_staged_copies() {
     let random = &mut Random::new(0, "staged");
-    let bench = Bench::with(Runtime::new(Some(96 * MIB), Some(2)));
+    let setup = Setup::with(Runtime::new(Some(96 * MIB), Some(2)));
     let matrix: Matrix = random.gaussian(600, 2500);
     let groups = WriterProperties::builder().set_max_row_group_row_count(Some(20)).build();
     for file in 0..10 {
         let item = if file == 4 { DataType::Float64 } else { DataType::Float32 };
         let rows = columns(&matrix.select_rows(60 * file..60 * file + 60));
         let rows = batch(rows.into_iter().map(|(name, column)| (name, cast(&column, &item).unwrap())));
-        bench.parquet(&format!("t/{file}.parquet"), &rows, Some(groups.clone()));
+        setup.parquet(&format!("t/{file}.parquet"), &rows, Some(groups.clone()));
     }
-    let table = bench.open(&bench.path("t")).unwrap();
-    check(&bench, random, &table, &matrix, "wide");
+    let table = setup.open(&setup.path("t")).unwrap();
+    check(&setup, random, &table, &matrix, "wide");
     assert!(table.staged_bytes() > 0);
 }
 
 #[test]
 fn slices_fetch_a_small_share_of_the_file() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let matrix = Random::new(0, "slices").gaussian::<f32>(40_000, 50);
     let small_pages =
         WriterProperties::builder().set_dictionary_enabled(false).set_data_page_size_limit(4096).build();
     let wide = batch(columns(&matrix));
     let all = (0..40_000).collect::<Vec<_>>();
     for path in
-        [bench.arrow("arrow", &wide, 10_000, false, None), bench.parquet("parquet", &wide, Some(small_pages))]
+        [setup.arrow("arrow", &wide, 10_000, false, None), setup.parquet("parquet", &wide, Some(small_pages))]
     {
-        let table = bench.open(&path).unwrap();
+        let table = setup.open(&path).unwrap();
         for (rows, features) in [(&[5, 6, 30_000][..], None), (&all, Some(&[3, 40][..]))] {
             let cells = table
                 .read::<f32>(
-                    &bench.runtime.uncounted_stage("read"),
+                    &setup.runtime.uncounted_stage("read"),
                     rows,
                     View { features, ..View::default() },
                 )
                 .unwrap();
-            let fetched = bench.runtime.journal().stages.pop().unwrap().bytes_read as usize;
+            let fetched = setup.runtime.journal().stages.pop().unwrap().bytes_read as usize;
             assert!(
                 (4 * cells.values().len()..4 * matrix.values().len() / 8).contains(&fetched),
                 "{fetched} of {path:?}"
@@ -361,21 +361,21 @@ fn slices_fetch_a_small_share_of_the_file() {
 
 #[test]
 fn long_text_is_carried_in_bounded_pieces() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let long = "x".repeat(100_000);
     let text: StringArray =
         (0..3000).map(|i| Some(if (2000..2200).contains(&i) { &*long } else { "short" })).collect();
     let table = batch([("x", vectors(&Matrix::zeros(3000, 2))), ("text", Arc::new(text) as ArrayRef)]);
-    for path in [bench.arrow("arrow", &table, 3000, false, None), bench.parquet("parquet", &table, None)] {
-        let table = bench.open(&path).unwrap();
-        let mut carried = table.carried(&bench.runtime).unwrap();
+    for path in [setup.arrow("arrow", &table, 3000, false, None), setup.parquet("parquet", &table, None)] {
+        let table = setup.open(&path).unwrap();
+        let mut carried = table.carried(&setup.runtime).unwrap();
         let mut row = 0;
         while row < 3000 {
-            let piece = carried.next(3000).unwrap();
+            let slice = carried.next(3000).unwrap();
             assert!(
-                piece.column(0).as_string::<i32>().iter().flatten().map(str::len).sum::<usize>() <= 2 * MIB
+                slice.column(0).as_string::<i32>().iter().flatten().map(str::len).sum::<usize>() <= 2 * MIB
             );
-            row += piece.num_rows();
+            row += slice.num_rows();
         }
         carried.seek(2199);
         assert_eq!(carried.next(1).unwrap().column(0).as_string::<i32>().value(0), long);

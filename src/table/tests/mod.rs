@@ -25,12 +25,12 @@ use crate::table::Scan;
 use crate::{Result, Runtime};
 
 /// A folder for input files and scratch, and a runtime.
-struct Bench {
+struct Setup {
     scratch: Scratch,
     runtime: Runtime,
 }
 
-impl Bench {
+impl Setup {
     fn new() -> Self {
         Self::with(Runtime::new(Some(1024 * MIB), Some(3)))
     }

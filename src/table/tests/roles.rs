@@ -84,24 +84,24 @@ fn one_vector_column_is_the_features() {
 
 #[test]
 fn a_model_finds_its_features_by_name() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let matrix = Matrix::from_vec(1, 3, vec![10.0, 11.0, 12.0]);
-    let path = bench.parquet("t", &batch(columns(&matrix)), None);
+    let path = setup.parquet("t", &batch(columns(&matrix)), None);
     let open =
-        |features| bench.open_with(&path, &Selection::default(), Some(&Features::Named(names(features))));
+        |features| setup.open_with(&path, &Selection::default(), Some(&Features::Named(names(features))));
     let table = open(&["f2", "gone", "f0"]).unwrap();
     assert_same(
-        &bench.scan(&table, View::default()).unwrap(),
+        &setup.scan(&table, View::default()).unwrap(),
         &Matrix::from_vec(1, 3, vec![12.0, f32::NAN, 10.0]),
         "",
     );
-    assert_eq!((bench.warnings(), table.columns()[1].role), (names(&["absent_features"]), Role::Carried));
+    assert_eq!((setup.warnings(), table.columns()[1].role), (names(&["absent_features"]), Role::Carried));
     assert_refused(open(&["gone"]), 3, &["gone"]);
 }
 
 #[test]
 fn a_partitioned_folder_is_one_table() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let matrix = Matrix::from_fn(2, 3, |i, j| (3 * i + j) as f32);
     let mut second = columns(&matrix);
     second.reverse();
@@ -110,8 +110,8 @@ fn a_partitioned_folder_is_one_table() {
     let first = columns(&matrix)
         .into_iter()
         .chain([("id".into(), Arc::new(Int32Array::from(vec![5, 6])) as ArrayRef)]);
-    bench.parquet("t/n=01/day=2026-01-02/city=S%C3%A3o Paulo/part.parquet", &batch(first), None);
-    bench.arrow(
+    setup.parquet("t/n=01/day=2026-01-02/city=S%C3%A3o Paulo/part.parquet", &batch(first), None);
+    setup.arrow(
         "t/n=02/day=2026-01-03/city=__HIVE_DEFAULT_PARTITION__/000000_0",
         &batch(second),
         9,
@@ -128,15 +128,15 @@ fn a_partitioned_folder_is_one_table() {
         "out/model.subseg",
         "out/labels.parquet",
     ] {
-        bench.file(&format!("t/{junk}"), "junk");
+        setup.file(&format!("t/{junk}"), "junk");
     }
-    for path in [bench.path("t"), bench.scratch.path("t/*/*/*/*"), bench.scratch.path("t/[n_o]*")] {
-        let table = bench.open(&path).unwrap();
+    for path in [setup.path("t"), setup.scratch.path("t/*/*/*/*"), setup.scratch.path("t/[n_o]*")] {
+        let table = setup.open(&path).unwrap();
         let mut expected = matrix.select_rows([0, 1, 0, 1]);
         (expected[(2, 1)], expected[(3, 1)]) = (f32::NAN, f32::NAN);
-        assert_same(&bench.scan(&table, View::default()).unwrap(), &expected, "");
-        assert_eq!(bench.warnings(), ["absent_features"]);
-        let carried = bench.carried(&table).unwrap();
+        assert_same(&setup.scan(&table, View::default()).unwrap(), &expected, "");
+        assert_eq!(setup.warnings(), ["absent_features"]);
+        let carried = setup.carried(&table).unwrap();
         assert_eq!(carried["id"].as_primitive::<Int64Type>().values(), &[5, 6, 1 << 40, 7]);
         assert_eq!(carried["n"].as_primitive::<Int32Type>().values(), &[1, 1, 2, 2]);
         assert_eq!(carried["day"].as_primitive::<Date32Type>().values(), &[20_455, 20_455, 20_456, 20_456]);
@@ -145,39 +145,39 @@ fn a_partitioned_folder_is_one_table() {
             &StringArray::from(vec![Some("São Paulo"), Some("São Paulo"), None, None])
         );
     }
-    bench.parquet("t/other.parquet", &batch([("f0", reals())]), None);
-    assert_refused(bench.open(&bench.path("t")), 3, &["other.parquet", "\"f1\", \"f2\""]);
+    setup.parquet("t/other.parquet", &batch([("f0", reals())]), None);
+    assert_refused(setup.open(&setup.path("t")), 3, &["other.parquet", "\"f1\", \"f2\""]);
 }
 
 #[test]
 fn a_carried_type_is_one_that_parquet_has() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let seconds: ArrayRef = Arc::new(arrow::array::TimestampSecondArray::from(vec![7; 40]));
     let months: ArrayRef = Arc::new(arrow::array::IntervalYearMonthArray::from(vec![2; 40]));
-    let table = bench
-        .open(&bench.arrow("t", &batch([("x", reals()), ("at", seconds), ("term", months)]), 40, false, None))
+    let table = setup
+        .open(&setup.arrow("t", &batch([("x", reals()), ("at", seconds), ("term", months)]), 40, false, None))
         .unwrap();
     assert_eq!(roles(&table), [("x", Role::Feature), ("at", Role::Time), ("term", Role::Excluded)]);
     assert_eq!(
-        bench.carried(&table).unwrap()["at"]
+        setup.carried(&table).unwrap()["at"]
             .as_primitive::<arrow::datatypes::TimestampMillisecondType>()
             .value(0),
         7000
     );
-    assert_eq!(bench.warnings(), ["not_carried"]);
+    assert_eq!(setup.warnings(), ["not_carried"]);
 }
 
 #[test]
 fn a_delta_table_is_read_only_while_no_file_is_retired() {
-    let bench = Bench::new();
-    bench.parquet("t/0.parquet", &batch([("x", reals())]), None);
-    bench.file("t/_delta_log/0.json", r#"{"add":{"path":"0.parquet"}}"#);
+    let setup = Setup::new();
+    setup.parquet("t/0.parquet", &batch([("x", reals())]), None);
+    setup.file("t/_delta_log/0.json", r#"{"add":{"path":"0.parquet"}}"#);
     assert_eq!(
-        (bench.open(&bench.path("t")).unwrap().rows(), bench.warnings()),
+        (setup.open(&setup.path("t")).unwrap().rows(), setup.warnings()),
         (40, names(&["versioned_table"]))
     );
-    bench.file("t/_delta_log/1.json", r#"{"remove":{"path":"0.parquet"}}"#);
-    assert_refused(bench.open(&bench.path("t")), 3, &["Delta"]);
+    setup.file("t/_delta_log/1.json", r#"{"remove":{"path":"0.parquet"}}"#);
+    assert_refused(setup.open(&setup.path("t")), 3, &["Delta"]);
 }
 
 #[test]
@@ -189,12 +189,12 @@ fn repeated_and_empty_names_are_told_apart() {
 
 #[test]
 fn the_fingerprint_follows_the_content() {
-    let bench = Bench::new();
-    let list = || Inputs::list(&[bench.path("t.csv")]).unwrap();
-    bench.file("t.csv", "a,b\n1,2\n");
+    let setup = Setup::new();
+    let list = || Inputs::list(&[setup.path("t.csv")]).unwrap();
+    setup.file("t.csv", "a,b\n1,2\n");
     let before = list();
     assert!(before.fingerprint() == list().fingerprint() && before.verify_unchanged().is_ok());
-    bench.file("t.csv", "a,b\n1,23\n");
+    setup.file("t.csv", "a,b\n1,23\n");
     assert_ne!(before.fingerprint(), list().fingerprint());
     assert_refused(before.verify_unchanged(), 3, &["t.csv", "changed"]);
 }

@@ -18,7 +18,7 @@ fn sample() -> (Matrix, String) {
 
 #[test]
 fn every_dialect_gives_the_same_numbers() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let (matrix, body) = sample();
     let plain = format!("a,b,c,d\n{body}");
     let each_line = |text: &str, change: &dyn Fn(usize, &str) -> String| {
@@ -81,25 +81,25 @@ fn every_dialect_gives_the_same_numbers() {
         .chain([("UTF-16", utf16), ("Latin-1", latin)])
     {
         let cells =
-            bench.cells(&bench.file("t.csv", bytes)).unwrap_or_else(|error| panic!("{what}: {error}"));
+            setup.cells(&setup.file("t.csv", bytes)).unwrap_or_else(|error| panic!("{what}: {error}"));
         assert_same(&cells, &matrix, what);
     }
 }
 
 #[test]
 fn unobserved_cells_and_rows_keep_their_place() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let nan = f32::NAN;
-    let cells = bench.cells(&bench.file("t.csv", "a,b\n,\n1.5,NA\nnull,2\nN/A,nan\n\n3,4.5\n")).unwrap();
+    let cells = setup.cells(&setup.file("t.csv", "a,b\n,\n1.5,NA\nnull,2\nN/A,nan\n\n3,4.5\n")).unwrap();
     assert_same(&cells, &Matrix::from_vec(5, 2, vec![nan, nan, 1.5, nan, nan, 2.0, nan, nan, 3.0, 4.5]), "");
 }
 
 #[test]
 fn carried_text_stays_as_typed() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let text = "id,zip,label,when,note,x\n00007,01234,3,2026-01-31,\"a, \"\"b\"\"\nc\",1.5\n1.10,98765,4,2026-02-01,NA,2.5\n";
-    let table = bench.open(&bench.file("t.csv", text)).unwrap();
-    let carried = bench.carried(&table).unwrap();
+    let table = setup.open(&setup.file("t.csv", text)).unwrap();
+    let carried = setup.carried(&table).unwrap();
     let typed = |name: &str| carried[name].as_string::<i32>().iter().flatten().collect::<Vec<_>>();
     assert_eq!(
         [typed("id"), typed("zip"), typed("note")],
@@ -111,7 +111,7 @@ fn carried_text_stays_as_typed() {
 
 #[test]
 fn what_is_wrong_or_in_doubt_is_shown() {
-    let bench = Bench::new();
+    let setup = Setup::new();
     let (_, body) = sample();
     let long = body.repeat(3000);
     for (text, words) in [
@@ -126,6 +126,6 @@ fn what_is_wrong_or_in_doubt_is_shown() {
         ("a,b,c,d\n".into(), &["no rows"]),
         (format!("a,b,c\n{body}"), &["line 2", "4 cells"]),
     ] {
-        assert_refused(bench.cells(&bench.file("t.csv", text)), 3, words);
+        assert_refused(setup.cells(&setup.file("t.csv", text)), 3, words);
     }
 }

@@ -1,4 +1,4 @@
-//! From Arrow's messages to the index of an [`IpcFile`].
+//! From Arrow's messages to the index of an [`IpcSource`].
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use arrow::datatypes::{DataType, Fields};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::{self, CompressionType, Message, root_as_message};
 
-use super::{Batch, Dictionary, IpcFile, Node};
+use super::{Batch, Dictionary, IpcSource, Node};
 use crate::table::bytes::file::{DataFile, damaged};
 use crate::table::columns::types::describe;
 use crate::table::limits;
@@ -17,11 +17,11 @@ use crate::table::source::{Opening, Source};
 use crate::{InputError, Result};
 
 /// Bytes before the metadata of a message that Arrow's writer makes: a mark and a length.
-const FRAME: usize = 8;
+const PREFIX_BYTES: usize = 8;
 
-/// An [`IpcFile`] that batches are still being added to.
+/// An [`IpcSource`] that batches are still being added to.
 pub(crate) struct IpcIndexer {
-    index: IpcFile,
+    index: IpcSource,
     file: Arc<DataFile>,
     /// The type of each node.
     types: Vec<DataType>,
@@ -46,7 +46,7 @@ impl IpcIndexer {
 
     /// For a stream that is being written to the scratch file, and opens with the message `head`.
     pub fn for_staged(head: &[u8], fields: Fields, file: &Arc<DataFile>) -> Result<Self> {
-        let schema = root_as_message(&head[FRAME..]).map_err(damaged)?.header_as_schema();
+        let schema = root_as_message(&head[PREFIX_BYTES..]).map_err(damaged)?.header_as_schema();
         Ok(Self::with_fields(schema.ok_or_else(|| damaged("the Arrow schema is missing"))?, fields, file))
     }
 
@@ -59,7 +59,7 @@ impl IpcIndexer {
             node_types(field.data_type(), &mut types);
         }
         schema.fields().into_iter().flatten().for_each(|field| node_dictionaries(field, &mut dictionary_ids));
-        let index = IpcFile { fields, columns, dictionary_ids, batches: vec![] };
+        let index = IpcSource { fields, columns, dictionary_ids, batches: vec![] };
         Self { index, file: file.clone(), types, dictionaries: Arc::default() }
     }
 
@@ -68,9 +68,10 @@ impl IpcIndexer {
         let mut at = 0;
         let mut grown = 0;
         while at < messages.len() {
-            let body =
-                at + FRAME + bytemuck::pod_read_unaligned::<u32>(&messages[at + 4..at + FRAME]) as usize;
-            let message = root_as_message(&messages[at + FRAME..body]).map_err(damaged)?;
+            let body = at
+                + PREFIX_BYTES
+                + bytemuck::pod_read_unaligned::<u32>(&messages[at + 4..at + PREFIX_BYTES]) as usize;
+            let message = root_as_message(&messages[at + PREFIX_BYTES..body]).map_err(damaged)?;
             at = body + message.bodyLength() as usize;
             grown += self.add(message, offset + body as u64..offset + at as u64, |_, _| Ok(()))?;
         }
@@ -108,7 +109,7 @@ impl IpcIndexer {
         Ok(grown)
     }
 
-    pub fn finish(self) -> IpcFile {
+    pub fn finish(self) -> IpcSource {
         self.index
     }
 
@@ -131,7 +132,7 @@ impl IpcIndexer {
         body: Range<u64>,
     ) -> Result<Batch> {
         let rows = first_row..first_row.saturating_add(header.length() as usize);
-        limits::rows(rows.end)?;
+        limits::check_rows(rows.end)?;
         let mut buffers = Vec::with_capacity(header.buffers().map_or(0, |buffers| buffers.len()));
         for buffer in header.buffers().into_iter().flatten() {
             let start = body.start.saturating_add(buffer.offset() as u64);

@@ -26,10 +26,10 @@ use crate::table::source::{Cursor, Opening, Request, Source};
 const MAGIC: &[u8] = b"ARROW1";
 
 /// Memory taken while metadata is parsed, over its size in the file.
-const PARSED: usize = 6;
+const METADATA_EXPANSION: usize = 6;
 
 /// Arrow batches in an input file, or in the scratch file.
-pub(crate) struct IpcFile {
+pub(crate) struct IpcSource {
     fields: Fields,
     /// The first node of each column.
     columns: Vec<usize>,
@@ -58,7 +58,7 @@ struct Node {
     first_buffer: u32,
 }
 
-impl IpcFile {
+impl IpcSource {
     pub fn open_file(reader: &Reader, opening: &mut Opening) -> Result<Self> {
         let end = reader.file().length().saturating_sub(10);
         let [a, b, c, d, magic @ ..] = reader.array::<10>(end)?;
@@ -104,8 +104,9 @@ fn metadata(reader: &Reader, offset: u64, length: usize, opening: &Opening) -> R
     if offset.saturating_add(length as u64) > reader.file().length() {
         return Err(damaged("a message runs past the end"));
     }
-    limits::footer(length)?;
-    let memory = opening.pass.runtime.reserve(PARSED * length, "the metadata of an Arrow file")?;
+    limits::check_footer(length)?;
+    let memory =
+        opening.reading.runtime.reserve(METADATA_EXPANSION * length, "the metadata of an Arrow file")?;
     Ok((reader.bytes(offset, length)?, memory))
 }
 
@@ -116,7 +117,7 @@ fn add_message(
     offset: u64,
     opening: &mut Opening,
 ) -> Result<Option<u64>> {
-    opening.pass.runtime.check()?;
+    opening.reading.runtime.check()?;
     let (start, length) = frame(reader, offset)?;
     if length == 0 {
         return Ok(None);
@@ -133,7 +134,7 @@ fn add_message(
     Ok(Some(end))
 }
 
-impl Source for IpcFile {
+impl Source for IpcSource {
     fn fields(&self) -> &Fields {
         &self.fields
     }
@@ -143,6 +144,6 @@ impl Source for IpcFile {
     }
 
     fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        Ok(Box::new(slice::Slicer::new(self, column, request)))
+        Ok(Box::new(slice::IpcCursor::new(self, column, request)))
     }
 }

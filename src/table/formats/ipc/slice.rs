@@ -4,30 +4,29 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayDataBuilder, ArrayRef, ByteView, OffsetSizeTrait, make_array};
+use arrow::array::{
+    Array, ArrayData, ArrayDataBuilder, ArrayRef, ByteView, MAX_INLINE_VIEW_LEN, OffsetSizeTrait, make_array,
+};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 
 use super::index::node_types;
-use super::{Batch, Dictionary, IpcFile};
+use super::{Batch, Dictionary, IpcSource};
 use crate::runtime::Reservation;
 use crate::table::bytes::file::{Reader, damaged};
 use crate::table::cells::{Cells, Number};
 use crate::table::source::{Cursor, Request};
 use crate::{Error, InputError, Result};
 
-/// The longest string that a view holds in itself.
-const INLINE: u32 = 12;
-
-pub(super) struct Slicer<'a> {
-    source: &'a IpcFile,
+pub(super) struct IpcCursor<'a> {
+    source: &'a IpcSource,
     column: usize,
     request: Request<'a>,
     reader: Option<Reader>,
     /// The dictionaries in use, by their id.
     loaded: HashMap<i64, (Dictionary, ArrayData, Vec<Reservation>)>,
-    /// Bytes that the piece under way may still take.
+    /// Bytes that the slice under way may still take.
     room: usize,
     /// Whether it must be built whatever its size, and the memory taken for that.
     excess: Option<Vec<Reservation>>,
@@ -47,12 +46,12 @@ impl From<Error> for Stop {
 
 /// One node of one batch.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct BatchNode<'a> {
     batch: &'a Batch,
     node: usize,
 }
 
-impl Place<'_> {
+impl BatchNode<'_> {
     /// Bytes `within` one of the node's buffers, as a range of the file.
     fn range(self, buffer: usize, within: Range<usize>) -> Result<Range<u64>> {
         match self.batch.buffers.get(self.batch.nodes[self.node].first_buffer as usize + buffer) {
@@ -64,15 +63,15 @@ impl Place<'_> {
     }
 }
 
-impl Cursor for Slicer<'_> {
+impl Cursor for IpcCursor<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
         let source = self.source;
-        let (place, within) = self.locate(&rows);
+        let (at, within) = self.locate(&rows);
         let start = within.start;
         let mut count = within.len();
         loop {
             (self.room, self.excess) = (self.request.bytes, (count == 1).then(Vec::new));
-            match self.slice(source.fields[self.column].data_type(), place, start..start + count) {
+            match self.slice(source.fields[self.column].data_type(), at, start..start + count) {
                 Ok(data) => return Ok(make_array(data)),
                 Err(Stop::TooLarge) => count /= 2,
                 Err(Stop::Failed(error)) => return Err(error),
@@ -82,15 +81,15 @@ impl Cursor for Slicer<'_> {
 
     /// Plain numbers need no array, whose making would be most of the work on a wide table.
     fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
-        let (place, within) = self.locate(&rows);
+        let (at, within) = self.locate(&rows);
         match Number::of(self.source.fields[self.column].data_type()) {
-            Some(number) if !place.batch.nodes[place.node].has_nulls => {
+            Some(number) if !at.batch.nodes[at.node].has_nulls => {
                 let width = number.width();
-                let start = place.range(1, within.start * width..within.end * width)?.start;
+                let start = at.range(1, within.start * width..within.end * width)?.start;
                 Ok(Cells::new(
                     within.len(),
                     number,
-                    self.reader(place.batch)?.bytes(start, within.len() * width)?,
+                    self.reader(at.batch)?.bytes(start, within.len() * width)?,
                 ))
             }
             _ => Cells::from_array(&self.array(rows.clone())?, length, rows.start),
@@ -98,45 +97,45 @@ impl Cursor for Slicer<'_> {
     }
 }
 
-impl<'a> Slicer<'a> {
-    pub fn new(source: &'a IpcFile, column: usize, request: Request<'a>) -> Self {
+impl<'a> IpcCursor<'a> {
+    pub fn new(source: &'a IpcSource, column: usize, request: Request<'a>) -> Self {
         Self { source, column, request, reader: None, loaded: HashMap::new(), room: 0, excess: None }
     }
 
     /// The column's node in the batch of `rows.start`, and those of the rows that the batch has.
-    fn locate(&self, rows: &Range<usize>) -> (Place<'a>, Range<usize>) {
+    fn locate(&self, rows: &Range<usize>) -> (BatchNode<'a>, Range<usize>) {
         let batches = &self.source.batches;
         let batch = &batches[batches.partition_point(|batch| batch.rows.end <= rows.start)];
         let within = rows.start - batch.rows.start..rows.end.min(batch.rows.end) - batch.rows.start;
-        (Place { batch, node: self.source.columns[self.column] }, within)
+        (BatchNode { batch, node: self.source.columns[self.column] }, within)
     }
 
-    fn slice(&mut self, data_type: &DataType, place: Place, rows: Range<usize>) -> Result<ArrayData, Stop> {
-        let node = place.batch.nodes[place.node];
+    fn slice(&mut self, data_type: &DataType, at: BatchNode, rows: Range<usize>) -> Result<ArrayData, Stop> {
+        let node = at.batch.nodes[at.node];
         if rows.is_empty() {
             return Ok(ArrayData::new_empty(data_type));
         } else if rows.end > node.length {
             return Err(damaged("a list refers to values that are not there").into());
         }
         let mut data = ArrayDataBuilder::new(data_type.clone()).len(rows.len()).align_buffers(true);
-        let mut child = Place { node: place.node + 1, ..place };
+        let mut child = BatchNode { node: at.node + 1, ..at };
         let scaled = |width: usize| rows.start.saturating_mul(width)..rows.end.saturating_mul(width);
         data = match data_type {
             DataType::Null => {
                 self.spend(rows.len())?;
                 return Ok(ArrayData::new_null(data_type, rows.len()));
             }
-            DataType::Boolean => data.add_buffer(self.bits(place, 1, &rows)?.sliced()),
+            DataType::Boolean => data.add_buffer(self.bits(at, 1, &rows)?.sliced()),
             DataType::FixedSizeBinary(width) => {
-                data.add_buffer(self.fetch(place, 1, scaled(*width as usize))?)
+                data.add_buffer(self.fetch(at, 1, scaled(*width as usize))?)
             }
-            DataType::Utf8View | DataType::BinaryView => data.add_buffers(self.views(place, &rows)?),
+            DataType::Utf8View | DataType::BinaryView => data.add_buffers(self.views(at, &rows)?),
             DataType::Utf8 | DataType::Binary | DataType::LargeUtf8 | DataType::LargeBinary => {
-                let (offsets, bytes) = self.offsets(data_type, place, &rows)?;
-                data.add_buffer(offsets).add_buffer(self.fetch(place, 2, bytes)?)
+                let (offsets, bytes) = self.offsets(data_type, at, &rows)?;
+                data.add_buffer(offsets).add_buffer(self.fetch(at, 2, bytes)?)
             }
             DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => {
-                let (offsets, items) = self.offsets(data_type, place, &rows)?;
+                let (offsets, items) = self.offsets(data_type, at, &rows)?;
                 data.add_buffer(offsets).add_child_data(self.slice(item.data_type(), child, items)?)
             }
             DataType::FixedSizeList(item, size) => {
@@ -152,19 +151,19 @@ impl<'a> Slicer<'a> {
                 data
             }
             DataType::Dictionary(key, values) => {
-                let keys = self.fetch(place, 1, scaled(key.primitive_width().unwrap_or(0)))?;
-                data.add_buffer(keys).add_child_data(self.dictionary(values, place)?)
+                let keys = self.fetch(at, 1, scaled(key.primitive_width().unwrap_or(0)))?;
+                data.add_buffer(keys).add_child_data(self.dictionary(values, at)?)
             }
             other => {
                 let cause = || format!("Arrow's type {other} is not supported");
                 let width = other.primitive_width();
                 let width = width
                     .ok_or_else(|| Error::from(InputError::new(cause(), "leave it out with --exclude")))?;
-                data.add_buffer(self.fetch(place, 1, scaled(width))?)
+                data.add_buffer(self.fetch(at, 1, scaled(width))?)
             }
         };
         if node.has_nulls {
-            data = data.nulls(Some(NullBuffer::new(self.bits(place, 0, &rows)?)));
+            data = data.nulls(Some(NullBuffer::new(self.bits(at, 0, &rows)?)));
         }
         Ok(data.build().map_err(damaged)?)
     }
@@ -174,25 +173,25 @@ impl<'a> Slicer<'a> {
             self.room -= bytes;
         } else {
             let excess = self.excess.as_mut().ok_or(Stop::TooLarge)?;
-            excess.push(self.request.pass.runtime.reserve(bytes, "a long value in an Arrow file")?);
+            excess.push(self.request.reading.runtime.reserve(bytes, "a long value in an Arrow file")?);
         }
         Ok(())
     }
 
     fn reader(&mut self, batch: &Batch) -> Result<&Reader> {
-        let pass = &self.request.pass;
+        let reading = &self.request.reading;
         let reader = self.reader.take().filter(|reader| Arc::ptr_eq(reader.file(), &batch.file));
-        Ok(self.reader.insert(reader.map_or_else(|| batch.file.open(pass.access, &pass.traffic), Ok)?))
+        Ok(self.reader.insert(reader.map_or_else(|| batch.file.open(reading.access, &reading.traffic), Ok)?))
     }
 
-    fn fetch(&mut self, place: Place, buffer: usize, within: Range<usize>) -> Result<Buffer, Stop> {
-        let start = place.range(buffer, within.clone())?.start;
+    fn fetch(&mut self, at: BatchNode, buffer: usize, within: Range<usize>) -> Result<Buffer, Stop> {
+        let start = at.range(buffer, within.clone())?.start;
         self.spend(within.len())?;
-        Ok(self.reader(place.batch)?.bytes(start, within.len())?.into())
+        Ok(self.reader(at.batch)?.bytes(start, within.len())?.into())
     }
 
-    fn bits(&mut self, place: Place, buffer: usize, rows: &Range<usize>) -> Result<BooleanBuffer, Stop> {
-        let bytes = self.fetch(place, buffer, rows.start / 8..rows.end.div_ceil(8))?;
+    fn bits(&mut self, at: BatchNode, buffer: usize, rows: &Range<usize>) -> Result<BooleanBuffer, Stop> {
+        let bytes = self.fetch(at, buffer, rows.start / 8..rows.end.div_ceil(8))?;
         Ok(BooleanBuffer::new(bytes, rows.start % 8, rows.len()))
     }
 
@@ -200,7 +199,7 @@ impl<'a> Slicer<'a> {
     fn offsets(
         &mut self,
         data_type: &DataType,
-        place: Place,
+        at: BatchNode,
         rows: &Range<usize>,
     ) -> Result<(Buffer, Range<usize>), Stop> {
         fn rebased<O: OffsetSizeTrait + bytemuck::Pod>(bytes: &[u8]) -> Result<(Buffer, Range<usize>)> {
@@ -216,20 +215,20 @@ impl<'a> Slicer<'a> {
         let large = matches!(data_type, DataType::LargeUtf8 | DataType::LargeBinary | DataType::LargeList(_));
         let width = if large { 8 } else { 4 };
         let bytes =
-            self.fetch(place, 1, rows.start.saturating_mul(width)..(rows.end + 1).saturating_mul(width))?;
+            self.fetch(at, 1, rows.start.saturating_mul(width)..(rows.end + 1).saturating_mul(width))?;
         Ok(if large { rebased::<i64>(&bytes)? } else { rebased::<i32>(&bytes)? })
     }
 
     /// The views of the rows, and one buffer with the strings that they point to.
-    fn views(&mut self, place: Place, rows: &Range<usize>) -> Result<Vec<Buffer>, Stop> {
+    fn views(&mut self, at: BatchNode, rows: &Range<usize>) -> Result<Vec<Buffer>, Stop> {
         let mut views: Vec<u128> =
-            bytemuck::pod_collect_to_vec(&self.fetch(place, 1, rows.start * 16..rows.end * 16)?);
+            bytemuck::pod_collect_to_vec(&self.fetch(at, 1, rows.start * 16..rows.end * 16)?);
         let mut stretches = Vec::<Range<u64>>::new();
         let mut total = 0;
-        for raw in views.iter_mut().filter(|raw| **raw as u32 > INLINE) {
+        for raw in views.iter_mut().filter(|raw| **raw as u32 > MAX_INLINE_VIEW_LEN) {
             let view = ByteView::from(*raw);
             let within = view.offset as usize..view.offset as usize + view.length as usize;
-            let range = place.range(2 + view.buffer_index as usize, within)?;
+            let range = at.range(2 + view.buffer_index as usize, within)?;
             match stretches.last_mut() {
                 Some(last) if last.end == range.start => last.end = range.end,
                 _ => stretches.push(range),
@@ -239,18 +238,18 @@ impl<'a> Slicer<'a> {
         }
         self.spend(total)?;
         let mut strings = vec![0u8; total];
-        let mut at = 0;
+        let mut filled = 0;
         for stretch in stretches {
             let length = (stretch.end - stretch.start) as usize;
-            self.reader(place.batch)?.fill(stretch.start, &mut strings[at..at + length])?;
-            at += length;
+            self.reader(at.batch)?.fill(stretch.start, &mut strings[filled..filled + length])?;
+            filled += length;
         }
         Ok(vec![Buffer::from_vec(views), Buffer::from_vec(strings)])
     }
 
-    fn dictionary(&mut self, values: &DataType, place: Place) -> Result<ArrayData, Stop> {
-        let id = self.source.dictionary_ids.get(place.node).copied().flatten();
-        let Some((&id, batches)) = id.and_then(|id| place.batch.dictionaries.get_key_value(&id)) else {
+    fn dictionary(&mut self, values: &DataType, at: BatchNode) -> Result<ArrayData, Stop> {
+        let id = self.source.dictionary_ids.get(at.node).copied().flatten();
+        let Some((&id, batches)) = id.and_then(|id| at.batch.dictionaries.get_key_value(&id)) else {
             // A column of nulls needs none. In any other, the keys then fail their check.
             return Ok(ArrayData::new_empty(values));
         };
@@ -263,11 +262,11 @@ impl<'a> Slicer<'a> {
             excess: Some(vec![]),
             ..Self::new(self.source, self.column, self.request.clone())
         };
-        let mut parts = vec![];
+        let mut deltas = vec![];
         for batch in batches.iter() {
-            parts.push(make_array(whole.slice(values, Place { batch, node: 0 }, batch.rows.clone())?));
+            deltas.push(make_array(whole.slice(values, BatchNode { batch, node: 0 }, batch.rows.clone())?));
         }
-        let data = concat(&parts.iter().map(|part| &**part).collect::<Vec<&dyn Array>>())
+        let data = concat(&deltas.iter().map(|delta| &**delta).collect::<Vec<&dyn Array>>())
             .map_err(damaged)?
             .to_data();
         self.loaded.insert(id, (batches.clone(), data.clone(), whole.excess.unwrap_or_default()));

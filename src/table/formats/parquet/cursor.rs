@@ -6,9 +6,9 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
-use super::ParquetFile;
-use super::direct::Direct;
-use super::general::{General, Leaf};
+use super::ParquetSource;
+use super::direct::DirectDecoder;
+use super::general::{GeneralDecoder, Leaf};
 use super::pages::{Directory, Loader};
 use crate::Result;
 use crate::runtime::{MIB, Reservation};
@@ -20,10 +20,10 @@ use crate::table::source::{Cursor, Request, Source};
 pub(super) const LEAF_BYTES: usize = 4 << 10;
 
 /// Bytes by which a chunk may exceed the column's footprint before the rest is reserved.
-const TOLERANCE: usize = MIB;
+const MAX_UNRESERVED_BYTES: usize = MIB;
 
 pub(super) struct ColumnCursor<'a> {
-    source: &'a ParquetFile,
+    source: &'a ParquetSource,
     column: usize,
     request: Request<'a>,
     reader: Reader,
@@ -33,20 +33,22 @@ pub(super) struct ColumnCursor<'a> {
     group: Range<usize>,
     leaves: Vec<Leaf>,
     excess: Option<Reservation>,
-    direct: Option<Direct>,
+    direct: Option<DirectDecoder>,
     /// Whether a page of this group has been found not to suit `direct`.
     uneven: bool,
-    general: Option<General>,
+    general: Option<GeneralDecoder>,
 }
 
 impl<'a> ColumnCursor<'a> {
-    pub fn new(source: &'a ParquetFile, column: usize, request: Request<'a>) -> Result<Self> {
+    pub fn new(source: &'a ParquetSource, column: usize, request: Request<'a>) -> Result<Self> {
         let root =
             Type::group_type_builder("schema").with_fields(vec![source.schema.get_fields()[column].clone()]);
         let schema = Arc::new(SchemaDescriptor::new(Arc::new(root.build().map_err(damaged)?)));
-        let direct =
-            schema.columns().first().and_then(|leaf| Direct::new(source.fields[column].data_type(), leaf));
-        let reader = source.file.open(request.pass.access, &request.pass.traffic)?;
+        let direct = schema
+            .columns()
+            .first()
+            .and_then(|leaf| DirectDecoder::new(source.fields[column].data_type(), leaf));
+        let reader = source.file.open(request.reading.access, &request.reading.traffic)?;
         let group = 0..0;
         let leaves = vec![];
         let excess = None;
@@ -59,10 +61,10 @@ impl<'a> ColumnCursor<'a> {
     fn enter(&mut self, rows: Range<usize>) -> Result<Range<usize>> {
         if !self.group.contains(&rows.start) {
             let source = self.source;
-            let runtime = self.request.pass.runtime;
+            let runtime = self.request.reading.runtime;
             let group = source.groups.partition_point(|&first| first <= rows.start) - 1;
             let count = source.groups[group + 1] - source.groups[group];
-            self.direct.iter_mut().for_each(Direct::leave);
+            self.direct.iter_mut().for_each(DirectDecoder::leave);
             (self.group, self.general, self.excess, self.uneven) = (0..0, None, None, false);
             self.leaves.clear();
             let mut bytes = 0;
@@ -93,8 +95,8 @@ impl<'a> ColumnCursor<'a> {
     /// Reserves what pages of `bytes` take beyond the footprint, which the caller has reserved.
     fn reserve(&self, bytes: usize) -> Result<Option<Reservation>> {
         let excess = bytes.saturating_sub(self.source.footprint(self.column).bytes);
-        (excess > TOLERANCE)
-            .then(|| self.request.pass.runtime.reserve(excess, "a page of a Parquet file"))
+        (excess > MAX_UNRESERVED_BYTES)
+            .then(|| self.request.reading.runtime.reserve(excess, "a page of a Parquet file"))
             .transpose()
     }
 }
@@ -106,7 +108,13 @@ impl Cursor for ColumnCursor<'_> {
             Some(general) => general,
             None => {
                 let field = &self.source.fields[self.column];
-                General::new(&self.schema, field, &self.leaves, rows.start..self.group.len(), &self.request)?
+                GeneralDecoder::new(
+                    &self.schema,
+                    field,
+                    &self.leaves,
+                    rows.start..self.group.len(),
+                    &self.request,
+                )?
             }
         };
         self.general.insert(general).array(rows)

@@ -17,7 +17,7 @@ use crate::Result;
 use crate::table::bytes::file::damaged;
 use crate::table::cells::{Cells, Number};
 
-pub(super) struct Direct {
+pub(super) struct DirectDecoder {
     number: Number,
     dictionary: Option<Bytes>,
     page: Option<OpenPage>,
@@ -35,7 +35,7 @@ enum Values {
     Indices(Runs),
 }
 
-impl Direct {
+impl DirectDecoder {
     /// `None` unless the column is numbers, or a list of them, stored as they are meant.
     pub fn new(data_type: &DataType, leaf: &ColumnDescriptor) -> Option<Self> {
         let item = match data_type {
@@ -61,7 +61,7 @@ impl Direct {
         (self.dictionary, self.page) = (None, None);
     }
 
-    /// A piece from `rows.start` on, or `None` if its page is not of the simple kind.
+    /// A slice from `rows.start` on, or `None` if its page is not of the simple kind.
     pub fn cells(
         &mut self,
         directory: &Directory,
@@ -75,20 +75,20 @@ impl Direct {
         let whole = ((page.cells.end - start) / length).min(rows.len());
         if let (Values::Plain(values), 1..) = (&page.values, whole) {
             let first = (start - page.cells.start) * width;
-            let piece = values.slice(first..first + whole * length * width);
+            let slice = values.slice(first..first + whole * length * width);
             self.page = Some(page);
-            return Ok(Some(Cells::new(whole, self.number, piece)));
+            return Ok(Some(Cells::new(whole, self.number, slice)));
         }
         // Indices, or one row that runs on into further pages.
-        let mut piece = loader.reader.lend(whole.max(1) * length * width);
+        let mut slice = loader.reader.lend(whole.max(1) * length * width);
         let mut at = start;
         let end = start + whole.max(1) * length;
         loop {
             let stop = end.min(page.cells.end);
-            self.copy(&mut page, at, &mut piece[(at - start) * width..(stop - start) * width])?;
+            self.copy(&mut page, at, &mut slice[(at - start) * width..(stop - start) * width])?;
             (at, self.page) = (stop, Some(page));
             if at == end {
-                return Ok(Some(Cells::new(whole.max(1), self.number, piece.freeze())));
+                return Ok(Some(Cells::new(whole.max(1), self.number, slice.freeze())));
             }
             let Some(next) = self.open(directory, loader, at, length)? else { return Ok(None) };
             page = next;

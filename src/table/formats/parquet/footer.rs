@@ -9,7 +9,7 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{Compression, Type};
 use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader};
 
-use super::Chunk;
+use super::ColumnChunk;
 use super::thrift::{I32, I64, LIST, STRUCT, Thrift};
 use crate::runtime::Reservation;
 use crate::table::bytes::file::{Reader, damaged};
@@ -19,10 +19,10 @@ use crate::table::source::Opening;
 use crate::{InputError, Result, Runtime};
 
 /// Memory taken while a schema is parsed, over its size in the file.
-const PARSED: usize = 16;
+const SCHEMA_EXPANSION: usize = 16;
 
 /// The fewest bytes in which a chunk's codec, sizes and offset can be written.
-const LEAST_CHUNK: usize = 8;
+const MIN_CHUNK_METADATA_BYTES: usize = 8;
 
 pub(super) struct Footer {
     /// All but the row groups.
@@ -40,7 +40,7 @@ impl Footer {
         let length = u32::from_le_bytes([a, b, c, d]) as usize;
         let start = end.checked_sub(length as u64).filter(|_| &magic == b"PAR1");
         let start = start.ok_or_else(|| damaged("the Parquet footer is missing"))?;
-        limits::footer(length)?;
+        limits::check_footer(length)?;
         let raw = runtime.reserve(length, "the footer of a Parquet file")?;
         let mut bytes = vec![0; length];
         reader.fill(start, &mut bytes)?;
@@ -53,7 +53,8 @@ impl Footer {
             Some(())
         });
         let groups = walked.and(groups).ok_or_else(|| damaged("the Parquet footer cannot be parsed"))?;
-        let parsed = runtime.reserve(PARSED * (length - groups.len()), "the schema of a Parquet file")?;
+        let parsed =
+            runtime.reserve(SCHEMA_EXPANSION * (length - groups.len()), "the schema of a Parquet file")?;
         // A list's first byte is its length and the type of its items.
         let without_groups = [&bytes[..groups.start], &[STRUCT], &bytes[groups.end..]].concat();
         let metadata =
@@ -90,16 +91,20 @@ impl Footer {
 
     /// The first row of each row group that has any, followed by the count of rows; and the chunks
     /// of those groups.
-    pub fn row_groups(&self, file_length: u64, opening: &mut Opening) -> Result<(Vec<usize>, Vec<Chunk>)> {
+    pub fn row_groups(
+        &self,
+        file_length: u64,
+        opening: &mut Opening,
+    ) -> Result<(Vec<usize>, Vec<ColumnChunk>)> {
         let senseless = || damaged("the row groups in the footer make no sense");
         let mut input = Thrift(&self.bytes[self.groups.clone()]);
         let leaves = self.metadata.schema_descr().num_columns();
         let count = input.list().ok_or_else(senseless)?.0;
         let total = count
             .checked_mul(leaves)
-            .filter(|&total| total <= self.groups.len() / LEAST_CHUNK)
+            .filter(|&total| total <= self.groups.len() / MIN_CHUNK_METADATA_BYTES)
             .ok_or_else(senseless)?;
-        opening.keep(total * size_of::<Chunk>() + 2 * count * size_of::<usize>())?;
+        opening.keep(total * size_of::<ColumnChunk>() + 2 * count * size_of::<usize>())?;
         let mut groups = vec![0usize];
         let mut chunks = Vec::with_capacity(total);
         for _ in 0..count {
@@ -129,14 +134,14 @@ impl Footer {
     }
 }
 
-fn read_chunk(input: &mut Thrift) -> Option<Chunk> {
-    let [mut codec, mut plain, mut packed, mut data, mut dictionary] = [None; 5];
+fn read_chunk(input: &mut Thrift) -> Option<ColumnChunk> {
+    let [mut codec, mut uncompressed, mut compressed, mut data, mut dictionary] = [None; 5];
     input.fields(&mut |input, field, code| match (field, code) {
         (3, STRUCT) => input.fields(&mut |input, field, code| {
             let value = match (field, code) {
                 (4, I32) => &mut codec,
-                (6, I64) => &mut plain,
-                (7, I64) => &mut packed,
+                (6, I64) => &mut uncompressed,
+                (7, I64) => &mut compressed,
                 (9, I64) => &mut data,
                 (11, I64) => &mut dictionary,
                 _ => return input.skip(code),
@@ -159,9 +164,9 @@ fn read_chunk(input: &mut Thrift) -> Option<Chunk> {
     };
     // Some writers give a dictionary that is not there the offset 0.
     let start = dictionary.filter(|&offset| offset > 0).or(data)?;
-    Some(Chunk {
-        bytes: start..start + packed?,
-        plain: plain?.max(packed?),
+    Some(ColumnChunk {
+        bytes: start..start + compressed?,
+        uncompressed: uncompressed?.max(compressed?),
         codec,
         directory: Mutex::default(),
     })

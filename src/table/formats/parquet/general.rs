@@ -13,8 +13,8 @@ use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, RowGroupMetaData};
 use parquet::schema::types::SchemaDescPtr;
 
-use super::header::Content;
-use super::pages::{Directory, Entry, Loader};
+use super::header::PageKind;
+use super::pages::{Directory, Loader, PageEntry};
 use crate::Result;
 use crate::table::bytes::file::damaged;
 use crate::table::source::Request;
@@ -23,7 +23,7 @@ use crate::table::source::Request;
 const LEVEL_BYTES: usize = 12;
 
 /// How much heavier or lighter than a reader's first rows its later ones may be.
-const SPREAD: usize = 2;
+const MAX_ROW_SIZE_RATIO: usize = 2;
 
 /// One leaf of a column, in one row group.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub(super) struct Leaf {
 }
 
 /// A reader over a stretch of rows that are alike in size, and so can share a batch size.
-pub(super) struct General {
+pub(super) struct GeneralDecoder {
     batches: ParquetRecordBatchReader,
     /// The last batch, and its first row.
     held: Option<ArrayRef>,
@@ -41,7 +41,7 @@ pub(super) struct General {
     end: usize,
 }
 
-impl General {
+impl GeneralDecoder {
     /// `schema` has only this column, and `rows` run to the end of the row group.
     pub fn new(
         schema: &SchemaDescPtr,
@@ -98,17 +98,18 @@ impl Leaf {
     /// lighter than `floor` count as alike.
     fn stretch(&self, rows: &Range<usize>, floor: usize) -> Result<(usize, usize)> {
         let pages = &self.directory.pages[self.directory.page_of_row(rows.start)..];
-        let entry_bytes = if pages[0].header.content == Content::Indices { self.longest_entry()? } else { 0 };
+        let entry_bytes = if pages[0].header.kind == PageKind::Indices { self.longest_entry()? } else { 0 };
         let weight = |page: usize| {
-            let Entry { header, first_row, .. } = pages[page];
-            let bytes = header.plain as usize + header.levels as usize * (LEVEL_BYTES + entry_bytes);
+            let PageEntry { header, first_row, .. } = pages[page];
+            let bytes = header.uncompressed as usize + header.levels as usize * (LEVEL_BYTES + entry_bytes);
             (bytes / (pages.get(page + 1).map_or(rows.end, |next| next.first_row) - first_row).max(1))
                 .max(floor)
         };
         let mut heaviest = weight(0);
         for page in (1..pages.len()).filter(|&page| pages[page].first_row > rows.start) {
-            let alike = (weight(0) / SPREAD..=weight(0) * SPREAD).contains(&weight(page));
-            if !alike || pages[page].header.content != pages[0].header.content {
+            let alike =
+                (weight(0) / MAX_ROW_SIZE_RATIO..=weight(0) * MAX_ROW_SIZE_RATIO).contains(&weight(page));
+            if !alike || pages[page].header.kind != pages[0].header.kind {
                 return Ok((heaviest, pages[page].first_row));
             }
             heaviest = heaviest.max(weight(page));
@@ -149,7 +150,7 @@ impl RowGroups for Group<'_> {
     fn column_chunks(&self, leaf: usize) -> ParquetResult<Box<dyn PageIterator>> {
         let leaf = self.leaves[leaf].clone();
         let next = leaf.directory.page_of_row(self.rows.start);
-        let Entry { first_row, continues, .. } = leaf.directory.pages[next];
+        let PageEntry { first_row, continues, .. } = leaf.directory.pages[next];
         // The reader takes the rest of a row at the start of its first page for a row of its own.
         let before = first_row.saturating_sub(continues.into());
         let dictionary = leaf.directory.dictionary;
@@ -184,11 +185,11 @@ struct Pages {
     before: usize,
     next: usize,
     /// Until a page needs it.
-    dictionary: Option<Entry>,
+    dictionary: Option<PageEntry>,
 }
 
 impl Pages {
-    fn load(&self, entry: Option<Entry>) -> ParquetResult<Option<Page>> {
+    fn load(&self, entry: Option<PageEntry>) -> ParquetResult<Option<Page>> {
         let page = entry.map(|entry| self.leaf.loader.load(&entry)).transpose();
         page.map_err(|error| match error {
             crate::Error::Input(error) => ParquetError::General(error.cause),

@@ -5,7 +5,7 @@ use super::thrift::{I32, STRUCT, Thrift};
 
 /// What a page holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Content {
+pub(super) enum PageKind {
     #[default]
     Other,
     Dictionary,
@@ -15,32 +15,32 @@ pub(super) enum Content {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Header {
-    pub content: Content,
+pub(super) struct PageHeader {
+    pub kind: PageKind,
     /// Bytes of the header itself.
     pub length: u32,
     /// Bytes after it.
-    pub packed: u32,
+    pub compressed: u32,
     /// Those bytes once they are decompressed.
-    pub plain: u32,
+    pub uncompressed: u32,
     /// Values, nulls included.
     pub levels: u32,
     /// Only version 2 pages state this.
     pub rows: Option<u32>,
 }
 
-impl Header {
+impl PageHeader {
     /// `None` if `bytes` end before the header does, or hold no header.
     pub fn parse(bytes: &[u8]) -> Option<Self> {
         let mut input = Thrift(bytes);
         let mut header = Self::default();
-        let mut kind = u32::MAX;
+        let mut page_type = u32::MAX;
         let mut encoding = 0;
         input.fields(&mut |input, field, code| {
             match (field, code) {
-                (1, I32) => kind = input.count()?,
-                (2, I32) => header.plain = input.count()?,
-                (3, I32) => header.packed = input.count()?,
+                (1, I32) => page_type = input.count()?,
+                (2, I32) => header.uncompressed = input.count()?,
+                (3, I32) => header.compressed = input.count()?,
                 (5 | 7 | 8, STRUCT) => input.fields(&mut |input, inner, code| {
                     match (field, inner, code) {
                         (_, 1, I32) => header.levels = input.count()?,
@@ -55,11 +55,11 @@ impl Header {
             Some(())
         })?;
         header.length = (bytes.len() - input.0.len()) as u32;
-        header.content = match (kind, encoding) {
-            (0 | 3, 2 | 8) => Content::Indices,
-            (0 | 3, _) => Content::Values,
-            (1, _) => Content::Other,
-            (2, _) => Content::Dictionary,
+        header.kind = match (page_type, encoding) {
+            (0 | 3, 2 | 8) => PageKind::Indices,
+            (0 | 3, _) => PageKind::Values,
+            (1, _) => PageKind::Other,
+            (2, _) => PageKind::Dictionary,
             _ => return None,
         };
         Some(header)

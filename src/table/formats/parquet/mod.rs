@@ -21,21 +21,21 @@ use parquet::basic::Compression;
 use parquet::schema::types::{Type, TypePtr};
 
 use self::footer::Footer;
-use self::pages::{Directory, Entry};
+use self::pages::{Directory, PageEntry};
 use crate::runtime::lock;
 use crate::table::bytes::file::{DataFile, Reader, damaged};
 
-use crate::table::source::{Cursor, Footprint, Opening, Pass, Request, Source, Use};
+use crate::table::source::{Cursor, Footprint, Opening, Reading, Request, Source, Use};
 
 use crate::Result;
 
 /// Bytes of a chunk up to which its own size stands for that of its pages, which saves a read.
-const SMALL_CHUNK: u64 = 64 << 10;
+const MAX_SMALL_CHUNK_BYTES: u64 = 64 << 10;
 
 /// Bytes of pages for each byte of their directories that is kept: enough for pages of 400 KiB.
-const BYTES_PER_KEPT: u64 = 8192;
+const PAGE_BYTES_PER_DIRECTORY_BYTE: u64 = 8192;
 
-pub(crate) struct ParquetFile {
+pub(crate) struct ParquetSource {
     file: Arc<DataFile>,
     fields: Fields,
     schema: TypePtr,
@@ -44,7 +44,7 @@ pub(crate) struct ParquetFile {
     /// The first row of each row group that has any, and then the count of rows.
     groups: Vec<usize>,
     /// Group after group, one for each leaf.
-    chunks: Vec<Chunk>,
+    chunks: Vec<ColumnChunk>,
     /// Of each column in use.
     footprints: Vec<Footprint>,
     /// Bytes left for directories that outlive their cursor.
@@ -52,16 +52,16 @@ pub(crate) struct ParquetFile {
 }
 
 /// One leaf in one row group.
-struct Chunk {
+struct ColumnChunk {
     bytes: Range<u64>,
-    plain: u64,
+    uncompressed: u64,
     codec: Compression,
     directory: Mutex<Option<Arc<Directory>>>,
 }
 
-impl ParquetFile {
+impl ParquetSource {
     pub fn open(reader: &Reader, opening: &mut Opening) -> Result<Self> {
-        let footer = Footer::read(reader, opening.pass.runtime)?;
+        let footer = Footer::read(reader, opening.reading.runtime)?;
         let descriptor = footer.metadata.schema_descr();
         let fields = opening.share(footer.fields()?)?;
         let schema = match opening.parquet_schema.clone().filter(|last| **last == *descriptor.root_schema()) {
@@ -80,38 +80,44 @@ impl ParquetFile {
 
         opening.keep(leaves.len() * (4 + size_of::<Footprint>()))?;
         let (groups, chunks) = footer.row_groups(reader.file().length(), opening)?;
-        let plain = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.plain));
-        let kept = (plain / BYTES_PER_KEPT).min(reader.file().length() / 64);
+        let uncompressed = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.uncompressed));
+        let kept = (uncompressed / PAGE_BYTES_PER_DIRECTORY_BYTE).min(reader.file().length() / 64);
         opening.keep(kept as usize)?;
         let file = reader.file().clone();
         let directory_room = AtomicUsize::new(kept as usize);
         Ok(Self { file, fields, schema, leaves, groups, chunks, footprints: vec![], directory_room })
     }
 
-    fn chunks(&self, group: usize, column: usize) -> &[Chunk] {
+    fn chunks(&self, group: usize, column: usize) -> &[ColumnChunk] {
         let first = group * self.leaves[self.fields.len()] as usize;
         &self.chunks[first + self.leaves[column] as usize..first + self.leaves[column + 1] as usize]
     }
 
     /// A chunk's directory, from `make` unless an earlier cursor left it.
-    fn directory(&self, chunk: &Chunk, make: impl FnOnce() -> Result<Directory>) -> Result<Arc<Directory>> {
+    fn directory(
+        &self,
+        chunk: &ColumnChunk,
+        make: impl FnOnce() -> Result<Directory>,
+    ) -> Result<Arc<Directory>> {
         let mut kept = lock(&chunk.directory);
         if let Some(directory) = &*kept {
             return Ok(directory.clone());
         }
         let mut directory = make()?;
         directory.pages.shrink_to_fit();
-        let bytes = size_of::<Directory>() + directory.pages.len() * size_of::<Entry>();
+        let bytes = size_of::<Directory>() + directory.pages.len() * size_of::<PageEntry>();
         let directory = Arc::new(directory);
         let take = |room: usize| room.checked_sub(bytes);
-        if chunk.plain > SMALL_CHUNK && self.directory_room.fetch_update(Relaxed, Relaxed, take).is_ok() {
+        if chunk.uncompressed > MAX_SMALL_CHUNK_BYTES
+            && self.directory_room.fetch_update(Relaxed, Relaxed, take).is_ok()
+        {
             *kept = Some(directory.clone());
         }
         Ok(directory)
     }
 }
 
-impl Source for ParquetFile {
+impl Source for ParquetSource {
     fn fields(&self) -> &Fields {
         &self.fields
     }
@@ -125,28 +131,31 @@ impl Source for ParquetFile {
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
-        let _kept_open = self.file.open(opening.pass.access, &opening.pass.traffic)?;
+        let _kept_open = self.file.open(opening.reading.access, &opening.reading.traffic)?;
         self.footprints = vec![Footprint::default(); uses.len()];
         for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
-            self.footprints[column] = self.measure(column, &opening.pass)?;
+            self.footprints[column] = self.measure(column, &opening.reading)?;
         }
         Ok(())
     }
 
     /// Judges a column by the row group in which it is largest.
-    fn measure(&self, column: usize, pass: &Pass) -> Result<Footprint> {
-        let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.plain).max();
+    fn measure(&self, column: usize, reading: &Reading) -> Result<Footprint> {
+        let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.uncompressed).max();
         let Some(group) = (0..self.groups.len() - 1).max_by_key(size) else {
             return Ok(Footprint::default());
         };
         let rows = self.groups[group + 1] - self.groups[group];
         let mut footprint = Footprint::default();
         for chunk in self.chunks(group, column) {
-            let (bytes, pages) = if chunk.plain <= SMALL_CHUNK {
-                (2 * chunk.plain as usize, 1)
+            let (bytes, pages) = if chunk.uncompressed <= MAX_SMALL_CHUNK_BYTES {
+                (2 * chunk.uncompressed as usize, 1)
             } else {
-                let directory =
-                    Directory::walk(&self.file.open(pass.access, &pass.traffic)?, chunk, pass.runtime)?;
+                let directory = Directory::walk(
+                    &self.file.open(reading.access, &reading.traffic)?,
+                    chunk,
+                    reading.runtime,
+                )?;
                 (directory.footprint(), directory.pages.len().max(1))
             };
             footprint.bytes += bytes + cursor::LEAF_BYTES;

@@ -12,8 +12,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use super::Chunk;
-use super::header::{Content, Header};
+use super::ColumnChunk;
+use super::header::{PageHeader, PageKind};
 use super::runs::Runs;
 use crate::table::bytes::file::{Reader, damaged};
 use crate::{InputError, Result, Runtime};
@@ -22,13 +22,13 @@ use crate::{InputError, Result, Runtime};
 const HEADER_BYTES: [u64; 3] = [192, 16 << 10, 16 << 20];
 
 /// The most that any codec shrinks a page by, with a wide margin; more is a damaged header.
-const COMPRESSION_RATIO: u64 = 1 << 21;
+const MAX_COMPRESSION_RATIO: u64 = 1 << 21;
 
 /// One page. The counts are of what comes before it in its chunk.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct PageEntry {
     pub offset: u64,
-    pub header: Header,
+    pub header: PageHeader,
     pub first_level: usize,
     /// The first row that starts in this page or a later one.
     pub first_row: usize,
@@ -38,30 +38,30 @@ pub(super) struct Entry {
 
 #[derive(Debug, Default)]
 pub(super) struct Directory {
-    pub dictionary: Option<Entry>,
-    pub pages: Vec<Entry>,
+    pub dictionary: Option<PageEntry>,
+    pub pages: Vec<PageEntry>,
     pub levels: usize,
 }
 
 impl Directory {
     /// Walks the headers. The rows are not yet numbered.
-    pub fn walk(reader: &Reader, chunk: &Chunk, runtime: &Runtime) -> Result<Self> {
+    pub fn walk(reader: &Reader, chunk: &ColumnChunk, runtime: &Runtime) -> Result<Self> {
         let mut directory = Self::default();
         let mut offset = chunk.bytes.start;
         while offset < chunk.bytes.end {
             runtime.check()?;
             let header = read_header(reader, offset, chunk.bytes.end)?;
             let entry =
-                Entry { offset, header, first_level: directory.levels, first_row: 0, continues: false };
-            match header.content {
-                Content::Dictionary => directory.dictionary = Some(entry),
-                Content::Values | Content::Indices if header.levels > 0 => {
+                PageEntry { offset, header, first_level: directory.levels, first_row: 0, continues: false };
+            match header.kind {
+                PageKind::Dictionary => directory.dictionary = Some(entry),
+                PageKind::Values | PageKind::Indices if header.levels > 0 => {
                     directory.pages.push(entry);
                     directory.levels += header.levels as usize;
                 }
                 _ => {}
             }
-            offset += u64::from(header.length) + u64::from(header.packed);
+            offset += u64::from(header.length) + u64::from(header.compressed);
         }
         Ok(directory)
     }
@@ -115,23 +115,25 @@ impl Directory {
     pub fn footprint(&self) -> usize {
         let mut before = 0;
         let pages = self.pages.iter().map(|entry| {
-            let Header { plain, packed, .. } = entry.header;
-            std::mem::replace(&mut before, plain as usize) + plain as usize + packed as usize
+            let PageHeader { uncompressed, compressed, .. } = entry.header;
+            std::mem::replace(&mut before, uncompressed as usize)
+                + uncompressed as usize
+                + compressed as usize
         });
-        pages.max().unwrap_or(0) + self.dictionary.map_or(0, |entry| 2 * entry.header.plain as usize)
+        pages.max().unwrap_or(0) + self.dictionary.map_or(0, |entry| 2 * entry.header.uncompressed as usize)
     }
 }
 
-fn read_header(reader: &Reader, offset: u64, end: u64) -> Result<Header> {
+fn read_header(reader: &Reader, offset: u64, end: u64) -> Result<PageHeader> {
     for bytes in HEADER_BYTES {
-        let Some(header) = Header::parse(&reader.bytes(offset, bytes.min(end - offset) as usize)?) else {
+        let Some(header) = PageHeader::parse(&reader.bytes(offset, bytes.min(end - offset) as usize)?) else {
             continue;
         };
-        let fits = u64::from(header.length) + u64::from(header.packed) <= end - offset;
-        let entries = if header.content == Content::Dictionary { header.levels / 8 } else { 0 };
+        let fits = u64::from(header.length) + u64::from(header.compressed) <= end - offset;
+        let entries = if header.kind == PageKind::Dictionary { header.levels / 8 } else { 0 };
         if fits
-            && u64::from(header.plain) <= COMPRESSION_RATIO * u64::from(header.packed)
-            && entries <= header.plain
+            && u64::from(header.uncompressed) <= MAX_COMPRESSION_RATIO * u64::from(header.compressed)
+            && entries <= header.uncompressed
         {
             return Ok(header);
         }
@@ -160,8 +162,8 @@ impl Loader {
         Self { leaf, reader: reader.clone(), codec }
     }
 
-    pub fn load(&self, entry: &Entry) -> Result<Page> {
-        let length = entry.header.length as usize + entry.header.packed as usize;
+    pub fn load(&self, entry: &PageEntry) -> Result<Page> {
+        let length = entry.header.length as usize + entry.header.compressed as usize;
         let bytes = self.reader.bytes(entry.offset, length)?;
         // These codecs are so fast that the library's fresh buffer for each page would double their cost.
         let own = matches!(self.codec, Compression::SNAPPY | Compression::ZSTD(_));
@@ -184,31 +186,33 @@ impl Loader {
                 *buf = self.unpack(
                     buf,
                     *definition as usize + *repetition as usize,
-                    entry.header.plain as usize,
+                    entry.header.uncompressed as usize,
                 )?;
             }
             Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => {
-                *buf = self.unpack(buf, 0, entry.header.plain as usize)?;
+                *buf = self.unpack(buf, 0, entry.header.uncompressed as usize)?;
             }
         }
         Ok(page)
     }
 
     /// The first `kept` bytes are not compressed.
-    fn unpack(&self, packed: &[u8], kept: usize, plain: usize) -> Result<Bytes> {
-        if kept > packed.len().min(plain) {
+    fn unpack(&self, compressed: &[u8], kept: usize, uncompressed: usize) -> Result<Bytes> {
+        if kept > compressed.len().min(uncompressed) {
             return Err(damaged("a page is shorter than its levels"));
         }
-        let mut page = self.reader.lend(plain);
-        page[..kept].copy_from_slice(&packed[..kept]);
-        if kept < plain {
-            let packed = &packed[kept..];
+        let mut page = self.reader.lend(uncompressed);
+        page[..kept].copy_from_slice(&compressed[..kept]);
+        if kept < uncompressed {
+            let compressed = &compressed[kept..];
             let page = &mut page[kept..];
             let unpacked = match self.codec {
-                Compression::SNAPPY => snap::raw::Decoder::new().decompress(packed, page).map_err(damaged)?,
-                _ => zstd::bulk::decompress_to_buffer(packed, page).map_err(damaged)?,
+                Compression::SNAPPY => {
+                    snap::raw::Decoder::new().decompress(compressed, page).map_err(damaged)?
+                }
+                _ => zstd::bulk::decompress_to_buffer(compressed, page).map_err(damaged)?,
             };
-            if unpacked != plain - kept {
+            if unpacked != uncompressed - kept {
                 return Err(damaged("a page does not unpack to its stated length"));
             }
         }

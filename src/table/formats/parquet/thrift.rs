@@ -8,7 +8,7 @@ pub(super) const LIST: u8 = 9;
 pub(super) const STRUCT: u8 = 12;
 
 /// Parquet's structures nest six deep.
-const DEPTH: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 /// Takes a ULEB128 number off the front of `bytes`.
 #[inline]
@@ -64,7 +64,7 @@ impl Thrift<'_> {
 
     /// Passes over the value of a field.
     pub fn skip(&mut self, code: u8) -> Option<()> {
-        self.skip_within(code, DEPTH)
+        self.skip_within(code, MAX_DEPTH)
     }
 
     fn skip_within(&mut self, code: u8, depth: usize) -> Option<()> {

@@ -1,4 +1,4 @@
-//! The rows of a text file in chunks: split on one thread at a time, and parsed on all.
+//! The rows of a text file in batches: split on one thread at a time, and parsed on all.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -13,21 +13,21 @@ use crate::{InputError, Result, Runtime};
 /// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
 const CELL_BYTES: usize = 24;
 
-/// Bytes of a chunk, unless that is fewer than [`CHUNK_ROWS`].
-const CHUNK_BYTES: usize = 4 * MIB;
+/// Bytes of a batch, unless that is fewer than [`MIN_BATCH_ROWS`].
+const BATCH_BYTES: usize = 4 * MIB;
 
 /// Rows from which the index and the reads of a staged batch cost little beside its values.
-const CHUNK_ROWS: usize = 2048;
+const MIN_BATCH_ROWS: usize = 2048;
 
-/// A chunk takes at most one part in this many of the budget.
-const CHUNK_SHARE: usize = 12;
+/// A batch takes at most one part in this many of the budget.
+const BATCH_BUDGET_DIVISOR: usize = 12;
 
 /// What a spreadsheet's last line is called when it is no data point.
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
 
 /// Consecutive rows, each with a cell for every column.
 #[derive(Default)]
-pub(super) struct Chunk {
+pub(super) struct TextBatch {
     pub first_row: usize,
     /// The line of each row.
     pub lines: Vec<u64>,
@@ -35,7 +35,7 @@ pub(super) struct Chunk {
     width: usize,
 }
 
-impl Chunk {
+impl TextBatch {
     pub fn rows(&self) -> usize {
         self.lines.len()
     }
@@ -65,7 +65,7 @@ pub(super) struct Body<'a> {
     ahead: Option<(ByteRecord, u64)>,
     spare: ByteRecord,
     rows: usize,
-    chunks: usize,
+    batches: usize,
     /// The line of totals, if the file ended with one.
     pub totals: Option<u64>,
 }
@@ -78,31 +78,31 @@ impl<'a> Body<'a> {
             more = records.next(&mut record)?;
         }
         let ahead = more.then_some((record, records.line));
-        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, chunks: 0, totals: None })
+        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, batches: 0, totals: None })
     }
 
-    /// Runs `work` on each chunk, and hands the results to `consume` in order.
+    /// Runs `work` on each batch, and hands the results to `consume` in order.
     pub fn for_each<R: Send>(
         &mut self,
         file_bytes: u64,
         runtime: &Runtime,
-        work: impl Fn(&Chunk) -> Result<R> + Sync,
+        work: impl Fn(&TextBatch) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
-        let most = runtime.memory() / CHUNK_SHARE;
-        let usual = CHUNK_BYTES.max(CHUNK_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
+        let most = runtime.memory() / BATCH_BUDGET_DIVISOR;
+        let usual = BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
         let mut waiting = BTreeMap::new();
-        let mut next = self.chunks;
-        // How many chunks there are shows only at the end, so tasks are started in rounds. A task
-        // takes whichever chunk is next, which need not be in the order of the tasks.
+        let mut next = self.batches;
+        // How many batches there are shows only at the end, so tasks are started in rounds. A task
+        // takes whichever batch is next, which need not be in the order of the tasks.
         while self.ahead.is_some() {
             let body = Mutex::new(&mut *self);
-            let take = |chunk: &mut Chunk, _| {
+            let take = |batch: &mut TextBatch, _| {
                 let mut body = lock(&body);
-                let number = body.chunks;
-                let filled = body.ahead.is_some().then(|| body.fill(chunk, usual));
+                let number = body.batches;
+                let filled = body.ahead.is_some().then(|| body.fill(batch, usual));
                 drop(body);
-                Ok(filled.map(|filled| (number, filled.and_then(|()| work(chunk)))))
+                Ok(filled.map(|filled| (number, filled.and_then(|()| work(batch)))))
             };
             let reorder = |result: Option<(usize, Result<R>)>| {
                 waiting.extend(result);
@@ -114,7 +114,7 @@ impl<'a> Body<'a> {
             };
             runtime.map_ordered(
                 Tasks { count: 1 + 8 * file_bytes as usize / usual, worker_bytes: 2 * usual },
-                Chunk::default,
+                TextBatch::default,
                 take,
                 reorder,
             )?;
@@ -122,13 +122,13 @@ impl<'a> Body<'a> {
         Ok(())
     }
 
-    fn fill(&mut self, chunk: &mut Chunk, bytes: usize) -> Result<()> {
+    fn fill(&mut self, batch: &mut TextBatch, bytes: usize) -> Result<()> {
         let width = self.heading.names.len();
-        (chunk.first_row, chunk.width) = (self.rows, width);
-        chunk.cells.clear();
-        chunk.lines.clear();
-        self.chunks += 1;
-        while chunk.bytes() < bytes
+        (batch.first_row, batch.width) = (self.rows, width);
+        batch.cells.clear();
+        batch.lines.clear();
+        self.batches += 1;
+        while batch.bytes() < bytes
             && let Some((record, line)) = self.ahead.take()
         {
             let mut following = std::mem::take(&mut self.spare);
@@ -144,8 +144,8 @@ impl<'a> Body<'a> {
             {
                 self.totals = Some(line);
             } else if fits && !(first.is_empty() && self.heading.is_labelled) {
-                (0..width).for_each(|j| chunk.cells.push_field(record.get(j).unwrap_or_default()));
-                chunk.lines.push(line);
+                (0..width).for_each(|j| batch.cells.push_field(record.get(j).unwrap_or_default()));
+                batch.lines.push(line);
                 self.rows += 1;
             } else if !first.is_empty() && !first.starts_with(b"#") {
                 let cause = format!(

@@ -1,4 +1,4 @@
-//! From the cells of a chunk to Arrow arrays.
+//! From the cells of a batch to Arrow arrays.
 
 use std::sync::Arc;
 
@@ -6,41 +6,41 @@ use arrow::array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, 
 use arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use arrow::datatypes::{DataType, Field};
 
-use super::body::Chunk;
-use super::number::{Decimal, boolean, is_missing, parse};
-use super::survey::{Content, Summary};
+use super::body::TextBatch;
+use super::profile::{CellKind, Profile};
+use super::spelling::{Decimal, boolean, is_missing, parse};
 use crate::table::source::Use;
 use crate::{Error, InputError, Result};
 
 /// Characters of a cell that a message shows.
-const SHOWN: usize = 40;
+const MAX_SHOWN_CHARS: usize = 40;
 
 /// The type that a column is staged in. A carried one is text unless another type loses nothing.
 /// `certain` is whether the decimal mark is known.
-pub(super) fn stored_type(summary: Summary, used: Use, certain: bool) -> DataType {
-    match (summary.content, used) {
-        (Content::Empty, _) => DataType::Null,
-        (Content::Booleans, _) => DataType::Boolean,
-        (Content::Integers, _) if !summary.has_words => DataType::Int64,
+pub(super) fn stored_type(profile: Profile, used: Use, certain: bool) -> DataType {
+    match (profile.kind, used) {
+        (CellKind::Empty, _) => DataType::Null,
+        (CellKind::Booleans, _) => DataType::Boolean,
+        (CellKind::Integers, _) if !profile.has_words => DataType::Int64,
         (_, Use::Feature) => DataType::Float64,
-        (Content::Reals, Use::Carried) if !summary.has_words && certain => DataType::Float64,
+        (CellKind::Reals, Use::Carried) if !profile.has_words && certain => DataType::Float64,
         _ => DataType::Utf8,
     }
 }
 
-/// The column at `place` in each line, in the type of `field`. `text` is [`Chunk::text`].
+/// The column at `place` in each line, in the type of `field`. `text` is [`TextBatch::text`].
 pub(super) fn column<'a>(
-    chunk: &'a Chunk,
+    batch: &'a TextBatch,
     text: impl Fn(usize, usize) -> Option<&'a str>,
-    (place, summary): (usize, Summary),
+    (place, profile): (usize, Profile),
     field: &Field,
     decimal: Decimal,
 ) -> Result<ArrayRef> {
     let refuse = |row: usize, fault: &str, remedy: &str| -> Error {
         let cell: String =
-            String::from_utf8_lossy(chunk.cell(row, place)).trim().chars().take(SHOWN).collect();
-        let cause = format!("{cell:?} on line {} is {fault}", chunk.lines[row]);
-        InputError::new(cause, remedy).row(chunk.first_row + row).column(field.name()).into()
+            String::from_utf8_lossy(batch.cell(row, place)).trim().chars().take(MAX_SHOWN_CHARS).collect();
+        let cause = format!("{cell:?} on line {} is {fault}", batch.lines[row]);
+        InputError::new(cause, remedy).row(batch.first_row + row).column(field.name()).into()
     };
     let text = |row| text(row, place).ok_or_else(|| refuse(row, "not UTF-8", "save the file as UTF-8"));
     let number = |row| {
@@ -48,7 +48,7 @@ pub(super) fn column<'a>(
         let seconds = || {
             string_to_timestamp_nanos(cell)
                 .ok()
-                .filter(|_| summary.content == Content::Dates)
+                .filter(|_| profile.kind == CellKind::Dates)
                 .map(|nanos| nanos as f64 / 1e9)
         };
         match parse(cell, decimal) {
@@ -67,9 +67,9 @@ pub(super) fn column<'a>(
             value => Ok(value),
         }
     };
-    let rows = 0..chunk.rows();
+    let rows = 0..batch.rows();
     Ok(match field.data_type() {
-        DataType::Null => Arc::new(NullArray::new(chunk.rows())),
+        DataType::Null => Arc::new(NullArray::new(batch.rows())),
         DataType::Float64 => Arc::new(rows.map(number).collect::<Result<Float64Array>>()?),
         DataType::Int64 => {
             Arc::new(rows.map(|row| Ok(text(row)?.trim().parse().ok())).collect::<Result<Int64Array>>()?)

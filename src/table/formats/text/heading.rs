@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::number::{either, is_missing, is_number};
+use super::spelling::{either, is_missing, is_number};
 use crate::table::columns::roles::is_key_name;
 
 /// Numbers in strict order from which a line is taken for a scale, such as years or wavelengths.
 /// Chance puts eight in order once in 20,000 times.
-const SCALE: usize = 8;
+const MIN_SCALE_NUMBERS: usize = 8;
 
 /// The top of a file.
 #[derive(Debug, PartialEq, Eq)]
@@ -161,5 +161,8 @@ fn is_scale(record: &[String], rows: &[Vec<String>], words: usize) -> bool {
         && !rows.iter().any(|row| counts(row))
         && (own.len() > 3 || has_fractions || is_labelled);
     let is_alone = || 2 * rows.iter().filter(|row| in_order(&numbers(row))).count() < rows.len();
-    is_counted || in_order(&own) && own.len() >= if is_labelled { SCALE / 2 } else { SCALE } && is_alone()
+    is_counted
+        || in_order(&own)
+            && own.len() >= if is_labelled { MIN_SCALE_NUMBERS / 2 } else { MIN_SCALE_NUMBERS }
+            && is_alone()
 }

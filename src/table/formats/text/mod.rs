@@ -5,9 +5,9 @@
 mod body;
 mod convert;
 mod heading;
-mod number;
+mod profile;
 mod records;
-mod survey;
+mod spelling;
 
 use std::sync::Arc;
 
@@ -15,60 +15,67 @@ use arrow::datatypes::{Field, Fields, Schema};
 use csv::ByteRecord;
 pub(crate) use records::Sniffed;
 
-use self::body::{Body, Chunk};
+use self::body::{Body, TextBatch};
 use self::heading::Heading;
-use self::number::Decimal;
+use self::profile::{CellCounts, CellKind, Profile};
 use self::records::{Dialect, Records};
-use self::survey::{Content, Summary, Tally};
-use super::ipc::IpcFile;
+use self::spelling::Decimal;
+use super::ipc::IpcSource;
 use crate::runtime::MIB;
 use crate::table::bytes::file::{Access, DataFile, Reader};
 use crate::table::columns::types::describe;
-use crate::table::source::{Cursor, Opening, Pass, Request, Source, Use};
+use crate::table::source::{Cursor, Opening, Reading, Request, Source, Use};
 use crate::table::{limits, some_of};
 use crate::{Error, InputError, Result};
 
-/// Records among which the header is looked for: up to the first figure, and at least the second
-/// if they are longer than a mebibyte together.
-const HEAD: (usize, usize) = (200, 8);
+/// Records among which the header is looked for: more than any title takes.
+const MAX_HEAD_RECORDS: usize = 200;
 
-/// Bytes that a cell of the head, or a column's tally, takes beside its text.
-const HEAD_CELL: usize = 64;
+/// Records that are looked at even if they are longer than a mebibyte together.
+const MIN_HEAD_RECORDS: usize = 8;
 
-pub(crate) struct TextFile {
+/// Bytes that a cell of the first records takes beside its text.
+const HEAD_CELL_BYTES: usize = 64;
+
+pub(crate) struct TextSource {
     file: Arc<DataFile>,
     dialect: Dialect,
     heading: Heading,
     rows: usize,
     fields: Fields,
     /// For each field, its place in a line and what it holds.
-    columns: Vec<(usize, Summary)>,
+    columns: Vec<(usize, Profile)>,
     /// Or else the places in a line where it is in doubt.
     decimal: Result<Decimal, Vec<(usize, InputError)>>,
     /// The columns in use, and the place of each field among them.
-    staged: Option<(IpcFile, Vec<u32>)>,
+    staged: Option<(IpcSource, Vec<u32>)>,
 }
 
-impl TextFile {
+impl TextSource {
     pub fn open(reader: &Reader, opening: &mut Opening) -> Result<Self> {
         let file = reader.file().clone();
-        let pass = opening.pass.clone();
-        let dialect = Dialect::of(reader, &mut opening.sniffed, limits::line(pass.runtime))?;
-        let heading = read_heading(records(&file, dialect, &pass)?, &pass)?;
+        let reading = opening.reading.clone();
+        let dialect = Dialect::of(reader, &mut opening.sniffed, limits::max_line_bytes(reading.runtime))?;
+        let heading = read_heading(records(&file, dialect, &reading)?, &reading)?;
         let width = heading.names.len();
-        let _memory = pass.runtime.reserve(
-            (1 + 2 * pass.runtime.threads()) * width * size_of::<Tally>(),
+        let _memory = reading.runtime.reserve(
+            (1 + 2 * reading.runtime.threads()) * width * size_of::<CellCounts>(),
             "the columns of a text file",
         )?;
-        let mut tallies = vec![Tally::default(); width];
+        let mut all_counts = vec![CellCounts::default(); width];
         let mut rows = 0;
-        let add = |(count, later): (usize, Vec<Tally>)| {
-            tallies.iter_mut().zip(later).for_each(|(tally, later)| tally.add(later));
+        let add = |(count, later): (usize, Vec<CellCounts>)| {
+            all_counts.iter_mut().zip(later).for_each(|(counts, later)| counts.add(later));
             rows += count;
-            limits::rows(rows)
+            limits::check_rows(rows)
         };
-        let mut body = Body::new(records(&file, dialect, &pass)?, &heading)?;
-        body.for_each(file.length(), pass.runtime, |chunk| Ok((chunk.rows(), Tally::of(chunk, width))), add)?;
+        let mut body = Body::new(records(&file, dialect, &reading)?, &heading)?;
+        body.for_each(
+            file.length(),
+            reading.runtime,
+            |batch| Ok((batch.rows(), CellCounts::of(batch, width))),
+            add,
+        )?;
         if let Some(line) = body.totals {
             opening.remark("skipped_lines", &file, format!("line {line} is taken for totals, not for a row"));
         }
@@ -80,16 +87,16 @@ impl TextFile {
             );
         }
 
-        let summaries = tallies.iter().map(Tally::summary).enumerate();
-        let columns: Vec<_> = summaries
-            .filter(|(j, summary)| summary.content != Content::Empty || !heading.names[*j].is_empty())
+        let profiles = all_counts.iter().map(CellCounts::profile).enumerate();
+        let columns: Vec<_> = profiles
+            .filter(|(j, profile)| profile.kind != CellKind::Empty || !heading.names[*j].is_empty())
             .collect();
-        let field = |(place, &(j, summary)): (usize, &(usize, Summary))| {
-            let (data_type, mark) = summary.content.described();
+        let field = |(place, &(j, profile)): (usize, &(usize, Profile))| {
+            let (data_type, hint) = profile.kind.described();
             let name =
                 if heading.has_header { heading.names[j].clone() } else { format!("column_{}", place + 1) };
             let mut field = Field::new(name, data_type, true);
-            mark.inspect(|mark| mark.put(&mut field));
+            hint.inspect(|hint| hint.put(&mut field));
             field
         };
         let fields = opening
@@ -97,7 +104,7 @@ impl TextFile {
         opening.keep(size_of_val(&*columns) + size_of_val(&*heading.names))?;
         let heading = Heading { names: vec![String::new(); width], ..heading };
         Ok(Self {
-            decimal: survey::decimal_mark(&tallies, dialect.separator),
+            decimal: profile::decimal_mark(&all_counts, dialect.separator),
             file,
             dialect,
             heading,
@@ -124,23 +131,28 @@ impl TextFile {
     }
 }
 
-fn records(file: &Arc<DataFile>, dialect: Dialect, pass: &Pass) -> Result<Records> {
-    Ok(Records::new(&file.open(Access::Whole, &pass.traffic)?, dialect, limits::line(pass.runtime)))
+fn records(file: &Arc<DataFile>, dialect: Dialect, reading: &Reading) -> Result<Records> {
+    Ok(Records::new(
+        &file.open(Access::Sequential, &reading.traffic)?,
+        dialect,
+        limits::max_line_bytes(reading.runtime),
+    ))
 }
 
-fn read_heading(mut records: Records, pass: &Pass) -> Result<Heading> {
+fn read_heading(mut records: Records, reading: &Reading) -> Result<Heading> {
     let mut head = vec![];
     let mut record = ByteRecord::new();
     let mut memory = vec![];
     let mut bytes = 0;
-    while head.len() < HEAD.0 && (head.len() < HEAD.1 || bytes < MIB) && records.next(&mut record)? {
+    while head.len() < MAX_HEAD_RECORDS
+        && (head.len() < MIN_HEAD_RECORDS || bytes < MIB)
+        && records.next(&mut record)?
+    {
         bytes += record.as_slice().len() + record.len();
-        memory.push(
-            pass.runtime.reserve(
-                record.as_slice().len() + record.len() * HEAD_CELL,
-                "the first lines of a text file",
-            )?,
-        );
+        memory.push(reading.runtime.reserve(
+            record.as_slice().len() + record.len() * HEAD_CELL_BYTES,
+            "the first lines of a text file",
+        )?);
         head.push(
             record.iter().map(|cell| unquoted(String::from_utf8_lossy(cell).trim()).to_owned()).collect(),
         );
@@ -153,7 +165,7 @@ fn unquoted(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
-impl Source for TextFile {
+impl Source for TextSource {
     fn fields(&self) -> &Fields {
         &self.fields
     }
@@ -166,17 +178,17 @@ impl Source for TextFile {
         true
     }
 
-    fn rise(&self, column: usize, _: &Pass) -> Result<Option<(i64, i64)>> {
+    fn rise(&self, column: usize, _: &Reading) -> Result<Option<(i64, i64)>> {
         Ok(self.columns[column].1.rise)
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
         let decimal = self.decimal(uses)?;
-        let pass = opening.pass.clone();
+        let reading = opening.reading.clone();
         let staging = opening.staging;
         let used: Vec<usize> = (0..uses.len()).filter(|&column| uses[column] != Use::Nothing).collect();
         let quantities = used.iter().filter(|&&column| {
-            uses[column] == Use::Carried && self.columns[column].1.content == Content::Quantities
+            uses[column] == Use::Carried && self.columns[column].1.kind == CellKind::Quantities
         });
         let quantities = some_of(quantities.map(|&column| self.fields[column].name().as_str()));
         if !quantities.is_empty() {
@@ -195,16 +207,16 @@ impl Source for TextFile {
             )
         };
         let fields = opening.share(self.fields.iter().enumerate().map(field).collect())?;
-        let convert_chunk = |chunk: &Chunk| {
-            let text = chunk.text();
+        let convert_batch = |batch: &TextBatch| {
+            let text = batch.text();
             let convert = |&column: &usize| {
-                convert::column(chunk, text, self.columns[column], &fields[column], decimal)
+                convert::column(batch, text, self.columns[column], &fields[column], decimal)
             };
             used.iter().map(convert).collect::<Result<Vec<_>>>()
         };
         let mut copy = staging.copy(used.iter().map(|&column| fields[column].clone()).collect())?;
-        let mut body = Body::new(records(&self.file, self.dialect, &pass)?, &self.heading)?;
-        body.for_each(self.file.length(), pass.runtime, convert_chunk, |arrays| {
+        let mut body = Body::new(records(&self.file, self.dialect, &reading)?, &self.heading)?;
+        body.for_each(self.file.length(), reading.runtime, convert_batch, |arrays| {
             opening.keep(copy.push(arrays)?)
         })?;
         let copy = copy.finish();

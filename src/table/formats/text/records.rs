@@ -7,20 +7,22 @@ use csv::ByteRecord;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::number::is_number;
+use super::spelling::is_number;
 use crate::table::bytes::file::Reader;
 use crate::table::limits;
 use crate::{Error, InputError, Result};
 
 /// Bytes from which the encoding is told, and that are read at a time.
-const SAMPLE: usize = 64 << 10;
+const SAMPLE_BYTES: usize = 64 << 10;
 
-/// The separator is told from the last lines of the sample, which are clear of titles: at most the
-/// first figure, and at least the second even if they are longer than [`SAMPLE`].
-const SNIFFED_LINES: (usize, usize) = (32, 4);
+/// The separator is told from the last lines of the sample, which are clear of titles.
+const MAX_SNIFFED_LINES: usize = 32;
+
+/// Lines that are sniffed even if they are longer than [`SAMPLE_BYTES`] together.
+const MIN_SNIFFED_LINES: usize = 4;
 
 /// A line put after the text. It is lost only inside a quote that was never closed.
-const END: &[u8] = b"\n\0end\0\n";
+const END_LINE: &[u8] = b"\n\0end\0\n";
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Dialect {
@@ -34,7 +36,7 @@ pub(crate) type Sniffed = Option<(Vec<u8>, u8)>;
 
 impl Dialect {
     pub fn of(reader: &Reader, last: &mut Sniffed, line_limit: usize) -> Result<Self> {
-        let start = reader.bytes(0, reader.file().length().min(SAMPLE as u64) as usize)?;
+        let start = reader.bytes(0, reader.file().length().min(SAMPLE_BYTES as u64) as usize)?;
         let whole_lines = start.iter().rposition(|&byte| byte == b'\n').map_or(&*start, |end| &start[..end]);
         let encoding = Encoding::for_label(csv_nose::detect_encoding(whole_lines).name.as_bytes());
         let mut dialect =
@@ -43,9 +45,11 @@ impl Dialect {
         let mut text = dialect.text(reader);
         let mut sample = vec![];
         let mut ends = vec![];
-        while ends.len() < SNIFFED_LINES.1 && sample.len() < line_limit {
+        while ends.len() < MIN_SNIFFED_LINES && sample.len() < line_limit {
             let known = sample.len();
-            if text.by_ref().take(SAMPLE as u64).read_to_end(&mut sample).map_err(failure)? < SAMPLE {
+            if text.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut sample).map_err(failure)?
+                < SAMPLE_BYTES
+            {
                 ends.push(sample.len());
                 break;
             }
@@ -53,7 +57,7 @@ impl Dialect {
                 (known.max(1)..sample.len()).filter(|&at| is_break(sample[at]) && !is_break(sample[at - 1])),
             );
         }
-        sample.truncate(ends.last().copied().unwrap_or(SAMPLE));
+        sample.truncate(ends.last().copied().unwrap_or(SAMPLE_BYTES));
         if 50 * sample.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
             > sample.len()
         {
@@ -67,8 +71,9 @@ impl Dialect {
             Some((line, separator)) if line.contains(&separator) => separator,
             _ => {
                 let lines: Vec<&[u8]> = lines.collect();
-                let later = &lines
-                    [lines.len().saturating_sub((lines.len() / 2).clamp(SNIFFED_LINES.1, SNIFFED_LINES.0))..];
+                let later = &lines[lines
+                    .len()
+                    .saturating_sub((lines.len() / 2).clamp(MIN_SNIFFED_LINES, MAX_SNIFFED_LINES))..];
                 let lines: String =
                     later.iter().map(|line| plain(&String::from_utf8_lossy(line)) + "\n").collect();
                 let found = csv_nose::Sniffer::new()
@@ -92,11 +97,11 @@ impl Dialect {
 /// numbers, and punctuation in text between tabs.
 fn plain(line: &str) -> String {
     const BOUNDS: [char; 3] = [';', '\t', '|'];
-    let plain = |piece: &str| match piece.trim_end_matches(BOUNDS) {
+    let plain = |field: &str| match field.trim_end_matches(BOUNDS) {
         cell if cell == line => cell.split_whitespace().collect::<Vec<_>>().join(" "),
-        cell if is_number(cell.trim()) => piece.replacen(cell, "1.5", 1),
-        _ if line.contains('\t') => piece.replace([' ', '"'], ""),
-        _ => piece.to_owned(),
+        cell if is_number(cell.trim()) => field.replacen(cell, "1.5", 1),
+        _ if line.contains('\t') => field.replace([' ', '"'], ""),
+        _ => field.to_owned(),
     };
     line.split_inclusive(BOUNDS).map(plain).collect()
 }
@@ -116,13 +121,14 @@ pub(super) struct Records {
 
 impl Records {
     pub fn new(reader: &Reader, dialect: Dialect, line_limit: usize) -> Self {
-        let text = Limited { text: Box::new(dialect.text(reader).chain(END)), limit: line_limit, taken: 0 };
+        let text =
+            Limited { text: Box::new(dialect.text(reader).chain(END_LINE)), limit: line_limit, taken: 0 };
         let mut builder = csv::ReaderBuilder::new();
         let csv = builder
             .delimiter(dialect.separator)
             .has_headers(false)
             .flexible(true)
-            .buffer_capacity(SAMPLE)
+            .buffer_capacity(SAMPLE_BYTES)
             .from_reader(text);
         Self { csv, separator: dialect.separator, ended: false, line: 0 }
     }
@@ -148,14 +154,14 @@ impl Records {
                     );
                     let remedy = format!(
                         "look for a quote that is not closed there; the limit grows with --memory, up to {}",
-                        ByteSize(limits::LINE as u64)
+                        ByteSize(limits::MAX_LINE_BYTES as u64)
                     );
                     return Err(InputError::new(cause, remedy).into());
                 }
                 Err(csv::ErrorKind::Io(error)) => return Err(failure(error)),
                 Err(other) => return Err(Error::Internal(format!("{other:?}"))),
-                Ok(true) if record.as_slice().ends_with(END) => return Err(unclosed().into()),
-                Ok(true) if record.as_slice() != END.trim_ascii() => {}
+                Ok(true) if record.as_slice().ends_with(END_LINE) => return Err(unclosed().into()),
+                Ok(true) if record.as_slice() != END_LINE.trim_ascii() => {}
                 Ok(_) => break,
             }
             if self.separator == b' ' && record.iter().any(<[u8]>::is_empty) {

@@ -2,14 +2,14 @@
 
 use arrow::datatypes::DataType;
 
-use super::body::Chunk;
-use super::number::{Decimal, boolean, is_date, is_decorated, is_missing, parse};
-use crate::table::columns::types::Mark;
+use super::body::TextBatch;
+use super::spelling::{Decimal, boolean, is_date, is_decorated, is_missing, parse};
+use crate::table::columns::types::Hint;
 use crate::{InputError, Result};
 
 /// The counts of one column's cells, by what they spell.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Tally {
+pub(super) struct CellCounts {
     numbers: usize,
     /// Numbers that are spelt as a 64-bit integer prints.
     integers: usize,
@@ -32,16 +32,16 @@ pub(super) struct Tally {
     falls: bool,
 }
 
-impl Tally {
+impl CellCounts {
     /// The tally of each column.
-    pub fn of(chunk: &Chunk, width: usize) -> Vec<Self> {
-        let mut tallies = vec![Self::default(); width];
-        for row in 0..chunk.rows() {
-            for (column, tally) in tallies.iter_mut().enumerate() {
-                tally.count(chunk.cell(row, column).trim_ascii(), chunk.first_row + row);
+    pub fn of(batch: &TextBatch, width: usize) -> Vec<Self> {
+        let mut all_counts = vec![Self::default(); width];
+        for row in 0..batch.rows() {
+            for (column, counts) in all_counts.iter_mut().enumerate() {
+                counts.count(batch.cell(row, column).trim_ascii(), batch.first_row + row);
             }
         }
-        tallies
+        all_counts
     }
 
     fn count(&mut self, cell: &[u8], row: usize) {
@@ -130,25 +130,25 @@ impl Tally {
             && (self.numbers + 2 * self.decorated >= self.words || !self.varied && self.numbers > 1)
     }
 
-    pub fn summary(&self) -> Summary {
-        let content = match self {
-            Self { numbers: 0, words: 0, .. } => Content::Empty,
+    pub fn profile(&self) -> Profile {
+        let kind = match self {
+            Self { numbers: 0, words: 0, .. } => CellKind::Empty,
             _ if self.codes > 0 && self.codes + self.integers == self.numbers && self.is_numeric() => {
-                Content::Codes
+                CellKind::Codes
             }
-            _ if self.is_numeric() && self.integers == self.numbers => Content::Integers,
-            _ if self.is_numeric() => Content::Reals,
-            _ if 2 * self.dates > self.words => Content::Dates,
-            _ if 2 * self.decorated > self.words => Content::Quantities,
-            _ if self.booleans == self.words => Content::Booleans,
-            _ => Content::Words,
+            _ if self.is_numeric() && self.integers == self.numbers => CellKind::Integers,
+            _ if self.is_numeric() => CellKind::Reals,
+            _ if 2 * self.dates > self.words => CellKind::Dates,
+            _ if 2 * self.decorated > self.words => CellKind::Quantities,
+            _ if self.booleans == self.words => CellKind::Booleans,
+            _ => CellKind::Words,
         };
-        Summary { content, has_words: self.words > 0, rise: self.ends.filter(|_| !self.falls) }
+        Profile { kind, has_words: self.words > 0, rise: self.ends.filter(|_| !self.falls) }
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Content {
+pub(super) enum CellKind {
     Empty,
     Integers,
     Reals,
@@ -160,24 +160,24 @@ pub(super) enum Content {
     Words,
 }
 
-/// What is kept of a [`Tally`].
+/// What is kept of a [`CellCounts`].
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Summary {
-    pub content: Content,
+pub(super) struct Profile {
+    pub kind: CellKind,
     pub has_words: bool,
     /// The first and the last integer, if they strictly rise.
     pub rise: Option<(i64, i64)>,
 }
 
-impl Content {
+impl CellKind {
     /// What the choice of roles is told.
-    pub fn described(self) -> (DataType, Option<Mark>) {
+    pub fn described(self) -> (DataType, Option<Hint>) {
         match self {
             Self::Empty => (DataType::Null, None),
             Self::Integers => (DataType::Int64, None),
             Self::Reals => (DataType::Float64, None),
-            Self::Codes => (DataType::Utf8, Some(Mark::Code)),
-            Self::Dates => (DataType::Utf8, Some(Mark::Dates)),
+            Self::Codes => (DataType::Utf8, Some(Hint::Code)),
+            Self::Dates => (DataType::Utf8, Some(Hint::Dates)),
             Self::Booleans => (DataType::Boolean, None),
             Self::Quantities | Self::Words => (DataType::Utf8, None),
         }
@@ -186,15 +186,18 @@ impl Content {
 
 /// The decimal mark that most numbers need. Where all are like `1,234`, the separator decides, and
 /// if it cannot, the column and the error to give should that column be a feature.
-pub(super) fn decimal_mark(tallies: &[Tally], separator: u8) -> Result<Decimal, Vec<(usize, InputError)>> {
-    let numeric = || tallies.iter().enumerate().filter(|(_, tally)| tally.is_numeric());
-    let [point, comma] = [0, 1].map(|mark| numeric().map(|(_, tally)| tally.decisive[mark]).sum::<usize>());
+pub(super) fn decimal_mark(
+    all_counts: &[CellCounts],
+    separator: u8,
+) -> Result<Decimal, Vec<(usize, InputError)>> {
+    let numeric = || all_counts.iter().enumerate().filter(|(_, counts)| counts.is_numeric());
+    let [point, comma] = [0, 1].map(|mark| numeric().map(|(_, counts)| counts.decisive[mark]).sum::<usize>());
     if point + comma > 0 {
         return Ok(if comma > point { Decimal::Comma } else { Decimal::Point });
     }
     let (usual, unusual) = if separator == b';' { (Decimal::Comma, '.') } else { (Decimal::Point, ',') };
-    let doubt = |(column, tally): (usize, &Tally)| {
-        let (row, cell) = tally.ambiguous.as_ref().filter(|(_, cell)| cell.contains(unusual))?;
+    let doubt = |(column, counts): (usize, &CellCounts)| {
+        let (row, cell) = counts.ambiguous.as_ref().filter(|(_, cell)| cell.contains(unusual))?;
         let cause = format!(
             "nothing in the file tells whether the {unusual:?} in {cell:?} marks decimals or thousands"
         );

@@ -7,7 +7,7 @@ const MISSING: [&str; 9] = ["", "NA", "N/A", "NaN", "null", "None", "#N/A", "<NA
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 /// The most characters of a unit after a number, such as `km/h`.
-const UNIT_LENGTH: usize = 4;
+const MAX_UNIT_CHARS: usize = 4;
 
 /// The decimal mark of a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +60,9 @@ pub(super) fn is_decorated(cell: &str) -> bool {
     let bare = cell.trim_start_matches(['$', '€', '£', '¥', '(', '<', '>', '-', ' ']);
     let number = bare.trim_end_matches(|letter: char| !letter.is_ascii_digit());
     let unit = &bare[number.len()..];
-    !unit.starts_with(char::is_alphabetic) && unit.trim().chars().count() <= UNIT_LENGTH && is_number(number)
+    !unit.starts_with(char::is_alphabetic)
+        && unit.trim().chars().count() <= MAX_UNIT_CHARS
+        && is_number(number)
 }
 
 pub(super) fn boolean(cell: &str) -> Option<bool> {
