@@ -52,7 +52,7 @@ fn write(layout: &str, scratch: &Scratch) -> Inputs {
         }
         fs::write(&path, text).unwrap();
     }
-    Inputs::list(&[path]).unwrap()
+    Inputs::list(&[path], |_| false).unwrap()
 }
 
 #[divan::bench(args = LAYOUTS, sample_count = 10)]

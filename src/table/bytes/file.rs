@@ -3,7 +3,6 @@
 //! A file is open only while something reads it, so a table may have more files than a process
 //! may have descriptors.
 
-use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::Range;
@@ -17,18 +16,37 @@ use bytes::Bytes;
 use super::traffic::{Loan, Traffic};
 use crate::runtime::lock;
 use crate::store::map;
-use crate::{Error, InputError, Result};
+use crate::table::messages::{changed, damaged, unreadable};
+use crate::{Error, Result, Runtime};
 
 /// Bytes from which mapping a range is cheaper than copying it.
 const MIN_WINDOW_BYTES: usize = 256 << 10;
 
-/// How a pass goes through a file.
+/// How a reader goes through a file.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     /// In order and nearly all of it: the system reads ahead, and large ranges are mapped.
     Sequential,
     /// Here and there: only the bytes asked for are fetched.
     Random,
+}
+
+/// What the readers of one scan, or of one set of slices, have in common.
+#[derive(Clone)]
+pub(crate) struct Reading<'a> {
+    pub runtime: &'a Runtime,
+    pub access: Access,
+    pub traffic: Arc<Traffic>,
+}
+
+impl<'a> Reading<'a> {
+    pub fn new(runtime: &'a Runtime, access: Access) -> Self {
+        Self { runtime, access, traffic: Arc::default() }
+    }
+
+    pub fn open(&self, file: &Arc<DataFile>) -> Result<Reader> {
+        file.open(self.access, &self.traffic)
+    }
 }
 
 /// What tells one state of a file from another.
@@ -76,8 +94,7 @@ impl DataFile {
     /// Fails if what has been read may not be the file that was listed.
     pub fn verify(&self) -> Result<()> {
         if self.stamp.is_some() && fs::metadata(&self.path).ok().map(|now| Stamp::of(&now)) != self.stamp {
-            let remedy = "run again once nothing is writing to it";
-            return Err(InputError::new("it changed during the run", remedy).file(&self.path).into());
+            return Err(changed(&self.path));
         }
         if self.faulted.load(Relaxed) {
             return Err(self.failure(io::Error::other("the disk failed to give a page")));
@@ -197,18 +214,4 @@ impl Read for Stream {
         self.range.start += count;
         Ok(count as usize)
     }
-}
-
-/// The error for an input that the system would not give.
-pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
-    let (cause, remedy) = match error.kind() {
-        io::ErrorKind::NotFound => ("there is no such file or folder".to_owned(), "check the path"),
-        _ => (format!("it cannot be read ({error})"), "check its permissions and its disk"),
-    };
-    InputError::new(cause, remedy).file(path).into()
-}
-
-/// The error for bytes that break their format. The table adds the file and the column.
-pub(crate) fn damaged(detail: impl Display) -> Error {
-    InputError::new(format!("the file is damaged or cut short ({detail})"), "copy or write it again").into()
 }

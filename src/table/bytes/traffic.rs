@@ -3,12 +3,13 @@
 //! The allocator gives large buffers back to the system, and the page faults of a fresh one cost
 //! more than filling it.
 
-use crate::runtime::lock;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+
+use crate::runtime::lock;
 
 /// Bytes under which the allocator reuses a buffer well by itself.
 const MIN_LOAN_BYTES: usize = 32 << 10;
@@ -38,7 +39,7 @@ impl Traffic {
         if length < MIN_LOAN_BYTES {
             return Loan { bytes: vec![0; length], length, lender: None };
         }
-        let mut idle = self.idle();
+        let mut idle = lock(&self.idle);
         let fits = |&place: &usize| (length..2 * length).contains(&idle[place].len());
         let place = (0..idle.len()).rev().take(MAX_SEARCHED_BUFFERS).find(fits);
         let found = match place {
@@ -49,10 +50,6 @@ impl Traffic {
         // Neighbouring pages differ a little in size. What is never written is never resident.
         let bytes = found.unwrap_or_else(|| vec![0; length + length / 16]);
         Loan { bytes, length, lender: Some(self.clone()) }
-    }
-
-    fn idle(&self) -> MutexGuard<'_, Vec<Vec<u8>>> {
-        lock(&self.idle)
     }
 }
 
@@ -92,7 +89,7 @@ impl AsRef<[u8]> for Loan {
 impl Drop for Loan {
     fn drop(&mut self) {
         if let Some(lender) = &self.lender {
-            lender.idle().push(std::mem::take(&mut self.bytes));
+            lock(&lender.idle).push(std::mem::take(&mut self.bytes));
         }
     }
 }

@@ -13,7 +13,7 @@ pub struct Selection {
     pub keep: Option<Vec<String>>,
 }
 
-/// The features of a table. Models store this, so its serialised form must not change.
+/// The features of a table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Features {
     /// The cells of one vector column.

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use arrow::datatypes::{Field, FieldRef};
 use glob::Pattern;
 
-use super::types::{Hint, Kind, portable};
-use crate::table::{Column, Features, Role, Selection, some_of};
+use super::description::{Column, Features, Role, Selection};
+use super::names::Hint;
+use super::types::{Kind, portable};
+use crate::table::messages::some_of;
 use crate::{Error, InputError, Result, Runtime};
 
 pub(crate) struct Roles {

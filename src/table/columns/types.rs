@@ -1,79 +1,8 @@
-//! Columns across files: their names, their kinds, and one type for each.
+//! What the Arrow type of a column means for its role, and one type for it across files.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
-
-use crate::table::cells::is_spark_vector;
-use crate::table::source::Source;
-
-/// The key in a field's metadata under which a reader leaves a [`Hint`].
-const HINT_KEY: &str = "subseg:mark";
-
-/// What a file tells of a column beyond its name and type.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Hint {
-    PandasIndex,
-    /// A leading column with no name: how pandas and R write row labels.
-    Unnamed,
-    /// Text that spells dates or times.
-    Dates,
-    /// Text of digits with leading zeros.
-    Code,
-    Partition,
-}
-
-impl Hint {
-    pub fn put(self, field: &mut Field) {
-        field.metadata_mut().insert(HINT_KEY, (self as u8).to_string());
-    }
-
-    pub fn of(field: &Field) -> Option<Self> {
-        let all = [Self::PandasIndex, Self::Unnamed, Self::Dates, Self::Code, Self::Partition];
-        all.get(field.metadata().get(HINT_KEY)?.parse::<usize>().ok()?).copied()
-    }
-
-    pub fn erase(field: &mut Field) {
-        field.metadata_mut().remove(HINT_KEY);
-    }
-}
-
-/// The fields of a schema, with marks, and with names that are neither empty nor repeated.
-pub(crate) fn describe(schema: &Schema) -> Vec<Field> {
-    let pandas =
-        schema.metadata.get("pandas").and_then(|json| serde_json::from_str::<PandasNotes>(json).ok());
-    let index = pandas.map(|notes| notes.index_columns).unwrap_or_default();
-    let given: HashSet<&str> = schema.fields.iter().map(|field| field.name().as_str()).collect();
-    let mut copies = HashMap::new();
-    let mut fields: Vec<Field> = schema.fields.iter().map(|field| Field::clone(field)).collect();
-    let mut leading = true;
-    for (place, field) in fields.iter_mut().enumerate() {
-        let name = field.name().clone();
-        leading &= name.is_empty() || name.starts_with("Unnamed: ");
-        if name.starts_with("__index_level_") || index.iter().any(|column| column.as_str() == Some(&name)) {
-            Hint::PandasIndex.put(field);
-        } else if leading {
-            Hint::Unnamed.put(field);
-        }
-        let stem = if name.is_empty() { format!("column_{}", place + 1) } else { name.clone() };
-        let count = copies.entry(stem.clone()).or_insert(0);
-        let mut free = (*count + 1..)
-            .map(|copy| (copy, if copy == 1 { stem.clone() } else { format!("{stem}_{copy}") }));
-        if let Some((copy, unique)) =
-            free.find(|(_, unique)| *unique == name || !given.contains(unique.as_str()))
-        {
-            *count = copy;
-            field.set_name(unique);
-        }
-    }
-    fields
-}
-
-#[derive(serde::Deserialize)]
-struct PandasNotes {
-    index_columns: Vec<serde_json::Value>,
-}
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
 
 /// What a column holds, as far as its role depends on it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -89,7 +18,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    const COUNT: usize = Self::Empty as usize + 1;
+    pub const COUNT: usize = Self::Empty as usize + 1;
 
     pub fn of(data_type: &DataType) -> Self {
         match data_type {
@@ -110,7 +39,20 @@ impl Kind {
     }
 }
 
-fn item(data_type: &DataType) -> Option<&FieldRef> {
+/// Whether a struct is Spark ML's vector, in which each row is dense or sparse.
+fn is_spark_vector(fields: &Fields) -> bool {
+    let list_of = |field: usize, wanted: DataType| match fields[field].data_type() {
+        DataType::List(item) | DataType::LargeList(item) => *item.data_type() == wanted,
+        _ => false,
+    };
+    fields.iter().map(|field| field.name()).eq(["type", "size", "indices", "values"])
+        && (fields[0].data_type(), fields[1].data_type()) == (&DataType::Int8, &DataType::Int32)
+        && list_of(2, DataType::Int32)
+        && list_of(3, DataType::Float64)
+}
+
+/// The items of any kind of list.
+pub(crate) fn item(data_type: &DataType) -> Option<&FieldRef> {
     match data_type {
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item),
         _ => None,
@@ -132,47 +74,6 @@ pub(crate) fn is_single(data_type: &DataType) -> bool {
         Dictionary(_, values) => is_single(values),
         Null | Boolean | Int8 | Int16 | UInt8 | UInt16 | Float16 | Float32 => true,
         other => item(other).is_some_and(|item| is_single(item.data_type())),
-    }
-}
-
-/// The columns of all files, matched by name, in the order in which they first appear.
-pub(crate) struct Union {
-    /// For each column, the first field of the kind that most rows have.
-    pub fields: Vec<FieldRef>,
-    /// For each file, where each column is in it. Later columns that it lacks may be left off.
-    pub places: Vec<Arc<[Option<u32>]>>,
-}
-
-impl Union {
-    pub fn of<'a>(sources: impl Iterator<Item = &'a dyn Source>) -> Self {
-        let mut numbers: HashMap<&str, usize> = HashMap::new();
-        let mut votes: Vec<[(usize, Option<&FieldRef>); Kind::COUNT]> = vec![];
-        let mut places: Vec<Arc<[Option<u32>]>> = vec![];
-        for source in sources {
-            let mut own = vec![None; votes.len()];
-            for (place, field) in source.fields().iter().enumerate() {
-                let column = *numbers.entry(field.name()).or_insert(votes.len());
-                if column == votes.len() {
-                    votes.push(Default::default());
-                    own.push(None);
-                }
-                own[column] = Some(place as u32);
-                let kind = Kind::of(field.data_type());
-                let (rows, first) = &mut votes[column][kind as usize];
-                *rows += if kind == Kind::Empty { 0 } else { source.rows() };
-                first.get_or_insert(field);
-            }
-            places.push(places.last().filter(|last| ***last == *own).cloned().unwrap_or_else(|| own.into()));
-        }
-        let winner = |votes: &[(usize, Option<&FieldRef>); Kind::COUNT]| {
-            votes
-                .iter()
-                .rev()
-                .filter_map(|&(rows, field)| Some((rows, field?)))
-                .max_by_key(|vote| vote.0)
-                .map(|vote| vote.1.clone())
-        };
-        Self { fields: votes.iter().filter_map(winner).collect(), places }
     }
 }
 

@@ -4,16 +4,19 @@ pub(super) mod ipc;
 pub(super) mod memory;
 mod npy;
 mod parquet;
-pub(super) mod text;
+mod text;
 
 use std::sync::Arc;
 
-use super::bytes::file::{Access, DataFile, Reader};
-use super::formats::ipc::IpcSource;
-use super::formats::npy::NpySource;
-use super::formats::parquet::ParquetSource;
-use super::formats::text::TextSource;
-use super::source::{Opening, Source};
+use ::parquet::schema::types::TypePtr;
+
+use self::ipc::IpcSource;
+use self::npy::NpySource;
+use self::parquet::ParquetSource;
+use self::text::{Sniffed, TextSource};
+use super::bytes::file::{DataFile, Reader};
+use super::source::Source;
+use super::source::opening::Opening;
 use crate::{InputError, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,15 +60,26 @@ impl Format {
     }
 }
 
-/// Reads as much of a file as tells its columns and rows.
-pub(crate) fn open(file: &Arc<DataFile>, opening: &mut Opening) -> Result<Box<dyn Source>> {
-    let reader = file.open(Access::Random, &opening.reading.traffic)?;
-    Ok(match Format::of(&reader)? {
-        Format::Parquet => Box::new(ParquetSource::open(&reader, opening)?),
-        Format::ArrowFile => Box::new(IpcSource::open_file(&reader, opening)?),
-        Format::ArrowStream => Box::new(IpcSource::open_stream(&reader, opening)?),
-        Format::Npy => Box::new(NpySource::open(&reader)?),
-        Format::Text => Box::new(TextSource::open(&reader, opening)?),
-        Format::Foreign(what, remedy) => return Err(InputError::new(format!("it is {what}"), remedy).into()),
-    })
+/// Opens files one after the other. It remembers what the next is likely to share with the last.
+#[derive(Default)]
+pub(crate) struct Opener {
+    parquet_schema: Option<TypePtr>,
+    sniffed: Sniffed,
+}
+
+impl Opener {
+    /// Reads as much of a file as tells its columns and rows.
+    pub fn open(&mut self, file: &Arc<DataFile>, opening: &mut Opening) -> Result<Box<dyn Source>> {
+        let reader = opening.reading.open(file)?;
+        Ok(match Format::of(&reader)? {
+            Format::Parquet => Box::new(ParquetSource::open(&reader, &mut self.parquet_schema, opening)?),
+            Format::ArrowFile => Box::new(IpcSource::open_file(&reader, opening)?),
+            Format::ArrowStream => Box::new(IpcSource::open_stream(&reader, opening)?),
+            Format::Npy => Box::new(NpySource::open(&reader)?),
+            Format::Text => Box::new(TextSource::open(&reader, &mut self.sniffed, opening)?),
+            Format::Foreign(what, remedy) => {
+                return Err(InputError::new(format!("it is {what}"), remedy).into());
+            }
+        })
+    }
 }

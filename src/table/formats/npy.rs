@@ -8,9 +8,10 @@ use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
-use crate::table::bytes::file::{DataFile, Reader, damaged};
-use crate::table::cells::{Cells, Number};
+use crate::table::bytes::file::{DataFile, Reader};
 use crate::table::limits;
+use crate::table::messages::damaged;
+use crate::table::source::cells::{Cells, Number};
 use crate::table::source::{Cursor, Request, Source};
 use crate::{InputError, Result};
 
@@ -100,7 +101,7 @@ impl Source for NpySource {
     }
 
     fn cursor<'a>(&'a self, _: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        let reader = self.file.open(request.reading.access, &request.reading.traffic)?;
+        let reader = request.reading.open(&self.file)?;
         Ok(Box::new(NpyCursor { array: self, reader, request }))
     }
 }
@@ -157,7 +158,7 @@ impl NpyCursor<'_> {
 impl Cursor for NpyCursor<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
         let count =
-            (self.request.bytes / (self.array.length * self.array.number.width())).clamp(1, rows.len());
+            (self.request.max_bytes / (self.array.length * self.array.number.width())).clamp(1, rows.len());
         let values =
             ArrayData::builder(self.array.item.clone()).len(count * self.array.length).align_buffers(true);
         let values =

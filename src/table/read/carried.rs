@@ -4,11 +4,13 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 
+use super::cursor::TableCursor;
+use super::spill::PageLimit;
 use crate::runtime::{MIB, Reservation};
-use crate::table::bytes::file::Access;
-use crate::table::part::TableCursor;
-use crate::table::source::{Cursor, Reading, Request};
-use crate::table::{Column, Table};
+use crate::table::bytes::file::{Access, Reading};
+use crate::table::columns::description::Column;
+use crate::table::joined::Table;
+use crate::table::source::{Cursor, Request};
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes of the slices of all columns together: small beside the writer that they go to.
@@ -21,16 +23,18 @@ const MAX_SLICE_BYTES: usize = MIB;
 /// Columns whose pages take over a quarter of the free memory are staged, to leave the scan its room.
 const PAGES_BUDGET_DIVISOR: usize = 4;
 
-/// Some rows of a column, and the number of the first.
-type Slice = (usize, ArrayRef);
+struct CarriedColumn<'a> {
+    cursor: TableCursor<'a>,
+    /// The slice at hand, with its first row.
+    slice: Option<(usize, ArrayRef)>,
+}
 
 /// A reader of carried columns. See [`Table::carried`].
 pub struct Carried<'a> {
     table: &'a Table,
     schema: SchemaRef,
     reading: Reading<'a>,
-    /// For each column its number, its cursor, and the slice at hand.
-    columns: Vec<(usize, TableCursor<'a>, Option<Slice>)>,
+    columns: Vec<CarriedColumn<'a>>,
     row: usize,
     _memory: Reservation,
 }
@@ -52,19 +56,22 @@ impl Table {
             carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
         let schema =
             self.carried_schema.project(&places).map_err(|error| Error::Internal(error.to_string()))?.into();
-        let slice = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
+        let slice_bytes = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
         if columns.len() > 1 {
-            self.stage_beyond(&columns, runtime.available() / PAGES_BUDGET_DIVISOR, slice, runtime)?;
+            let max_bytes = runtime.available() / PAGES_BUDGET_DIVISOR;
+            self.stage_beyond(&columns, PageLimit { max_bytes, min_column_bytes: slice_bytes }, runtime)?;
         }
-        let memory =
-            runtime.reserve(self.footprint(&columns) + 2 * slice * columns.len(), "the carried columns")?;
+        let memory = runtime
+            .reserve(self.footprint(&columns) + 2 * slice_bytes * columns.len(), "the carried columns")?;
         let reading = Reading::new(runtime, Access::Random);
         let cursor = |column| {
             let request = Request {
                 length: self.vector_length(column),
-                ..Request::arrays(&reading, slice / 16, slice)
+                max_rows: slice_bytes / 16,
+                max_bytes: slice_bytes,
+                ..Request::new(&reading)
             };
-            (column, TableCursor::new(self, Some(column), request), None)
+            CarriedColumn { cursor: TableCursor::new(self, Some(column), request), slice: None }
         };
         let columns = columns.into_iter().map(cursor).collect();
         Ok(Carried { table: self, schema, reading, columns, row: 0, _memory: memory })
@@ -95,7 +102,7 @@ impl Carried<'_> {
         self.reading.runtime.check()?;
         let mut count = at_most.min(rows - row);
         let mut slices = vec![];
-        for ((column, cursor, slice), field) in self.columns.iter_mut().zip(self.schema.fields()) {
+        for (CarriedColumn { cursor, slice }, field) in self.columns.iter_mut().zip(self.schema.fields()) {
             let follows = slice.as_ref().is_some_and(|(first, array)| first + array.len() == row);
             let (first, array) =
                 match slice.take().filter(|(first, array)| (*first..first + array.len()).contains(&row)) {
@@ -105,8 +112,11 @@ impl Carried<'_> {
                         let array = cursor
                             .array(row..if follows { rows } else { rows.min(row.saturating_add(at_most)) })?;
                         let file = &self.table.files[self.table.file_of(row)];
-                        let name = &self.table.columns[*column].name;
-                        slice.insert((row, file.guarded(Some(name), || convert(array, field.data_type()))?))
+
+                        slice.insert((
+                            row,
+                            file.guarded(Some(field.name()), || convert(array, field.data_type()))?,
+                        ))
                     }
                 };
             count = count.min(*first + array.len() - row);

@@ -1,15 +1,18 @@
-//! The features of a [`View`], column by column, on their way into a matrix.
+//! The features of a [`View`] on their way into a matrix. A lane reads one column of them.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::cursor::TableCursor;
+
 use crate::math::Real;
 use crate::math::vector::vectorized;
 use crate::runtime::MIB;
-use crate::table::cells::{Cells, Scaling};
-use crate::table::part::TableCursor;
-use crate::table::source::{Cursor, Reading, Request};
-use crate::table::{Features, Table, View};
+use crate::table::bytes::file::Reading;
+use crate::table::columns::description::Features;
+use crate::table::joined::Table;
+use crate::table::source::cells::{Cells, Scaling};
+use crate::table::source::{Cursor, Request};
 use crate::{InputError, Result};
 
 /// Bytes of a slice of vectors, counting eight to a number: in `f32`, one usual Parquet page.
@@ -19,16 +22,34 @@ const VECTOR_SLICE_BYTES: usize = 2 * MIB;
 /// cost is already small beside its copy.
 const MAX_SCALAR_SLICE_BYTES: usize = 128 << 10;
 
-/// The slices of all scalar columns together take about one part in this many of the budget.
+/// The slices of all scalar columns together take about this fraction of the budget.
 const SLICES_BUDGET_DIVISOR: usize = 48;
 
 /// Bytes of a lane and its cursors, beside pages and slices.
 const LANE_BYTES: usize = 1 << 10;
 
+/// Which features to read, and in what units.
+#[derive(Debug, Default, Clone, Copy)]
+pub struct View<'a> {
+    /// The features, rising; `None` for all.
+    pub features: Option<&'a [usize]>,
+    /// One for each chosen feature. A cell is `(x - centre) * factor`, worked out in `f64`.
+    pub centre: Option<&'a [f64]>,
+    /// One for each chosen feature.
+    pub factor: Option<&'a [f64]>,
+}
+
+/// How a worker goes through the lanes, which decides how much of the budget each may take.
+#[derive(Clone, Copy)]
+pub(crate) enum LaneOrder {
+    SideBySide,
+    OneByOne,
+}
+
 /// How the features of one view are read.
 pub(crate) struct Lanes<'a> {
-    table: &'a Table,
-    reading: &'a Reading<'a>,
+    pub table: &'a Table,
+    pub reading: &'a Reading<'a>,
     chosen: Option<&'a [usize]>,
     /// The column of each lane: one for a vector, or else one for each chosen feature.
     columns: Vec<Option<usize>>,
@@ -42,8 +63,7 @@ pub(crate) struct Lanes<'a> {
 }
 
 impl<'a> Lanes<'a> {
-    /// `at_once` is whether a worker reads all lanes side by side.
-    pub fn new(table: &'a Table, view: View<'a>, reading: &'a Reading<'a>, at_once: bool) -> Self {
+    pub fn new(table: &'a Table, view: View<'a>, reading: &'a Reading<'a>, order: LaneOrder) -> Self {
         let all = table.features.len();
         let width = view.features.map_or(all, <[usize]>::len);
         assert!(
@@ -52,17 +72,20 @@ impl<'a> Lanes<'a> {
         );
         assert!([view.centre, view.factor].iter().flatten().all(|numbers| numbers.len() == width));
         let chosen = view.features.filter(|_| width < all);
-        let (columns, length, slice_bytes) = match (&table.features, chosen) {
-            (Features::Vector { .. }, _) => {
-                (table.feature_columns[..width.min(1)].to_vec(), all.max(1), VECTOR_SLICE_BYTES.max(8 * all))
+        let columns = match table.features {
+            Features::Vector { .. } => table.feature_columns[..width.min(1)].to_vec(),
+            Features::Named(_) => {
+                (0..width).map(|j| table.feature_columns[chosen.map_or(j, |chosen| chosen[j])]).collect()
             }
-            (Features::Named(_), _) => {
-                let columns =
-                    (0..width).map(|j| table.feature_columns[chosen.map_or(j, |chosen| chosen[j])]).collect();
-                let share =
-                    reading.runtime.memory() / SLICES_BUDGET_DIVISOR / if at_once { width.max(1) } else { 1 };
-                (columns, 1, share.clamp(8 * table.block_rows(), MAX_SCALAR_SLICE_BYTES))
+        };
+        let length = if table.vector_field.is_some() { all.max(1) } else { 1 };
+        let share = reading.runtime.memory() / SLICES_BUDGET_DIVISOR;
+        let slice_bytes = match (&table.features, order) {
+            (Features::Vector { .. }, _) => VECTOR_SLICE_BYTES.max(8 * all),
+            (_, LaneOrder::SideBySide) => {
+                (share / width.max(1)).clamp(8 * table.block_rows(), MAX_SCALAR_SLICE_BYTES)
             }
+            (_, LaneOrder::OneByOne) => share.clamp(8 * table.block_rows(), MAX_SCALAR_SLICE_BYTES),
         };
         let or_all =
             |numbers: Option<&'a [f64]>, value| numbers.map_or_else(|| vec![value; width].into(), Cow::from);
@@ -112,11 +135,13 @@ impl<'a> Lanes<'a> {
     pub fn lane(&self, index: usize) -> Lane<'_> {
         let is_vector = matches!(self.table.features, Features::Vector { .. });
         // Scalars have one size, so their count of rows bounds them already.
-        let bytes = if is_vector { self.slice_bytes } else { 4 * self.slice_bytes };
+        let max_bytes = if is_vector { self.slice_bytes } else { 4 * self.slice_bytes };
         let request = Request {
             length: is_vector.then_some(self.length),
             cells: self.chosen.filter(|_| is_vector),
-            ..Request::arrays(self.reading, self.slice_rows(), bytes)
+            max_rows: self.slice_rows(),
+            max_bytes,
+            ..Request::new(self.reading)
         };
         let scaling = match &self.scaling {
             None => Scaling::None,
@@ -196,7 +221,8 @@ impl Lane<'_> {
             if skipped + count == cells.rows {
                 self.slice = None;
             }
-            (rows.start, out) = (rows.start + count, later);
+            rows.start += count;
+            out = later;
         }
         Ok(())
     }

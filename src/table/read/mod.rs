@@ -1,7 +1,9 @@
-//! The three ways to read an open table.
+//! The three ways to read an open table: [`scan`], [`slices`] and [`carried`].
 
 pub(super) mod carried;
+mod cursor;
 pub(super) mod lane;
+mod needs;
 pub(super) mod scan;
-pub(super) mod slices;
+mod slices;
 pub(super) mod spill;

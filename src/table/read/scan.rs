@@ -5,14 +5,26 @@
 
 use std::ops::Range;
 
-use super::lane::{Lane, Lanes};
-use super::spill::STAGING_BYTES;
+use super::lane::{Lane, LaneOrder, Lanes, View};
+
+use super::spill::{PageLimit, STAGING_BYTES};
 use crate::math::Matrix;
 use crate::runtime::{MIB, Stage, Tasks};
-use crate::table::bytes::file::Access;
-use crate::table::source::Reading;
-use crate::table::{Block, Table, View};
+use crate::table::bytes::file::{Access, Reading};
+use crate::table::joined::Table;
 use crate::{Result, Runtime};
+
+/// Bytes of a block: it stays in a core's own cache while it is worked on.
+const BLOCK_BYTES: usize = MIB;
+
+/// Keeps cheap what is done once for each block, such as adding a product of features by features.
+const MIN_BLOCK_ROWS: usize = 512;
+
+/// Lets a short, narrow table still spread over threads.
+const MAX_BLOCK_ROWS: usize = 4096;
+
+/// Overrides [`MIN_BLOCK_ROWS`], so that a block of very wide rows fits a small budget.
+const MAX_BLOCK_BYTES: usize = 16 * MIB;
 
 /// Scalar columns that are turned into rows together: a cache line of `f32`.
 const BAND_COLUMNS: usize = 16;
@@ -26,7 +38,7 @@ const MAX_SPAN_BLOCKS: usize = 32;
 /// Spans for each thread, at least, so that all threads finish at about the same time.
 const MIN_SPANS_PER_THREAD: usize = 4;
 
-/// The most bytes of one span's results.
+/// Bytes of one span's results, which wait in memory for their turn.
 const MAX_SPAN_RESULT_BYTES: usize = 8 * MIB;
 
 /// What a [`Table::scan`] reads, and the memory that its caller's work takes.
@@ -42,6 +54,23 @@ pub struct Scan<'a> {
     pub result_bytes: usize,
 }
 
+/// Consecutive rows of a [`Table::scan`].
+#[derive(Debug)]
+pub struct Block<'a> {
+    /// The number of its first row in the table.
+    pub first_row: usize,
+    /// The cells, with NaN for those unobserved. They may be overwritten.
+    pub values: &'a mut Matrix<f32>,
+    /// Whether every cell is observed.
+    pub complete: bool,
+}
+
+/// The size of a scan's tasks.
+struct Spans {
+    rows: usize,
+    worker_bytes: usize,
+}
+
 struct Worker<'a> {
     lanes: Vec<Lane<'a>>,
     block: Matrix<f32>,
@@ -50,6 +79,15 @@ struct Worker<'a> {
 }
 
 impl Table {
+    /// The rows of each block of a scan but the last. It follows from the count of features alone.
+    pub fn block_rows(&self) -> usize {
+        let row_bytes = size_of::<f32>() * self.features.len().max(1);
+        (BLOCK_BYTES / row_bytes)
+            .clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
+            .min(MAX_BLOCK_BYTES / row_bytes)
+            .max(1)
+    }
+
     /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
     /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
     /// gets its results in row order.
@@ -60,22 +98,21 @@ impl Table {
         work: impl Fn(&mut S, Block) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
-        let Scan { stage, view, state_bytes, result_bytes } = scan;
+        let Scan { stage, view, .. } = scan;
         let runtime = stage.runtime();
-        let most = view
+        let reads_most = view
             .features
             .is_none_or(|chosen| 2 * chosen.len() > self.features.len() || self.vector_field.is_some());
-        let reading = Reading::new(runtime, if most { Access::Sequential } else { Access::Random });
-        let lanes = Lanes::new(self, view, &reading, true);
-        let (span_rows, worker_bytes) = self.plan(stage, &lanes, state_bytes, result_bytes)?;
+        let reading = Reading::new(runtime, if reads_most { Access::Sequential } else { Access::Random });
+        let lanes = Lanes::new(self, view, &reading, LaneOrder::SideBySide);
+        let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, &lanes)?;
         let run_span = |(worker, state): &mut (Worker, S), span: usize| {
             let start = span * span_rows;
             let end = self.rows().min((span + 1) * span_rows);
             let mut results = vec![];
             for first_row in (start..end).step_by(self.block_rows()) {
                 runtime.check()?;
-                let complete =
-                    worker.fill(self, &lanes, first_row..end.min(first_row + self.block_rows()), end)?;
+                let complete = worker.fill(&lanes, first_row..end.min(first_row + self.block_rows()), end)?;
                 results.push(work(state, Block { first_row, values: &mut worker.block, complete })?);
             }
             Ok((end - start, results))
@@ -85,13 +122,8 @@ impl Table {
             stage.advance(rows);
             Ok(())
         };
-        let spans = self.rows().div_ceil(span_rows);
-        let outcome = runtime.map_ordered(
-            Tasks { count: spans, worker_bytes },
-            || (Worker::new(&lanes), init()),
-            run_span,
-            finish_span,
-        );
+        let tasks = Tasks { count: self.rows().div_ceil(span_rows), worker_bytes };
+        let outcome = runtime.map_ordered(tasks, || (Worker::new(&lanes), init()), run_span, finish_span);
         stage.read(reading.traffic.take_fetched());
         self.verify_unchanged().and(outcome)
     }
@@ -100,8 +132,8 @@ impl Table {
     /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
     pub fn scan_bytes(&self, runtime: &Runtime) -> usize {
         let reading = Reading::new(runtime, Access::Sequential);
-        let lanes = Lanes::new(self, View::default(), &reading, true);
-        let one_column = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
+        let lanes = Lanes::new(self, View::default(), &reading, LaneOrder::SideBySide);
+        let one_column = self.largest_footprint(&lanes.columns());
         self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { STAGING_BYTES } else { 0 }
     }
 
@@ -110,24 +142,19 @@ impl Table {
             + lanes.count() * lanes.lane_bytes()
     }
 
-    /// The rows of a span and the bytes of a worker. Stages the columns if their pages would leave
-    /// no room for a second worker.
-    fn plan(
-        &self,
-        stage: &Stage,
-        lanes: &Lanes,
-        worker_bytes: usize,
-        result_bytes: usize,
-    ) -> Result<(usize, usize)> {
+    /// Stages the columns first, if their pages would leave no room for a second worker.
+    fn size_spans(&self, scan: Scan, lanes: &Lanes) -> Result<Spans> {
+        let Scan { stage, state_bytes, result_bytes, .. } = scan;
         let runtime = stage.runtime();
         let columns = lanes.columns();
         let result_bytes = result_bytes + size_of::<usize>();
-        let fixed = worker_bytes + self.buffer_bytes(lanes);
+        let fixed = state_bytes + self.buffer_bytes(lanes);
         if columns.len() > 1 {
             let room = (runtime.available() / runtime.threads().min(2))
                 .saturating_sub(fixed + 2 * result_bytes + 2 * MIB);
             let before = self.staged_bytes();
-            stage.read(self.stage_beyond(&columns, room, lanes.lane_bytes(), runtime)?);
+            let limit = PageLimit { max_bytes: room, min_column_bytes: lanes.lane_bytes() };
+            stage.read(self.stage_beyond(&columns, limit, runtime)?);
             stage.wrote(self.staged_bytes() - before);
         }
         let fixed = fixed + self.footprint(&columns);
@@ -141,7 +168,7 @@ impl Table {
             .min(balanced)
             .min(room.min(MAX_SPAN_RESULT_BYTES) / result_bytes)
             .clamp(1, MAX_SPAN_BLOCKS);
-        Ok((blocks * self.block_rows(), fixed + 2 * blocks * result_bytes))
+        Ok(Spans { rows: blocks * self.block_rows(), worker_bytes: fixed + 2 * blocks * result_bytes })
     }
 }
 
@@ -155,7 +182,8 @@ impl<'a> Worker<'a> {
     }
 
     /// Reads a block, and says whether all its cells are observed.
-    fn fill(&mut self, table: &Table, lanes: &Lanes, rows: Range<usize>, end_of_span: usize) -> Result<bool> {
+    fn fill(&mut self, lanes: &Lanes, rows: Range<usize>, end_of_span: usize) -> Result<bool> {
+        let table = lanes.table;
         self.block.reshape(rows.len(), lanes.width);
         let horizon = if lanes.reads_ahead() { end_of_span } else { rows.end };
         if let [only] = &mut self.lanes[..] {

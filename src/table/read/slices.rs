@@ -5,15 +5,14 @@
 
 use std::ops::Range;
 
-use super::lane::{Lane, Lanes};
+use super::lane::{Lane, LaneOrder, Lanes, View};
 use crate::Result;
 use crate::math::{Matrix, Real};
 use crate::runtime::{MIB, Stage, Tasks};
-use crate::table::bytes::file::{Access, Reader};
-use crate::table::source::Reading;
-use crate::table::{Table, View};
+use crate::table::bytes::file::{Access, Reader, Reading};
+use crate::table::joined::Table;
 
-/// The most bytes that a task returns, unless one row is larger.
+/// Bytes that a task returns, unless one row is larger: they wait in memory for their turn.
 const MAX_TASK_BYTES: usize = MIB;
 
 /// Tasks for each thread, at least, so that all threads finish at about the same time.
@@ -39,7 +38,7 @@ impl Table {
         assert!(rows.is_sorted() && rows.last() < Some(&self.rows()));
         let runtime = stage.runtime();
         let reading = Reading::new(runtime, Access::Random);
-        let lanes = Lanes::new(self, view, &reading, false);
+        let lanes = Lanes::new(self, view, &reading, LaneOrder::OneByOne);
         let count = lanes.count();
         let width = lanes.lane_width();
         let mut matrix = Matrix::zeros(rows.len(), lanes.width);
@@ -49,14 +48,14 @@ impl Table {
         let balanced = rows.len().div_ceil((MIN_TASKS_PER_THREAD * runtime.threads()).div_ceil(count));
         let task_rows = (MAX_TASK_BYTES / (width * size_of::<T>())).clamp(1, balanced);
         let groups = self.groups(rows, task_rows);
-        let pages = lanes.columns().iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0);
+        let pages = self.largest_footprint(&lanes.columns());
         let worker_bytes = pages + lanes.lane_bytes() + 2 * task_rows * width * size_of::<T>();
 
         let read_task = |worker: &mut _, task: usize| {
             let group = groups[task / count].clone();
             let lane = task % count;
             let mut cells = vec![T::default(); group.len() * width];
-            Worker::read(worker, self, &lanes, &reading, lane, &rows[group.clone()], &mut cells)?;
+            Worker::read(worker, &lanes, lane, &rows[group.clone()], &mut cells)?;
             Ok((group, lane, cells))
         };
         let place = |(group, lane, cells): (Range<usize>, usize, Vec<T>)| {
@@ -65,12 +64,8 @@ impl Table {
             }
             Ok(())
         };
-        let outcome = runtime.map_ordered(
-            Tasks { count: groups.len() * count, worker_bytes },
-            Worker::default,
-            read_task,
-            place,
-        );
+        let tasks = Tasks { count: groups.len() * count, worker_bytes };
+        let outcome = runtime.map_ordered(tasks, Worker::default, read_task, place);
         stage.read(reading.traffic.take_fetched());
         self.verify_unchanged().and(outcome)?;
         lanes.check(matrix.values(), |i| rows[i])?;
@@ -94,17 +89,14 @@ impl Table {
 impl<'a> Worker<'a> {
     fn read<T: Real>(
         &mut self,
-        table: &Table,
         lanes: &'a Lanes,
-        reading: &Reading,
         index: usize,
         rows: &[usize],
         mut out: &mut [T],
     ) -> Result<()> {
+        let Lanes { table, reading, .. } = lanes;
         let file = &table.files[table.file_of(rows[0])];
-        self.data = file.guarded(None, || {
-            file.data.as_ref().map(|data| data.open(reading.access, &reading.traffic)).transpose()
-        })?;
+        self.data = file.guarded(None, || file.data.as_ref().map(|data| reading.open(data)).transpose())?;
         let kept = self.lane.take().filter(|(number, _)| *number == index);
         let (_, lane) = self.lane.insert(kept.unwrap_or_else(|| (index, lanes.lane(index))));
         for near in rows.chunk_by(|a, b| (b - a).saturating_sub(1) * lanes.length() <= MAX_GAP_CELLS) {

@@ -1,4 +1,4 @@
-//! Parquet columns whose pages do not fit the budget side by side. They are copied into the scratch
+//! Columns whose pages do not fit the budget side by side. They are copied into the scratch
 //! file one at a time, and read from there in slices of any size.
 
 use std::ops::Range;
@@ -8,17 +8,12 @@ use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
 
 use crate::runtime::{MIB, Tasks, lock};
-use crate::table::Table;
-use crate::table::bytes::file::{Access, damaged};
-use crate::table::bytes::staging::{StagedCopy, Staging};
-use crate::table::cells::Cells;
-use crate::table::formats::ipc::IpcSource;
-use crate::table::part::TableFile;
-use crate::table::source::{Cursor, Reading, Request, Source};
+use crate::table::bytes::file::{Access, Reading};
+use crate::table::formats::ipc::StagedCopy;
+use crate::table::joined::{StagedColumn, Table, TableFile};
+use crate::table::messages::damaged;
+use crate::table::source::{Request, SLICE_BYTES};
 use crate::{Result, Runtime};
-
-/// Bytes of a slice on its way into the scratch file.
-const SLICE_BYTES: usize = MIB;
 
 /// Bytes that a slice takes beside its values, as an array or in the index.
 const SLICE_OVERHEAD_BYTES: usize = 512;
@@ -32,34 +27,12 @@ const COPY_BYTES: usize = 6 * SLICE_BYTES;
 /// Bytes that must be free beside a column's pages: the above, a thread, and the growing index.
 pub(crate) const STAGING_BYTES: usize = COPY_BYTES + 4 * MIB;
 
-/// Where one file's share of a column is in the scratch file.
-pub(crate) struct StagedColumn {
-    /// It may hold the column of neighbouring files too: an index for each would be too large.
-    copy: Arc<IpcSource>,
-    first_row: usize,
-}
-
-impl StagedColumn {
-    pub fn cursor<'a>(&'a self, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        Ok(Box::new(Shifted(self.copy.cursor(0, request)?, self.first_row)))
-    }
-}
-
-struct Shifted<'a>(Box<dyn Cursor + 'a>, usize);
-
-impl Cursor for Shifted<'_> {
-    fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
-        self.0.array(self.1 + rows.start..self.1 + rows.end)
-    }
-
-    fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
-        self.0.cells(self.1 + rows.start..self.1 + rows.end, length).map_err(|mut error| {
-            if let crate::Error::Input(input) = &mut error {
-                input.row = input.row.map(|row| row - self.1);
-            }
-            error
-        })
-    }
+/// The memory that the pages of some columns may take side by side.
+#[derive(Clone, Copy)]
+pub(crate) struct PageLimit {
+    pub max_bytes: usize,
+    /// A column whose pages take no more than this gains nothing from a copy.
+    pub min_column_bytes: usize,
 }
 
 /// About the memory that the index takes once `columns` are staged in each of `files`.
@@ -73,28 +46,21 @@ pub(crate) fn require_room(bytes: usize, runtime: &Runtime) -> Result<()> {
 }
 
 impl Table {
-    /// Makes cursors over `columns` fit in `limit` bytes together, by copying the columns of each
-    /// file where they would not. A column whose pages take under `floor` bytes gains nothing, and
-    /// stays. Returns the bytes read.
-    pub(crate) fn stage_beyond(
-        &self,
-        columns: &[usize],
-        limit: usize,
-        floor: usize,
-        runtime: &Runtime,
-    ) -> Result<u64> {
-        let is_crowded = |file: &&TableFile| {
-            columns.iter().map(|&column| file.footprint(column).bytes).sum::<usize>() > limit
-        };
-        let crowded: Vec<&TableFile> = self.files.iter().filter(is_crowded).collect();
+    /// Makes cursors over `columns` fit `limit` together, by copying the columns of each file where
+    /// they would not. Returns the bytes read.
+    pub(crate) fn stage_beyond(&self, columns: &[usize], limit: PageLimit, runtime: &Runtime) -> Result<u64> {
+        let page_bytes = |file: &TableFile| columns.iter().map(|&column| file.footprint(column).bytes).sum();
+        let crowded: Vec<&TableFile> =
+            self.files.iter().filter(|file| limit.max_bytes < page_bytes(file)).collect();
         let mut tasks = Vec::<(usize, Range<usize>)>::new();
         let mut largest = 0;
         for &column in columns {
             let length = self.vector_length(column).unwrap_or(1);
             let mut cells = 0;
-            for (next, file) in
-                crowded.iter().enumerate().filter(|(_, file)| file.footprint(column).bytes > floor)
-            {
+            for (next, file) in crowded.iter().enumerate() {
+                if file.footprint(column).bytes <= limit.min_column_bytes {
+                    continue;
+                }
                 let is_alike = |before: usize| crowded[before].field(column) == file.field(column);
                 match tasks.last_mut() {
                     Some((last, run))
@@ -113,23 +79,18 @@ impl Table {
                 largest = largest.max(file.footprint(column).bytes);
             }
         }
-        let Some(staging) = self.staging.as_ref().filter(|_| !tasks.is_empty()) else { return Ok(0) };
-        let slots =
-            crowded.iter().filter(|file| file.staged.get().is_none()).map(|file| file.source.fields().len());
-        self.keep(
-            slots.sum::<usize>() * size_of::<OnceLock<StagedColumn>>() + tasks.len() * SLICE_OVERHEAD_BYTES,
-            runtime,
-        )?;
+        if tasks.is_empty() {
+            return Ok(0);
+        }
+        let unstaged = crowded.iter().filter(|file| file.staged.get().is_none());
+        let slots: usize = unstaged.map(|file| file.source.fields().len()).sum();
+        self.keep(slots * size_of::<OnceLock<StagedColumn>>() + tasks.len() * SLICE_OVERHEAD_BYTES, runtime)?;
         require_room(largest, runtime)?;
         let reading = Reading::new(runtime, Access::Sequential);
-        let copy = |task: usize| self.copy(tasks[task].0, &crowded[tasks[task].1.clone()], staging, &reading);
-        self.keep(
-            runtime
-                .collect(Tasks { count: tasks.len(), worker_bytes: largest + COPY_BYTES }, copy)?
-                .iter()
-                .sum(),
-            runtime,
-        )?;
+        let copy = |task: usize| self.copy(tasks[task].0, &crowded[tasks[task].1.clone()], &reading);
+        let grown =
+            runtime.collect(Tasks { count: tasks.len(), worker_bytes: largest + COPY_BYTES }, copy)?;
+        self.keep(grown.iter().sum(), runtime)?;
         self.verify_unchanged()?;
         Ok(reading.traffic.take_fetched())
     }
@@ -140,36 +101,24 @@ impl Table {
         Ok(())
     }
 
-    /// Copies a column that has one type in all of `parts`. Returns the bytes of its index.
-    fn copy(
-        &self,
-        column: usize,
-        files: &[&TableFile],
-        staging: &Staging,
-        reading: &Reading,
-    ) -> Result<usize> {
+    /// Copies a column that has one type in all of `files`. Returns the bytes of its index.
+    fn copy(&self, column: usize, files: &[&TableFile], reading: &Reading) -> Result<usize> {
         let places = || files.iter().filter_map(|file| Some((file, file.place(column)?)));
-        let request = Request {
-            length: self.vector_length(column),
-            ..Request::arrays(reading, SLICE_BYTES / 8, SLICE_BYTES)
-        };
-        let mut copy = staging.copy(files[0].field(column).into_iter().cloned().collect())?;
+        let request = Request { length: self.vector_length(column), ..Request::new(reading) };
+        let mut copy = StagedCopy::new(&self.staging, files[0].field(column).into_iter().cloned().collect())?;
         let mut slices = vec![];
         let mut waiting = 0;
         let mut index_bytes = 0;
         for (file, place) in places() {
             file.guarded(Some(&self.columns[column].name), || {
-                let mut cursor = file.source.cursor(place, request.clone())?;
-                let mut row = 0;
-                while row < file.rows.len() {
-                    reading.runtime.check()?;
-                    let slice = cursor.array(row..file.rows.len().min(row + request.rows))?;
-                    row += slice.len();
+                for slice in file.source.slices(place, 0..file.rows.len(), request.clone())? {
+                    let slice = slice?;
                     waiting +=
                         slice.to_data().get_slice_memory_size().map_err(damaged)? + SLICE_OVERHEAD_BYTES;
                     slices.push(slice);
                     if waiting >= SLICE_BYTES / 2 {
-                        (index_bytes, waiting) = (index_bytes + push_joined(&mut copy, &mut slices)?, 0);
+                        index_bytes += push_joined(&mut copy, &mut slices)?;
+                        waiting = 0;
                     }
                 }
                 Ok(())

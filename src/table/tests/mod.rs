@@ -98,7 +98,13 @@ impl Setup {
     }
 
     fn open_with(&self, path: &Path, selection: &Selection, model: Option<&Features>) -> Result<Table> {
-        Table::open(&Inputs::list(&[path.to_owned()])?, selection, model, &self.scratch, &self.runtime)
+        Table::open(
+            &Inputs::list(&[path.to_owned()], is_result)?,
+            selection,
+            model,
+            &self.scratch,
+            &self.runtime,
+        )
     }
 
     /// All rows, through a scan whose blocks are checked on the way.
@@ -146,6 +152,10 @@ impl Setup {
     fn warnings(&self) -> Vec<String> {
         self.runtime.journal().warnings.drain(..).map(|warning| warning.code).collect()
     }
+}
+
+fn is_result(folder: &Path) -> bool {
+    folder.join("summary.json").is_file()
 }
 
 /// The rows as a vector column, with nulls for NaN.

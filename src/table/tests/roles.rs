@@ -190,7 +190,7 @@ fn repeated_and_empty_names_are_told_apart() {
 #[test]
 fn the_fingerprint_follows_the_content() {
     let setup = Setup::new();
-    let list = || Inputs::list(&[setup.path("t.csv")]).unwrap();
+    let list = || Inputs::list(&[setup.path("t.csv")], is_result).unwrap();
     setup.file("t.csv", "a,b\n1,2\n");
     let before = list();
     assert!(before.fingerprint() == list().fingerprint() && before.verify_unchanged().is_ok());

@@ -9,18 +9,56 @@ use arrow::datatypes::{DataType, Fields};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::{self, CompressionType, Message, root_as_message};
 
-use super::{Batch, Dictionary, IpcSource, Node};
-use crate::table::bytes::file::{DataFile, damaged};
-use crate::table::columns::types::describe;
+use crate::table::bytes::file::DataFile;
+use crate::table::columns::names::describe;
 use crate::table::limits;
-use crate::table::source::{Opening, Source};
+use crate::table::messages::damaged;
+
+use crate::table::source::opening::Opening;
 use crate::{InputError, Result};
 
 /// Bytes before the metadata of a message that Arrow's writer makes: a mark and a length.
 const PREFIX_BYTES: usize = 8;
 
+/// Arrow batches in an input file, or in the scratch file.
+pub(crate) struct IpcSource {
+    pub(super) fields: Fields,
+    /// The first node of each column.
+    pub(super) columns: Vec<usize>,
+    /// For each node, the dictionary that it refers to.
+    pub(super) dictionary_ids: Vec<Option<i64>>,
+    pub(super) batches: Vec<Batch>,
+}
+
+/// Where one record batch is. It has a node for each field and subfield, depth first.
+#[derive(Clone)]
+pub(super) struct Batch {
+    pub file: Arc<DataFile>,
+    pub rows: Range<usize>,
+    pub nodes: Vec<Node>,
+    pub buffers: Vec<Range<u64>>,
+    pub dictionaries: Arc<HashMap<i64, Dictionary>>,
+}
+
+/// The values of a dictionary: a first batch, and the deltas that followed it.
+pub(super) type Dictionary = Arc<Vec<Arc<Batch>>>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    pub length: usize,
+    pub has_nulls: bool,
+    pub first_buffer: u32,
+}
+
+impl IpcSource {
+    /// The row after the last batch.
+    pub(super) fn end(&self) -> usize {
+        self.batches.last().map_or(0, |batch| batch.rows.end)
+    }
+}
+
 /// An [`IpcSource`] that batches are still being added to.
-pub(crate) struct IpcIndexer {
+pub(super) struct IpcIndexer {
     index: IpcSource,
     file: Arc<DataFile>,
     /// The type of each node.
@@ -29,11 +67,7 @@ pub(crate) struct IpcIndexer {
 }
 
 impl IpcIndexer {
-    pub(super) fn new(
-        schema: Option<ipc::Schema>,
-        file: &Arc<DataFile>,
-        opening: &mut Opening,
-    ) -> Result<Self> {
+    pub fn new(schema: Option<ipc::Schema>, file: &Arc<DataFile>, opening: &mut Opening) -> Result<Self> {
         let schema = schema.ok_or_else(|| damaged("the Arrow schema is missing"))?;
         if !schema.endianness().equals_to_target_endianness() {
             return Err(InputError::new("it is big-endian Arrow", "save it as Parquet").into());
@@ -79,7 +113,7 @@ impl IpcIndexer {
     }
 
     /// Indexes a record batch or a dictionary. Returns the bytes that the index grew by.
-    pub(super) fn add(
+    pub fn add(
         &mut self,
         message: Message,
         body: Range<u64>,
@@ -90,7 +124,7 @@ impl IpcIndexer {
         let header = header.ok_or_else(|| damaged("a message is not a batch"))?;
         let mut batch = match dictionary {
             Some(dictionary) => self.locate(header, &self.value_types(dictionary.id())?, 0, body)?,
-            None => self.locate(header, &self.types, self.index.rows(), body)?,
+            None => self.locate(header, &self.types, self.index.end(), body)?,
         };
         if let Some(compression) = header.compression() {
             unpack(&mut batch, compression.codec())?;

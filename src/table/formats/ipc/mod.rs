@@ -6,66 +6,35 @@
 
 mod index;
 mod slice;
+mod staged;
 mod unpack;
 
-use std::collections::HashMap;
-use std::ops::Range;
-use std::sync::Arc;
-
 use arrow::datatypes::Fields;
+use arrow::ipc::reader::read_footer_length;
 use arrow::ipc::{root_as_footer, root_as_message};
 use bytes::Bytes;
-pub(crate) use index::IpcIndexer;
 
+use self::index::IpcIndexer;
+pub(crate) use self::index::IpcSource;
+use self::slice::IpcCursor;
+pub(crate) use self::staged::StagedCopy;
 use crate::Result;
 use crate::runtime::Reservation;
-use crate::table::bytes::file::{DataFile, Reader, damaged};
+use crate::table::bytes::file::Reader;
 use crate::table::limits;
-use crate::table::source::{Cursor, Opening, Request, Source};
-
-const MAGIC: &[u8] = b"ARROW1";
+use crate::table::messages::damaged;
+use crate::table::source::opening::Opening;
+use crate::table::source::{Cursor, Request, Source};
 
 /// Memory taken while metadata is parsed, over its size in the file.
 const METADATA_EXPANSION: usize = 6;
 
-/// Arrow batches in an input file, or in the scratch file.
-pub(crate) struct IpcSource {
-    fields: Fields,
-    /// The first node of each column.
-    columns: Vec<usize>,
-    /// For each node, the dictionary that it refers to.
-    dictionary_ids: Vec<Option<i64>>,
-    batches: Vec<Batch>,
-}
-
-/// Where one record batch is. It has a node for each field and subfield, depth first.
-#[derive(Clone)]
-struct Batch {
-    file: Arc<DataFile>,
-    rows: Range<usize>,
-    nodes: Vec<Node>,
-    buffers: Vec<Range<u64>>,
-    dictionaries: Arc<HashMap<i64, Dictionary>>,
-}
-
-/// The values of a dictionary: a first batch, and the deltas that followed it.
-type Dictionary = Arc<Vec<Arc<Batch>>>;
-
-#[derive(Clone, Copy)]
-struct Node {
-    length: usize,
-    has_nulls: bool,
-    first_buffer: u32,
-}
-
 impl IpcSource {
     pub fn open_file(reader: &Reader, opening: &mut Opening) -> Result<Self> {
         let end = reader.file().length().saturating_sub(10);
-        let [a, b, c, d, magic @ ..] = reader.array::<10>(end)?;
-        let length = u32::from_le_bytes([a, b, c, d]);
-        let start = end.checked_sub(length.into()).filter(|_| magic == MAGIC);
-        let start = start.ok_or_else(|| damaged("the Arrow footer is missing"))?;
-        let (footer, _memory) = metadata(reader, start, length as usize, opening)?;
+        let length = read_footer_length(reader.array(end)?).ok().filter(|&length| length as u64 <= end);
+        let length = length.ok_or_else(|| damaged("the Arrow footer is missing"))?;
+        let (footer, _memory) = metadata(reader, end - length as u64, length, opening)?;
         let footer = root_as_footer(&footer).map_err(|_| damaged("the Arrow footer cannot be parsed"))?;
         let mut indexer = IpcIndexer::new(footer.schema(), reader.file(), opening)?;
         for block in footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten() {
@@ -89,6 +58,13 @@ impl IpcSource {
             return Err(damaged("more bytes follow the end of the Arrow stream"));
         }
         Ok(indexer.finish())
+    }
+
+    /// A cursor over the first column, for which `first_row` is row 0.
+    pub fn cursor_from<'a>(&'a self, first_row: usize, request: Request<'a>) -> Box<dyn Cursor + 'a> {
+        let mut cursor = IpcCursor::new(self, 0, request);
+        cursor.first_row = first_row;
+        Box::new(cursor)
     }
 }
 
@@ -140,10 +116,10 @@ impl Source for IpcSource {
     }
 
     fn rows(&self) -> usize {
-        self.batches.last().map_or(0, |batch| batch.rows.end)
+        self.end()
     }
 
     fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        Ok(Box::new(slice::IpcCursor::new(self, column, request)))
+        Ok(Box::new(IpcCursor::new(self, column, request)))
     }
 }

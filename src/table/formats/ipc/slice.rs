@@ -11,11 +11,11 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 
-use super::index::node_types;
-use super::{Batch, Dictionary, IpcSource};
+use super::index::{Batch, Dictionary, IpcSource, node_types};
 use crate::runtime::Reservation;
-use crate::table::bytes::file::{Reader, damaged};
-use crate::table::cells::{Cells, Number};
+use crate::table::bytes::file::Reader;
+use crate::table::messages::damaged;
+use crate::table::source::cells::{Cells, Number};
 use crate::table::source::{Cursor, Request};
 use crate::{Error, InputError, Result};
 
@@ -23,6 +23,8 @@ pub(super) struct IpcCursor<'a> {
     source: &'a IpcSource,
     column: usize,
     request: Request<'a>,
+    /// The source's number for the cursor's row 0.
+    pub first_row: usize,
     reader: Option<Reader>,
     /// The dictionaries in use, by their id.
     loaded: HashMap<i64, (Dictionary, ArrayData, Vec<Reservation>)>,
@@ -70,7 +72,8 @@ impl Cursor for IpcCursor<'_> {
         let start = within.start;
         let mut count = within.len();
         loop {
-            (self.room, self.excess) = (self.request.bytes, (count == 1).then(Vec::new));
+            self.room = self.request.max_bytes;
+            self.excess = (count == 1).then(Vec::new);
             match self.slice(source.fields[self.column].data_type(), at, start..start + count) {
                 Ok(data) => return Ok(make_array(data)),
                 Err(Stop::TooLarge) => count /= 2,
@@ -99,11 +102,21 @@ impl Cursor for IpcCursor<'_> {
 
 impl<'a> IpcCursor<'a> {
     pub fn new(source: &'a IpcSource, column: usize, request: Request<'a>) -> Self {
-        Self { source, column, request, reader: None, loaded: HashMap::new(), room: 0, excess: None }
+        Self {
+            source,
+            column,
+            request,
+            first_row: 0,
+            reader: None,
+            loaded: HashMap::new(),
+            room: 0,
+            excess: None,
+        }
     }
 
     /// The column's node in the batch of `rows.start`, and those of the rows that the batch has.
     fn locate(&self, rows: &Range<usize>) -> (BatchNode<'a>, Range<usize>) {
+        let rows = self.first_row + rows.start..self.first_row + rows.end;
         let batches = &self.source.batches;
         let batch = &batches[batches.partition_point(|batch| batch.rows.end <= rows.start)];
         let within = rows.start - batch.rows.start..rows.end.min(batch.rows.end) - batch.rows.start;
@@ -181,7 +194,7 @@ impl<'a> IpcCursor<'a> {
     fn reader(&mut self, batch: &Batch) -> Result<&Reader> {
         let reading = &self.request.reading;
         let reader = self.reader.take().filter(|reader| Arc::ptr_eq(reader.file(), &batch.file));
-        Ok(self.reader.insert(reader.map_or_else(|| batch.file.open(reading.access, &reading.traffic), Ok)?))
+        Ok(self.reader.insert(reader.map_or_else(|| reading.open(&batch.file), Ok)?))
     }
 
     fn fetch(&mut self, at: BatchNode, buffer: usize, within: Range<usize>) -> Result<Buffer, Stop> {
@@ -258,7 +271,7 @@ impl<'a> IpcCursor<'a> {
         }
         self.loaded.remove(&id);
         let mut whole = Self {
-            room: self.request.bytes,
+            room: self.request.max_bytes,
             excess: Some(vec![]),
             ..Self::new(self.source, self.column, self.request.clone())
         };

@@ -4,13 +4,14 @@ use std::io::{BufReader, Read};
 
 use arrow::ipc::CompressionType;
 
-use super::Batch;
+use super::index::Batch;
 use crate::Result;
 use crate::runtime::MIB;
-use crate::table::bytes::file::{Access, damaged};
-use crate::table::source::Opening;
+use crate::table::bytes::file::Access;
+use crate::table::messages::damaged;
+use crate::table::source::opening::Opening;
 
-/// Bytes unpacked between two writes.
+/// Bytes unpacked between two writes: they stay in the cache.
 const STEP_BYTES: usize = MIB / 4;
 
 /// The largest history that a zstd frame may need, as a power of two: that of its highest level.
@@ -22,7 +23,7 @@ const DECODER_BYTES: usize = 13 * MIB;
 /// Points `batch` at an unpacked copy of its buffers.
 pub(super) fn unpack(batch: &mut Batch, codec: CompressionType, opening: &Opening) -> Result<()> {
     let reading = &opening.reading;
-    let staging = opening.staging;
+    let staging = &opening.staging;
     let _memory = reading.runtime.reserve(DECODER_BYTES, "unpacking an Arrow batch")?;
     let reader = batch.file.open(Access::Sequential, &reading.traffic)?;
     let mut zstd = zstd::zstd_safe::DCtx::create();

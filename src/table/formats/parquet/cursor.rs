@@ -1,4 +1,4 @@
-//! A cursor over one Parquet column: the direct way while the pages allow it, else the general.
+//! A cursor over one Parquet column: the direct decoder while the pages allow it, else the general one.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,20 +6,22 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
 
-use super::ParquetSource;
 use super::direct::DirectDecoder;
 use super::general::{GeneralDecoder, Leaf};
+use super::index::ParquetSource;
 use super::pages::{Directory, Loader};
 use crate::Result;
 use crate::runtime::{MIB, Reservation};
-use crate::table::bytes::file::{Reader, damaged};
-use crate::table::cells::Cells;
-use crate::table::source::{Cursor, Request, Source};
+use crate::table::bytes::file::Reader;
+use crate::table::messages::damaged;
+use crate::table::source::cells::Cells;
+use crate::table::source::{Cursor, Request};
 
 /// Bytes of a leaf's decoders, beside its pages.
 pub(super) const LEAF_BYTES: usize = 4 << 10;
 
-/// Bytes by which a chunk may exceed the column's footprint before the rest is reserved.
+/// Bytes by which a chunk may exceed the column's footprint before the rest is reserved: the
+/// budget's margin covers that much.
 const MAX_UNRESERVED_BYTES: usize = MIB;
 
 pub(super) struct ColumnCursor<'a> {
@@ -29,14 +31,19 @@ pub(super) struct ColumnCursor<'a> {
     reader: Reader,
     /// A schema of this column alone.
     schema: SchemaDescPtr,
-    /// The rows of the row group that the cursor is in, and its chunks.
-    group: Range<usize>,
-    leaves: Vec<Leaf>,
-    excess: Option<Reservation>,
     direct: Option<DirectDecoder>,
-    /// Whether a page of this group has been found not to suit `direct`.
+    group: OpenGroup,
+}
+
+/// The row group that a cursor is in.
+#[derive(Default)]
+struct OpenGroup {
+    rows: Range<usize>,
+    leaves: Vec<Leaf>,
+    /// Whether a page has been found not to suit the direct decoder.
     uneven: bool,
     general: Option<GeneralDecoder>,
+    _excess: Option<Reservation>,
 }
 
 impl<'a> ColumnCursor<'a> {
@@ -44,57 +51,52 @@ impl<'a> ColumnCursor<'a> {
         let root =
             Type::group_type_builder("schema").with_fields(vec![source.schema.get_fields()[column].clone()]);
         let schema = Arc::new(SchemaDescriptor::new(Arc::new(root.build().map_err(damaged)?)));
-        let direct = schema
-            .columns()
-            .first()
-            .and_then(|leaf| DirectDecoder::new(source.fields[column].data_type(), leaf));
-        let reader = source.file.open(request.reading.access, &request.reading.traffic)?;
-        let group = 0..0;
-        let leaves = vec![];
-        let excess = None;
-        let uneven = false;
-        let general = None;
-        Ok(Self { source, column, request, reader, schema, group, leaves, excess, direct, uneven, general })
+        let data_type = source.fields[column].data_type();
+        let direct = schema.columns().first().and_then(|leaf| DirectDecoder::new(data_type, leaf));
+        let reader = request.reading.open(&source.file)?;
+        Ok(Self { source, column, request, reader, schema, direct, group: OpenGroup::default() })
     }
 
     /// Moves to the row group of `rows.start`, and returns those rows as it counts them.
     fn enter(&mut self, rows: Range<usize>) -> Result<Range<usize>> {
-        if !self.group.contains(&rows.start) {
-            let source = self.source;
-            let runtime = self.request.reading.runtime;
-            let group = source.groups.partition_point(|&first| first <= rows.start) - 1;
-            let count = source.groups[group + 1] - source.groups[group];
+        if !self.group.rows.contains(&rows.start) {
+            // The old pages go before the new ones come.
             self.direct.iter_mut().for_each(DirectDecoder::leave);
-            (self.group, self.general, self.excess, self.uneven) = (0..0, None, None, false);
-            self.leaves.clear();
-            let mut bytes = 0;
-            for (chunk, leaf) in source.chunks(group, self.column).iter().zip(self.schema.columns()) {
-                let loader = Loader::new(&self.reader, leaf.clone(), chunk.codec);
-                let make = || {
-                    let mut directory = Directory::walk(&self.reader, chunk, runtime)?;
-                    let _memory = self.reserve(bytes + directory.footprint())?;
-                    let length = if self.request.probing {
-                        directory.levels / count
-                    } else {
-                        self.request.length.unwrap_or(1)
-                    };
-                    directory.number_rows(count, length.max(1), &loader, runtime)?;
-                    Ok(directory)
-                };
-                let directory =
-                    if self.request.probing { Arc::new(make()?) } else { source.directory(chunk, make)? };
-                bytes += directory.footprint();
-                self.leaves.push(Leaf { directory, loader });
-            }
-            self.excess = self.reserve(bytes)?;
-            self.group = source.groups[group]..source.groups[group + 1];
+            self.group = OpenGroup::default();
+            self.group = self.open(self.source.groups.partition_point(|&first| first <= rows.start) - 1)?;
         }
-        Ok(rows.start - self.group.start..rows.end.min(self.group.end) - self.group.start)
+        let Range { start, end } = self.group.rows;
+        Ok(rows.start - start..rows.end.min(end) - start)
+    }
+
+    fn open(&self, group: usize) -> Result<OpenGroup> {
+        let Self { source, request, .. } = self;
+        let runtime = request.reading.runtime;
+        let rows = source.groups[group]..source.groups[group + 1];
+        let mut leaves = vec![];
+        let mut bytes = 0;
+        for (chunk, leaf) in source.chunks(group, self.column).iter().zip(self.schema.columns()) {
+            let loader = Loader::new(&self.reader, leaf.clone(), chunk.codec);
+            let make = || {
+                let mut directory = Directory::walk(&self.reader, chunk, runtime)?;
+                let _memory = self.reserve(bytes + directory.footprint())?;
+                let length =
+                    if request.probing { directory.levels / rows.len() } else { request.length.unwrap_or(1) };
+                directory.number_rows(rows.len(), length.max(1), &loader, runtime)?;
+                Ok(directory)
+            };
+            let directory =
+                if request.probing { Arc::new(make()?) } else { source.directory(chunk, make)? };
+            bytes += directory.footprint();
+            leaves.push(Leaf { directory, loader });
+        }
+        Ok(OpenGroup { rows, leaves, _excess: self.reserve(bytes)?, ..OpenGroup::default() })
     }
 
     /// Reserves what pages of `bytes` take beyond the footprint, which the caller has reserved.
     fn reserve(&self, bytes: usize) -> Result<Option<Reservation>> {
-        let excess = bytes.saturating_sub(self.source.footprint(self.column).bytes);
+        let excess = bytes
+            .saturating_sub(self.source.footprints.get(self.column).map_or(0, |footprint| footprint.bytes));
         (excess > MAX_UNRESERVED_BYTES)
             .then(|| self.request.reading.runtime.reserve(excess, "a page of a Parquet file"))
             .transpose()
@@ -104,34 +106,30 @@ impl<'a> ColumnCursor<'a> {
 impl Cursor for ColumnCursor<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
         let rows = self.enter(rows)?;
-        let general = match self.general.take().filter(|general| general.reaches(rows.start, &self.leaves)) {
-            Some(general) => general,
+        let OpenGroup { rows: all, leaves, general, .. } = &mut self.group;
+        let decoder = match general.take().filter(|general| general.reaches(rows.start, leaves)) {
+            Some(decoder) => decoder,
             None => {
                 let field = &self.source.fields[self.column];
-                GeneralDecoder::new(
-                    &self.schema,
-                    field,
-                    &self.leaves,
-                    rows.start..self.group.len(),
-                    &self.request,
-                )?
+                GeneralDecoder::new(&self.schema, field, leaves, rows.start..all.len(), &self.request)?
             }
         };
-        self.general.insert(general).array(rows)
+        general.insert(decoder).array(rows)
     }
 
     fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
         let local = self.enter(rows.clone())?;
-        if let (Some(direct), [Leaf { directory, loader }], false) =
-            (&mut self.direct, &self.leaves[..], self.uneven)
+        if let Some(direct) = &mut self.direct
+            && let [Leaf { directory, loader }] = &self.group.leaves[..]
+            && !self.group.uneven
         {
-            if directory.levels == self.group.len() * length
+            if directory.levels == self.group.rows.len() * length
                 && let Some(cells) = direct.cells(directory, loader, local, length)?
             {
                 return Ok(cells);
             }
             direct.leave();
-            self.uneven = true;
+            self.group.uneven = true;
         }
         Cells::from_array(&self.array(rows.clone())?, length, rows.start)
     }

@@ -14,8 +14,8 @@ use parquet::schema::types::ColumnDescriptor;
 use super::pages::{Directory, Loader, Sections};
 use super::runs::Runs;
 use crate::Result;
-use crate::table::bytes::file::damaged;
-use crate::table::cells::{Cells, Number};
+use crate::table::messages::damaged;
+use crate::table::source::cells::{Cells, Number};
 
 pub(super) struct DirectDecoder {
     number: Number,
@@ -58,7 +58,8 @@ impl DirectDecoder {
 
     /// Forgets the chunk.
     pub fn leave(&mut self) {
-        (self.dictionary, self.page) = (None, None);
+        self.dictionary = None;
+        self.page = None;
     }
 
     /// A slice from `rows.start` on, or `None` if its page is not of the simple kind.
@@ -86,7 +87,8 @@ impl DirectDecoder {
         loop {
             let stop = end.min(page.cells.end);
             self.copy(&mut page, at, &mut slice[(at - start) * width..(stop - start) * width])?;
-            (at, self.page) = (stop, Some(page));
+            at = stop;
+            self.page = Some(page);
             if at == end {
                 return Ok(Some(Cells::new(whole.max(1), self.number, slice.freeze())));
             }

@@ -9,13 +9,14 @@ use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{Compression, Type};
 use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader};
 
-use super::ColumnChunk;
+use super::pages::ColumnChunk;
 use super::thrift::{I32, I64, LIST, STRUCT, Thrift};
 use crate::runtime::Reservation;
-use crate::table::bytes::file::{Reader, damaged};
-use crate::table::columns::types::describe;
+use crate::table::bytes::file::Reader;
+use crate::table::columns::names::describe;
 use crate::table::limits;
-use crate::table::source::Opening;
+use crate::table::messages::damaged;
+use crate::table::source::opening::Opening;
 use crate::{InputError, Result, Runtime};
 
 /// Memory taken while a schema is parsed, over its size in the file.

@@ -16,7 +16,7 @@ use parquet::schema::types::SchemaDescPtr;
 use super::header::PageKind;
 use super::pages::{Directory, Loader, PageEntry};
 use crate::Result;
-use crate::table::bytes::file::damaged;
+use crate::table::messages::damaged;
 use crate::table::source::Request;
 
 /// Bytes that the reader holds for each value: its two levels, and an offset or a number.
@@ -53,10 +53,12 @@ impl GeneralDecoder {
         let mut row_bytes = 0;
         let mut end = rows.end;
         for leaf in leaves {
-            let (bytes, until) = leaf.stretch(&rows, request.bytes / request.rows / leaves.len())?;
-            (row_bytes, end) = (row_bytes + bytes, end.min(until));
+            let (bytes, until) = leaf.stretch(&rows, request.max_bytes / request.max_rows / leaves.len())?;
+            row_bytes += bytes;
+            end = end.min(until);
         }
-        let batch_rows = (request.bytes / row_bytes.max(1)).clamp(1, request.rows).min(end - rows.start);
+        let batch_rows =
+            (request.max_bytes / row_bytes.max(1)).clamp(1, request.max_rows).min(end - rows.start);
         let hint = Fields::from([field.clone()]);
         let levels =
             parquet_to_arrow_field_levels(schema, ProjectionMask::all(), Some(&hint)).map_err(damaged)?;
@@ -95,15 +97,15 @@ impl GeneralDecoder {
 
 impl Leaf {
     /// The bytes of a decoded row near `rows.start`, and the row up to which that holds. Rows
-    /// lighter than `floor` count as alike.
-    fn stretch(&self, rows: &Range<usize>, floor: usize) -> Result<(usize, usize)> {
+    /// lighter than `min_row_bytes` count as alike.
+    fn stretch(&self, rows: &Range<usize>, min_row_bytes: usize) -> Result<(usize, usize)> {
         let pages = &self.directory.pages[self.directory.page_of_row(rows.start)..];
         let entry_bytes = if pages[0].header.kind == PageKind::Indices { self.longest_entry()? } else { 0 };
         let weight = |page: usize| {
             let PageEntry { header, first_row, .. } = pages[page];
             let bytes = header.uncompressed as usize + header.levels as usize * (LEVEL_BYTES + entry_bytes);
             (bytes / (pages.get(page + 1).map_or(rows.end, |next| next.first_row) - first_row).max(1))
-                .max(floor)
+                .max(min_row_bytes)
         };
         let mut heaviest = weight(0);
         for page in (1..pages.len()).filter(|&page| pages[page].first_row > rows.start) {
@@ -129,7 +131,8 @@ impl Leaf {
         let mut longest = 0;
         while let Some((length, after)) = rest.split_first_chunk() {
             let length = after.len().min(u32::from_le_bytes(*length) as usize);
-            (rest, longest) = (&after[length..], longest.max(length));
+            rest = &after[length..];
+            longest = longest.max(length);
         }
         Ok(longest)
     }

@@ -8,114 +8,20 @@ mod direct;
 mod footer;
 mod general;
 mod header;
+mod index;
 mod pages;
 mod runs;
 mod thrift;
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
 use arrow::datatypes::Fields;
-use parquet::basic::Compression;
-use parquet::schema::types::{Type, TypePtr};
 
-use self::footer::Footer;
-use self::pages::{Directory, PageEntry};
-use crate::runtime::lock;
-use crate::table::bytes::file::{DataFile, Reader, damaged};
-
-use crate::table::source::{Cursor, Footprint, Opening, Reading, Request, Source, Use};
-
+use self::index::MAX_SMALL_CHUNK_BYTES;
+pub(crate) use self::index::ParquetSource;
+use self::pages::Directory;
 use crate::Result;
-
-/// Bytes of a chunk up to which its own size stands for that of its pages, which saves a read.
-const MAX_SMALL_CHUNK_BYTES: u64 = 64 << 10;
-
-/// Bytes of pages for each byte of their directories that is kept: enough for pages of 400 KiB.
-const PAGE_BYTES_PER_DIRECTORY_BYTE: u64 = 8192;
-
-pub(crate) struct ParquetSource {
-    file: Arc<DataFile>,
-    fields: Fields,
-    schema: TypePtr,
-    /// The first leaf of each column, and then the count of leaves.
-    leaves: Vec<u32>,
-    /// The first row of each row group that has any, and then the count of rows.
-    groups: Vec<usize>,
-    /// Group after group, one for each leaf.
-    chunks: Vec<ColumnChunk>,
-    /// Of each column in use.
-    footprints: Vec<Footprint>,
-    /// Bytes left for directories that outlive their cursor.
-    directory_room: AtomicUsize,
-}
-
-/// One leaf in one row group.
-struct ColumnChunk {
-    bytes: Range<u64>,
-    uncompressed: u64,
-    codec: Compression,
-    directory: Mutex<Option<Arc<Directory>>>,
-}
-
-impl ParquetSource {
-    pub fn open(reader: &Reader, opening: &mut Opening) -> Result<Self> {
-        let footer = Footer::read(reader, opening.reading.runtime)?;
-        let descriptor = footer.metadata.schema_descr();
-        let fields = opening.share(footer.fields()?)?;
-        let schema = match opening.parquet_schema.clone().filter(|last| **last == *descriptor.root_schema()) {
-            Some(shared) => shared,
-            None => {
-                opening.keep(descriptor.num_columns() * 2 * size_of::<Type>())?;
-                opening.parquet_schema.insert(descriptor.root_schema_ptr()).clone()
-            }
-        };
-        let mut leaves = vec![0; schema.get_fields().len() + 1];
-        (0..descriptor.num_columns()).for_each(|leaf| leaves[descriptor.get_column_root_idx(leaf) + 1] += 1);
-        (1..leaves.len()).for_each(|column| leaves[column] += leaves[column - 1]);
-        if leaves.len() != fields.len() + 1 {
-            return Err(damaged("a column has no values"));
-        }
-
-        opening.keep(leaves.len() * (4 + size_of::<Footprint>()))?;
-        let (groups, chunks) = footer.row_groups(reader.file().length(), opening)?;
-        let uncompressed = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.uncompressed));
-        let kept = (uncompressed / PAGE_BYTES_PER_DIRECTORY_BYTE).min(reader.file().length() / 64);
-        opening.keep(kept as usize)?;
-        let file = reader.file().clone();
-        let directory_room = AtomicUsize::new(kept as usize);
-        Ok(Self { file, fields, schema, leaves, groups, chunks, footprints: vec![], directory_room })
-    }
-
-    fn chunks(&self, group: usize, column: usize) -> &[ColumnChunk] {
-        let first = group * self.leaves[self.fields.len()] as usize;
-        &self.chunks[first + self.leaves[column] as usize..first + self.leaves[column + 1] as usize]
-    }
-
-    /// A chunk's directory, from `make` unless an earlier cursor left it.
-    fn directory(
-        &self,
-        chunk: &ColumnChunk,
-        make: impl FnOnce() -> Result<Directory>,
-    ) -> Result<Arc<Directory>> {
-        let mut kept = lock(&chunk.directory);
-        if let Some(directory) = &*kept {
-            return Ok(directory.clone());
-        }
-        let mut directory = make()?;
-        directory.pages.shrink_to_fit();
-        let bytes = size_of::<Directory>() + directory.pages.len() * size_of::<PageEntry>();
-        let directory = Arc::new(directory);
-        let take = |room: usize| room.checked_sub(bytes);
-        if chunk.uncompressed > MAX_SMALL_CHUNK_BYTES
-            && self.directory_room.fetch_update(Relaxed, Relaxed, take).is_ok()
-        {
-            *kept = Some(directory.clone());
-        }
-        Ok(directory)
-    }
-}
+use crate::table::bytes::file::Reading;
+use crate::table::source::opening::Opening;
+use crate::table::source::{Cursor, Footprint, Request, Source, Use};
 
 impl Source for ParquetSource {
     fn fields(&self) -> &Fields {
@@ -131,7 +37,7 @@ impl Source for ParquetSource {
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
-        let _kept_open = self.file.open(opening.reading.access, &opening.reading.traffic)?;
+        let _kept_open = opening.reading.open(&self.file)?;
         self.footprints = vec![Footprint::default(); uses.len()];
         for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
             self.footprints[column] = self.measure(column, &opening.reading)?;
@@ -151,11 +57,7 @@ impl Source for ParquetSource {
             let (bytes, pages) = if chunk.uncompressed <= MAX_SMALL_CHUNK_BYTES {
                 (2 * chunk.uncompressed as usize, 1)
             } else {
-                let directory = Directory::walk(
-                    &self.file.open(reading.access, &reading.traffic)?,
-                    chunk,
-                    reading.runtime,
-                )?;
+                let directory = Directory::walk(&reading.open(&self.file)?, chunk, reading.runtime)?;
                 (directory.footprint(), directory.pages.len().max(1))
             };
             footprint.bytes += bytes + cursor::LEAF_BYTES;

@@ -3,7 +3,8 @@
 //! The directory is made from the page headers, since most writers store no page index. It is
 //! what lets any thread start at any row, also inside one huge row group.
 
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use parquet::basic::{Compression, Encoding};
@@ -12,10 +13,10 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
-use super::ColumnChunk;
 use super::header::{PageHeader, PageKind};
 use super::runs::Runs;
-use crate::table::bytes::file::{Reader, damaged};
+use crate::table::bytes::file::Reader;
+use crate::table::messages::damaged;
 use crate::{InputError, Result, Runtime};
 
 /// Bytes tried for a header, in turn. Only statistics of long strings need more than the first.
@@ -23,6 +24,15 @@ const HEADER_BYTES: [u64; 3] = [192, 16 << 10, 16 << 20];
 
 /// The most that any codec shrinks a page by, with a wide margin; more is a damaged header.
 const MAX_COMPRESSION_RATIO: u64 = 1 << 21;
+
+/// One leaf in one row group.
+pub(super) struct ColumnChunk {
+    pub bytes: Range<u64>,
+    pub uncompressed: u64,
+    pub codec: Compression,
+    /// Left by a cursor for later ones, while there is room.
+    pub directory: Mutex<Option<Arc<Directory>>>,
+}
 
 /// One page. The counts are of what comes before it in its chunk.
 #[derive(Debug, Clone, Copy)]
@@ -220,7 +230,7 @@ impl Loader {
     }
 }
 
-/// The three parts of a data page.
+/// The three sections of a data page.
 pub(super) struct Sections {
     pub repetition: Runs,
     pub definition: Runs,

@@ -5,7 +5,7 @@ use bytes::Bytes;
 
 use super::thrift::varint;
 use crate::Result;
-use crate::table::bytes::file::damaged;
+use crate::table::messages::damaged;
 
 pub(super) struct Runs {
     bytes: Bytes,
@@ -106,12 +106,14 @@ impl Runs {
         if header.is_multiple_of(2) {
             let value = rest.get(..self.width.div_ceil(8))?;
             self.run = Run::Repeated(value.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)));
-            (self.left, self.next) = (count, start + value.len());
+            self.left = count;
+            self.next = start + value.len();
         } else {
             // Some writers leave out the padding of the last run.
             let present = (8 * rest.len()).checked_div(self.width).unwrap_or(usize::MAX);
-            (self.run, self.left, self.next) =
-                (Run::Packed(8 * start), present.min(8 * count), start + count * self.width);
+            self.run = Run::Packed(8 * start);
+            self.left = present.min(8 * count);
+            self.next = start + count * self.width;
         }
         Some(())
     }

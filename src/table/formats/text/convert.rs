@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field};
 
 use super::body::TextBatch;
 use super::profile::{CellKind, Profile};
-use super::spelling::{Decimal, boolean, is_missing, parse};
+use super::spelling::{Decimal, boolean, is_missing, parse, unquoted};
 use crate::table::source::Use;
 use crate::{Error, InputError, Result};
 
@@ -79,8 +79,7 @@ pub(super) fn column<'a>(
         }
         _ => {
             // Spaces around a cell pad the line, and are no part of what was typed.
-            let word =
-                |row| Ok(Some(super::unquoted(text(row)?.trim_matches(' '))).filter(|cell| !cell.is_empty()));
+            let word = |row| Ok(Some(unquoted(text(row)?.trim_matches(' '))).filter(|cell| !cell.is_empty()));
             Arc::new(rows.map(word).collect::<Result<StringArray>>()?)
         }
     })

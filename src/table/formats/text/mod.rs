@@ -19,13 +19,16 @@ use self::body::{Body, TextBatch};
 use self::heading::Heading;
 use self::profile::{CellCounts, CellKind, Profile};
 use self::records::{Dialect, Records};
-use self::spelling::Decimal;
+use self::spelling::{Decimal, unquoted};
 use super::ipc::IpcSource;
 use crate::runtime::MIB;
-use crate::table::bytes::file::{Access, DataFile, Reader};
-use crate::table::columns::types::describe;
-use crate::table::source::{Cursor, Opening, Reading, Request, Source, Use};
-use crate::table::{limits, some_of};
+use crate::table::bytes::file::{Access, DataFile, Reader, Reading};
+use crate::table::columns::names::describe;
+use crate::table::formats::ipc::StagedCopy;
+use crate::table::limits;
+use crate::table::messages::{changed, some_of};
+use crate::table::source::opening::Opening;
+use crate::table::source::{Cursor, Request, Source, Use};
 use crate::{Error, InputError, Result};
 
 /// Records among which the header is looked for: more than any title takes.
@@ -52,10 +55,10 @@ pub(crate) struct TextSource {
 }
 
 impl TextSource {
-    pub fn open(reader: &Reader, opening: &mut Opening) -> Result<Self> {
+    pub fn open(reader: &Reader, sniffed: &mut Sniffed, opening: &mut Opening) -> Result<Self> {
         let file = reader.file().clone();
         let reading = opening.reading.clone();
-        let dialect = Dialect::of(reader, &mut opening.sniffed, limits::max_line_bytes(reading.runtime))?;
+        let dialect = Dialect::of(reader, sniffed, limits::max_line_bytes(reading.runtime))?;
         let heading = read_heading(records(&file, dialect, &reading)?, &reading)?;
         let width = heading.names.len();
         let _memory = reading.runtime.reserve(
@@ -160,11 +163,6 @@ fn read_heading(mut records: Records, reading: &Reading) -> Result<Heading> {
     Ok(Heading::of(&head))
 }
 
-/// After a padded separator, the reader leaves a cell's quotes on it.
-fn unquoted(cell: &str) -> &str {
-    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
-}
-
 impl Source for TextSource {
     fn fields(&self) -> &Fields {
         &self.fields
@@ -174,7 +172,7 @@ impl Source for TextSource {
         self.rows
     }
 
-    fn is_text(&self) -> bool {
+    fn is_untyped(&self) -> bool {
         true
     }
 
@@ -185,7 +183,7 @@ impl Source for TextSource {
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
         let decimal = self.decimal(uses)?;
         let reading = opening.reading.clone();
-        let staging = opening.staging;
+        let staging = opening.staging.clone();
         let used: Vec<usize> = (0..uses.len()).filter(|&column| uses[column] != Use::Nothing).collect();
         let quantities = used.iter().filter(|&&column| {
             uses[column] == Use::Carried && self.columns[column].1.kind == CellKind::Quantities
@@ -214,23 +212,21 @@ impl Source for TextSource {
             };
             used.iter().map(convert).collect::<Result<Vec<_>>>()
         };
-        let mut copy = staging.copy(used.iter().map(|&column| fields[column].clone()).collect())?;
+        let mut copy =
+            StagedCopy::new(&staging, used.iter().map(|&column| fields[column].clone()).collect())?;
         let mut body = Body::new(records(&self.file, self.dialect, &reading)?, &self.heading)?;
         body.for_each(self.file.length(), reading.runtime, convert_batch, |arrays| {
             opening.keep(copy.push(arrays)?)
         })?;
         let copy = copy.finish();
         if copy.rows() != self.rows {
-            return Err(InputError::new(
-                "it changed during the run",
-                "run again once nothing is writing to it",
-            )
-            .into());
+            return Err(changed(self.file.path()));
         }
         let places =
             (0..uses.len()).map(|column| used.partition_point(|&other| other < column) as u32).collect();
         opening.keep(uses.len() * 40)?;
-        (self.fields, self.staged) = (fields, Some((copy, places)));
+        self.fields = fields;
+        self.staged = Some((copy, places));
         Ok(())
     }
 

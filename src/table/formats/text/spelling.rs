@@ -16,6 +16,11 @@ pub(super) enum Decimal {
     Comma,
 }
 
+/// After a padded separator, the reader leaves a cell's quotes on it.
+pub(super) fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+}
+
 pub(super) fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling))
 }

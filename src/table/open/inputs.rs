@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::bytes::file::{Access, DataFile, Stamp, unreadable};
-use super::formats::Format;
+use crate::table::bytes::file::{Access, DataFile, Stamp};
+use crate::table::formats::Format;
+use crate::table::messages::{and_more, unreadable};
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes at the end of a file that go into the fingerprint: in Parquet and Arrow, the footer.
@@ -33,18 +34,20 @@ pub struct Inputs {
     skipped: Vec<PathBuf>,
     /// Folders with a transaction log, in which a file may hold rows that were deleted since.
     versioned: Vec<PathBuf>,
+    is_result: fn(&Path) -> bool,
 }
 
 impl Inputs {
     /// Lists files, folders and glob patterns.
     ///
-    /// A folder is searched downward in name order. Names that start with `_` or `.`, subseg's own
-    /// results, and files that are not tables are passed over.
-    pub fn list(paths: &[PathBuf]) -> Result<Self> {
-        let mut inputs = Self { files: vec![], fingerprint: 0, skipped: vec![], versioned: vec![] };
+    /// A folder is searched downward in name order. Names that start with `_` or `.`, folders that
+    /// `is_result` accepts, and files that are not tables are passed over.
+    pub fn list(paths: &[PathBuf], is_result: fn(&Path) -> bool) -> Result<Self> {
+        let mut inputs =
+            Self { files: vec![], fingerprint: 0, skipped: vec![], versioned: vec![], is_result };
         for path in paths {
             let before = inputs.files.len();
-            for path in expand(path)? {
+            for path in expand(path, is_result)? {
                 inputs.add(&path)?;
             }
             if inputs.files.len() == before {
@@ -82,7 +85,7 @@ impl Inputs {
     /// Says what the search of the folders left out, or could not know.
     pub(super) fn report(&self, runtime: &Runtime) {
         if let Some(first) = self.skipped.first() {
-            let others = super::and_more(self.skipped.len() - 1);
+            let others = and_more(self.skipped.len() - 1);
             runtime.note(&format!("passed over as not a table: {}{others}", first.display()));
         }
         for folder in &self.versioned {
@@ -98,7 +101,7 @@ impl Inputs {
         let metadata = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
         if metadata.is_file() {
             self.files.push(DataFile::new(path.to_owned(), Some(Stamp::of(&metadata))));
-        } else if is_result(path) {
+        } else if (self.is_result)(path) {
             let remedy = "name the file in it that you mean";
             return Err(InputError::new("it is a result of subseg, not a table", remedy).file(path).into());
         } else if metadata.is_dir() {
@@ -134,7 +137,9 @@ impl Inputs {
             let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, &error))?;
             if metadata.is_file() {
                 found.push(DataFile::new(path, Some(Stamp::of(&metadata))));
-            } else if metadata.is_dir() && !is_result(&path) && seen.insert((metadata.dev(), metadata.ino()))
+            } else if metadata.is_dir()
+                && !(self.is_result)(&path)
+                && seen.insert((metadata.dev(), metadata.ino()))
             {
                 self.search(&path, seen, found)?;
             }
@@ -162,7 +167,7 @@ impl Inputs {
 }
 
 /// The path itself if something is there, or else what it matches as a pattern.
-fn expand(path: &Path) -> Result<Vec<PathBuf>> {
+fn expand(path: &Path, is_result: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
     let is_pattern = |text: &str| text.contains(['*', '?', '[']);
     let Some(pattern) = path.to_str().filter(|text| is_pattern(text) && !path.exists()) else {
         return Ok(vec![path.to_owned()]);
@@ -209,10 +214,6 @@ fn refuse_retired_files(table: &Path) -> Result<()> {
 fn is_hidden(name: &OsStr) -> bool {
     let name = name.as_bytes();
     name.starts_with(b".") || name.starts_with(b"_") && !name.contains(&b'=')
-}
-
-fn is_result(folder: &Path) -> bool {
-    folder.join("summary.json").is_file() && folder.join("model.subseg").is_file()
 }
 
 fn ends_in(path: &Path, endings: &[&str]) -> bool {

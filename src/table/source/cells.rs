@@ -5,17 +5,17 @@ use std::marker::PhantomData;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder, Float64Array, StructArray};
 use arrow::buffer::{Buffer, NullBuffer};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Fields, Float64Type, Int8Type, Int32Type};
+use arrow::datatypes::{DataType, Float64Type, Int8Type, Int32Type};
 use half::f16;
 
-use super::bytes::file::damaged;
 use crate::math::Real;
 use crate::math::vector::vectorized;
+use crate::table::messages::damaged;
 use crate::{Error, InputError, Result};
 
 /// How one number is stored, little-endian.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Number {
+pub(crate) enum Number {
     F16,
     F32,
     F64,
@@ -60,7 +60,7 @@ impl Number {
 
 /// What is done to the numbers on their way out: `(x - centre) * factor`.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Scaling<'a> {
+pub(crate) enum Scaling<'a> {
     None,
     /// One centre and factor for all.
     Same(f64, f64),
@@ -69,7 +69,7 @@ pub(super) enum Scaling<'a> {
 }
 
 /// Whole rows of numbers, one after the other.
-pub(super) struct Cells {
+pub(crate) struct Cells {
     pub rows: usize,
     number: Number,
     /// Not aligned: it may be the middle of a page.
@@ -238,20 +238,8 @@ impl Lists {
     }
 }
 
-/// Whether a struct is Spark ML's vector, in which each row is dense or sparse.
-pub(super) fn is_spark_vector(fields: &Fields) -> bool {
-    let list_of = |field: usize, wanted: DataType| match fields[field].data_type() {
-        DataType::List(item) | DataType::LargeList(item) => *item.data_type() == wanted,
-        _ => false,
-    };
-    fields.iter().map(|field| field.name()).eq(["type", "size", "indices", "values"])
-        && (fields[0].data_type(), fields[1].data_type()) == (&DataType::Int8, &DataType::Int32)
-        && list_of(2, DataType::Int32)
-        && list_of(3, DataType::Float64)
-}
-
 /// The row and the length of the first vector that is not null.
-pub(super) fn first_length(array: &ArrayRef) -> Option<(usize, usize)> {
+pub(crate) fn first_length(array: &ArrayRef) -> Option<(usize, usize)> {
     let row = (0..array.len()).find(|&row| array.is_valid(row))?;
     match array.as_struct_opt() {
         Some(vectors) => {

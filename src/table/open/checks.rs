@@ -1,0 +1,95 @@
+//! Every file is checked against the roles, so that no long run ends at one that does not fit.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+
+use super::probe::first_length_in;
+use crate::table::columns::description::Features;
+use crate::table::columns::names::Hint;
+use crate::table::columns::types::{Kind, common_type, is_scalar, portable};
+use crate::table::joined::Table;
+use crate::table::messages::some_of;
+use crate::table::source::opening::Opening;
+use crate::{InputError, Result};
+
+impl Table {
+    /// Fails unless the features of every file are of types that hold numbers, and vectors of one length.
+    pub(super) fn check_feature_types(&self, model: Option<&Features>, opening: &Opening) -> Result<()> {
+        let mistyped = |data_type: &DataType, wanted: &str| {
+            let cause = format!("its type is {data_type}, and a feature must be {wanted}");
+            InputError::new(cause, "convert it, or choose other columns with --features or --exclude").into()
+        };
+        for column in self.present_features() {
+            let length = self.vector_length(column);
+            for (file, data_type) in self.types(column) {
+                let is_fixed = matches!(data_type, DataType::FixedSizeList(..));
+                let is_convertible = file.source.is_untyped() && file.place(column).is_some();
+                file.guarded(Some(&self.columns[column].name), || match (length, Kind::of(data_type)) {
+                    (_, Kind::Empty) => Ok(()),
+                    // Only a page would tell this length, and the first scan reads that anyway.
+                    (Some(_), Kind::Vector) if file.rows.start > 0 && !is_fixed => Ok(()),
+                    (Some(length), Kind::Vector) => match first_length_in(file, column, &opening.reading)? {
+                        Some((row, found)) if found != length => {
+                            let owner = model.map_or("those before it have", |_| "the model's have");
+                            let cause = format!("the vector has length {found}, and {owner} length {length}");
+                            Err(InputError::new(cause, "give every row the same features").row(row).into())
+                        }
+                        _ => Ok(()),
+                    },
+                    (Some(_), _) => Err(mistyped(data_type, "a vector of numbers")),
+                    (None, _) if is_scalar(data_type) || is_convertible => Ok(()),
+                    (None, _) => Err(mistyped(data_type, "a number")),
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A file that lacks a few features is an older version of the table. One that lacks half of
+    /// them is another table.
+    pub(super) fn check_absent_features(&self, opening: &mut Opening) -> Result<()> {
+        let features = self.present_features();
+        for file in &self.files {
+            let lacks = |&&column: &&usize| file.place(column).is_none() && self.partition(column).is_none();
+            let absent = features.iter().filter(lacks).map(|&column| self.columns[column].name.as_str());
+            let count = absent.clone().count();
+            if 2 * count >= features.len() {
+                let cause = format!("it lacks features that other files have: {}", some_of(absent));
+                let remedy =
+                    "give only the files of one table, or name the features that they share with --features";
+                return file.guarded(None, || Err(InputError::new(cause, remedy).into()));
+            } else if let Some(data) = file.data.as_ref().filter(|_| count > 0) {
+                let message = format!("features that it lacks count as unobserved: {}", some_of(absent));
+                opening.remark("absent_features", data, message);
+            }
+        }
+        Ok(())
+    }
+
+    /// The carried columns, each in a type that holds its values in all files. Fails if there is none.
+    pub(super) fn unify_carried(&self, fields: &[FieldRef]) -> Result<SchemaRef> {
+        let mut carried = vec![];
+        for (column, field) in fields.iter().enumerate().filter(|(column, _)| self.columns[*column].carried) {
+            let mut types = self.types(column);
+            let mut common = types.next().map_or(DataType::Null, |(_, data_type)| data_type.clone());
+            for (file, data_type) in types {
+                let clash = || {
+                    let cause = format!("its type is {data_type} here, and {common} in the files before");
+                    InputError::new(cause, "give it one type, or leave it out with --exclude").into()
+                };
+                common =
+                    file.guarded(Some(field.name()), || common_type(&common, data_type).ok_or_else(clash))?;
+            }
+            let common = portable(&common).unwrap_or(common);
+            let mut field = if common == *field.data_type() {
+                Field::clone(field).with_nullable(true)
+            } else {
+                Field::new(field.name(), common, true)
+            };
+            Hint::erase(&mut field);
+            carried.push(field);
+        }
+        Ok(Arc::new(Schema::new(carried)))
+    }
+}

@@ -1,0 +1,258 @@
+//! Opening a table: its files are indexed, and their columns matched and given roles.
+
+mod checks;
+pub(super) mod inputs;
+mod probe;
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{Field, FieldRef, Schema};
+
+use self::inputs::Inputs;
+use self::probe::{rises, vector_length};
+use super::bytes::file::DataFile;
+use super::bytes::staging::Staging;
+use super::columns::description::{Column, Features, Role, Selection};
+use super::columns::names::{Hint, Matched};
+use super::columns::partitions::partitions;
+use super::columns::{roles, types};
+use super::formats::Opener;
+use super::formats::memory::MemorySource;
+use super::joined::{Table, TableFile, guarded};
+use super::limits;
+use super::messages::some_of;
+use super::read::spill::PageLimit;
+use super::source::opening::Opening;
+use super::source::{Source, Use};
+use crate::math::{Matrix, Real};
+use crate::store::Scratch;
+use crate::{Error, InputError, Result, Runtime};
+
+/// Bytes that a file takes in memory beside its index.
+const FILE_BYTES: usize = 1024;
+
+/// Bytes that a column takes while files are matched, and in the summary.
+const COLUMN_BYTES: usize = 640;
+
+/// A column whose pages need more than this fraction of the budget would crowd out the later stages.
+const PAGES_BUDGET_DIVISOR: usize = 8;
+
+/// A source, and its file unless it is in memory.
+type Opened = (Box<dyn Source>, Option<Arc<DataFile>>);
+
+impl Table {
+    /// Opens the files of `inputs`. Only those that cannot be read in place use `scratch`.
+    ///
+    /// With `model`, the features are the model's, matched by name. One that is absent is
+    /// unobserved, with a warning; a vector of another length is an error.
+    pub fn open(
+        inputs: &Inputs,
+        selection: &Selection,
+        model: Option<&Features>,
+        scratch: &Scratch,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        inputs.report(runtime);
+        let stage = runtime.stage("open", inputs.files.len(), "files");
+        let mut opening = Opening::new(runtime, Staging::new(scratch.folder()));
+        let mut opener = Opener::default();
+        let mut sources = vec![];
+        for data in &inputs.files {
+            runtime.check()?;
+            opening.keep(FILE_BYTES)?;
+            let source = guarded(Some(data), None, || opener.open(data, &mut opening))?;
+            sources.push((source, Some(data.clone())));
+            stage.advance(1);
+        }
+        let traffic = opening.reading.traffic.clone();
+        let table =
+            Self::assemble(sources, selection, model, opening).map_err(|error| at_first(error, inputs))?;
+        stage.read(traffic.take_fetched() + table.stage_large_pages(runtime)?);
+        stage.wrote(table.staged_bytes());
+        inputs.verify_unchanged()?;
+        drop(stage);
+        table.report(runtime);
+        Ok(table)
+    }
+
+    /// Stages each column whose pages alone are too large, while the whole budget is still free for
+    /// them. Returns the bytes read.
+    fn stage_large_pages(&self, runtime: &Runtime) -> Result<u64> {
+        let max_bytes = runtime.memory() / PAGES_BUDGET_DIVISOR;
+        let is_large = |&column: &usize| {
+            usage(&self.columns[column]) != Use::Nothing && self.footprint(&[column]) > max_bytes
+        };
+        let large: Vec<usize> = (0..self.columns.len()).filter(is_large).collect();
+        self.stage_beyond(&large, PageLimit { max_bytes, min_column_bytes: max_bytes }, runtime)
+    }
+
+    /// Says which columns are used, and which are not.
+    fn report(&self, runtime: &Runtime) {
+        let names = |wanted: fn(&Column) -> bool| {
+            some_of(self.columns.iter().filter(|column| wanted(column)).map(|column| &*column.name))
+        };
+        let mut note = format!(
+            "{} rows of {} features, from {}",
+            self.rows(),
+            self.features.len(),
+            names(|column| column.role == Role::Feature)
+        );
+        let others = [
+            ("carried", names(|column| column.carried)),
+            ("left out", names(|column| !column.carried && column.role != Role::Feature)),
+        ];
+        for (fate, names) in others.iter().filter(|(_, names)| !names.is_empty()) {
+            note += &format!("; {fate}: {names}");
+        }
+        runtime.note(&note);
+    }
+
+    /// A table of Arrow batches that share one schema. Nothing is copied.
+    pub fn from_batches(
+        batches: Vec<RecordBatch>,
+        selection: &Selection,
+        model: Option<&Features>,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let source = Box::new(MemorySource::new(batches)?);
+        Self::assemble(vec![(source, None)], selection, model, Opening::new(runtime, Staging::unused()))
+    }
+
+    /// A table with one vector column, `x`. NaN is an unobserved cell.
+    pub fn from_matrix<T: Real>(matrix: Matrix<T>) -> Self {
+        let name = "x".to_owned();
+        let rows = 0..matrix.rows();
+        let length = matrix.cols();
+        let source = Box::new(MemorySource::from_matrix(&name, matrix));
+        let reason = "the one vector column".into();
+        Self {
+            vector_field: Some(source.fields()[0].clone()),
+            files: vec![TableFile {
+                source,
+                data: None,
+                rows,
+                places: [Some(0)].into(),
+                staged: OnceLock::new(),
+            }],
+            columns: vec![Column { name: name.clone(), role: Role::Feature, reason, carried: false }],
+            features: Features::Vector { name, length },
+            feature_columns: vec![Some(0)],
+            double: size_of::<T>() > size_of::<f32>(),
+            partitions: vec![],
+            carried_schema: Arc::new(Schema::empty()),
+            staging: Staging::unused(),
+            memory: Mutex::default(),
+        }
+    }
+
+    fn assemble(
+        sources: Vec<Opened>,
+        selection: &Selection,
+        model: Option<&Features>,
+        mut opening: Opening,
+    ) -> Result<Self> {
+        let reading = opening.reading.clone();
+        let (files, mut fields) = join(sources, &mut opening)?;
+        let paths: Vec<&Path> = files.iter().filter_map(|file| Some(file.data.as_ref()?.path())).collect();
+        let mut folder_columns = vec![];
+        for (key, values) in partitions(&paths) {
+            // A file's own column of that name wins; the folder fills in for files without it.
+            let column = fields.iter().position(|field| *field.name() == key).unwrap_or(fields.len());
+            if column == fields.len() {
+                let mut field = Field::new(key, values.data_type().clone(), true);
+                Hint::Partition.put(&mut field);
+                fields.push(field.into());
+            }
+            folder_columns.push((column, values));
+        }
+        let roles = roles::assign(&fields, selection, model, reading.runtime, |column| {
+            rises(&files, column, &reading)
+        })?;
+        let vector = roles.features[0].filter(|_| roles.is_vector);
+        let features = match (model, vector) {
+            (Some(model), _) => model.clone(),
+            (None, Some(column)) => Features::Vector {
+                name: fields[column].name().clone(),
+                length: vector_length(&files, column, &reading)?,
+            },
+            (None, None) => Features::Named(
+                roles.features.iter().flatten().map(|&column| fields[column].name().clone()).collect(),
+            ),
+        };
+        limits::check_features(features.len())?;
+        let mut table = Self {
+            files,
+            columns: roles.columns,
+            features,
+            feature_columns: roles.features,
+            vector_field: vector.map(|column| fields[column].clone()),
+            double: false,
+            partitions: folder_columns,
+            carried_schema: Arc::new(Schema::empty()),
+            staging: opening.staging.clone(),
+            memory: Mutex::default(),
+        };
+        table.check_feature_types(model, &opening)?;
+        table.check_absent_features(&mut opening)?;
+        table.prepare_files(&mut opening)?;
+
+        let is_double =
+            |&column: &usize| table.types(column).any(|(_, data_type)| !types::is_single(data_type));
+        table.double = table.feature_columns.iter().flatten().any(is_double);
+        table.carried_schema = table.unify_carried(&fields)?;
+        table.memory = Mutex::new(opening.finish());
+        Ok(table)
+    }
+
+    fn prepare_files(&mut self, opening: &mut Opening) -> Result<()> {
+        for file in &mut self.files {
+            opening.reading.runtime.check()?;
+            let mut uses = vec![Use::Nothing; file.source.fields().len()];
+            for (number, column) in self.columns.iter().enumerate() {
+                if let Some(place) = file.place(number) {
+                    uses[place] = usage(column);
+                }
+            }
+            guarded(file.data.as_deref(), None, || file.source.prepare(&uses, opening))?;
+        }
+        Ok(())
+    }
+}
+
+fn usage(column: &Column) -> Use {
+    match column.role {
+        Role::Feature => Use::Feature,
+        _ if !column.carried => Use::Nothing,
+        Role::Key => Use::Key,
+        _ => Use::Carried,
+    }
+}
+
+/// Puts the files that have rows one after the other, and matches their columns.
+fn join(mut sources: Vec<Opened>, opening: &mut Opening) -> Result<(Vec<TableFile>, Vec<FieldRef>)> {
+    sources.retain(|(source, _)| source.rows() > 0);
+    if sources.is_empty() {
+        return Err(InputError::new("the table has no rows", "check the job that wrote it").into());
+    }
+    let Matched { fields, places } =
+        Matched::of(sources.iter().map(|(source, _)| (source.fields(), source.rows())));
+    opening.keep(fields.len() * COLUMN_BYTES)?;
+    let mut files: Vec<TableFile> = Vec::with_capacity(sources.len());
+    for ((source, data), places) in sources.into_iter().zip(places) {
+        let first = files.last().map_or(0, |file| file.rows.end);
+        let rows = first..first.saturating_add(source.rows());
+        limits::check_rows(rows.end)?;
+        files.push(TableFile { source, data, rows, places, staged: OnceLock::new() });
+    }
+    Ok((files, fields))
+}
+
+/// Gives an error about the table as a whole the name of its first file.
+fn at_first(mut error: Error, inputs: &Inputs) -> Error {
+    if let Error::Input(input) = &mut error {
+        input.path.get_or_insert_with(|| inputs.files[0].path().to_owned());
+    }
+    error
+}

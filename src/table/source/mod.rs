@@ -1,0 +1,152 @@
+//! What every format provides: a schema, and a cursor over any one column.
+
+pub(super) mod cells;
+pub(super) mod opening;
+
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Fields, Int64Type};
+
+use self::cells::Cells;
+use self::opening::Opening;
+use super::bytes::file::Reading;
+use super::messages::damaged;
+use crate::Result;
+use crate::runtime::MIB;
+
+/// Bytes of a slice, unless a request says otherwise: one usual page.
+pub(crate) const SLICE_BYTES: usize = MIB;
+
+/// Rows read first where a few nearly always settle a question, such as whether a column rises.
+pub(crate) const FIRST_LOOK_ROWS: usize = 256;
+
+/// One file of a table, or a table in memory.
+pub(crate) trait Source: Send + Sync {
+    fn fields(&self) -> &Fields;
+
+    fn rows(&self) -> usize;
+
+    fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>>;
+
+    /// Called once, when the roles are known. `uses` has an entry for each column.
+    fn prepare(&mut self, _uses: &[Use], _opening: &mut Opening) -> Result<()> {
+        Ok(())
+    }
+
+    /// What a cursor over a column in use costs, beside the slices that it returns.
+    fn footprint(&self, _column: usize) -> Footprint {
+        Footprint::default()
+    }
+
+    /// The [`footprint`](Self::footprint) of a column before the roles are known.
+    fn measure(&self, _column: usize, _pass: &Reading) -> Result<Footprint> {
+        Ok(Footprint::default())
+    }
+
+    /// Whether the types of its fields are only guesses, so that any column may be asked for as numbers.
+    fn is_untyped(&self) -> bool {
+        false
+    }
+
+    /// Goes through some rows of a column, in order.
+    fn slices<'a>(
+        &'a self,
+        column: usize,
+        mut rows: Range<usize>,
+        request: Request<'a>,
+    ) -> Result<Slices<'a>> {
+        let mut cursor = self.cursor(column, request.clone())?;
+        Ok(Box::new(std::iter::from_fn(move || {
+            (!rows.is_empty()).then(|| {
+                request.reading.runtime.check()?;
+                let slice = cursor.array(rows.start..rows.end.min(rows.start + request.max_rows))?;
+                rows.start += slice.len();
+                Ok(slice)
+            })
+        })))
+    }
+
+    /// The first and last value of an integer column, if each is greater than the one before.
+    fn rise(&self, column: usize, reading: &Reading) -> Result<Option<(i64, i64)>> {
+        let first_look = Request { max_rows: FIRST_LOOK_ROWS, ..Request::new(reading) };
+        let looked = FIRST_LOOK_ROWS.min(self.rows());
+        let mut ends = None;
+        for (rows, request) in [(0..looked, first_look), (looked..self.rows(), Request::new(reading))] {
+            for slice in self.slices(column, rows, request)? {
+                for value in cast(&slice?, &DataType::Int64).map_err(damaged)?.as_primitive::<Int64Type>() {
+                    ends = match (ends, value) {
+                        (None, Some(value)) => Some((value, value)),
+                        (Some((first, last)), Some(value)) if value > last => Some((first, value)),
+                        _ => return Ok(None),
+                    };
+                }
+            }
+        }
+        Ok(ends)
+    }
+}
+
+type Slices<'a> = Box<dyn Iterator<Item = Result<ArrayRef>> + 'a>;
+
+/// Reads one column, from any row. Going forward is cheapest.
+///
+/// Each method returns a slice that starts at `rows.start` and has from one row to all that were
+/// asked for, as suits the format. The caller asks for no more than [`Request::max_rows`].
+pub(crate) trait Cursor: Send {
+    fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef>;
+
+    /// The slice as numbers, `length` to a row.
+    fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
+        Cells::from_array(&self.array(rows.clone())?, length, rows.start)
+    }
+}
+
+/// What the table does with a column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Nothing,
+    Feature,
+    /// Carried, and to be joined on: its spelling matters.
+    Key,
+    Carried,
+}
+
+/// What a cursor holds while it reads.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Footprint {
+    /// Memory held for pages and dictionaries.
+    pub bytes: usize,
+    /// Rows that are decompressed together; 0 where any row can be read alone.
+    pub page_rows: usize,
+}
+
+/// How a cursor will be used.
+#[derive(Clone)]
+pub(crate) struct Request<'a> {
+    pub reading: Reading<'a>,
+    /// The most rows of a slice.
+    pub max_rows: usize,
+    /// About the most bytes of a slice whose rows vary in size. One row may exceed it.
+    pub max_bytes: usize,
+    /// The length that every vector of the column should have, if it holds the features.
+    pub length: Option<usize>,
+    /// Whether the aim is only to see the first vector, so that a guess at `length` will do.
+    pub probing: bool,
+    /// The only cells of each vector that will be looked at.
+    pub cells: Option<&'a [usize]>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(reading: &Reading<'a>) -> Self {
+        Self {
+            reading: reading.clone(),
+            max_rows: SLICE_BYTES / size_of::<f64>(),
+            max_bytes: SLICE_BYTES,
+            length: None,
+            probing: false,
+            cells: None,
+        }
+    }
+}
