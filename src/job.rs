@@ -80,7 +80,7 @@ impl Job {
         work: impl FnOnce(&Workspace) -> Result<Outcome>,
     ) -> Result<Summary> {
         *runtime.journal() = Default::default();
-        let inputs = Inputs::list(&self.inputs)?;
+        let inputs = Inputs::list(&self.inputs, crate::output::is_result)?;
         let identity = json!([VERSION, command, identity, self.selection, inputs.fingerprint().to_string()]);
         let key = format!("{:032x}", xxh3_128(identity.to_string().as_bytes()));
 

@@ -58,7 +58,7 @@ fn table(
     scratch: Option<&Path>,
     runtime: &Runtime,
 ) -> Result<Answer> {
-    let inputs = Inputs::list(paths)?;
+    let inputs = Inputs::list(paths, crate::output::is_result)?;
     let scratch = Scratch::temporary(scratch)?;
     let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
     let files = inputs.files().len();

@@ -26,3 +26,8 @@ pub const REPORT: &str = "report.html";
 
 /// The name of the summary, which is also the folder's manifest.
 pub const SUMMARY: &str = "summary.json";
+
+/// Whether a folder holds a result of subseg.
+pub(crate) fn is_result(folder: &std::path::Path) -> bool {
+    folder.join(SUMMARY).is_file() && folder.join(MODEL).is_file()
+}
