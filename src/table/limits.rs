@@ -6,18 +6,18 @@ use bytesize::ByteSize;
 use crate::{InputError, Result, Runtime};
 
 /// Rows of a table: the graph numbers them in 32 bits, and keeps one number for "none".
-pub const MAX_ROWS: usize = u32::MAX as usize - 1;
+const MAX_ROWS: usize = u32::MAX as usize - 1;
 
 /// Features of a table: an 8K video frame has half as many pixels.
-pub const MAX_FEATURES: usize = 1 << 26;
+const MAX_FEATURES: usize = 1 << 26;
 
 /// Bytes of a Parquet footer, or of the metadata of one Arrow message.
-pub(super) const MAX_FOOTER_BYTES: usize = 1 << 30;
+const MAX_FOOTER_BYTES: usize = 1 << 30;
 
 /// Bytes of a line of text.
 pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
 
-/// A line takes many times its length once it is split, so it gets one part in this many of the budget.
+/// A line takes many times its length once it is split, so it gets only this fraction of the budget.
 const LINE_BUDGET_DIVISOR: usize = 64;
 
 pub(super) fn max_line_bytes(runtime: &Runtime) -> usize {
@@ -27,9 +27,8 @@ pub(super) fn max_line_bytes(runtime: &Runtime) -> usize {
 pub(super) fn check_rows(count: usize) -> Result<()> {
     if count > MAX_ROWS {
         let cause = format!("the table has more than {MAX_ROWS} rows, which is the limit");
-        return Err(
-            InputError::new(cause, "fit on a part of it, and `apply` the result to the others").into()
-        );
+        let remedy = "fit on a part of it, and `apply` the result to the others";
+        return Err(InputError::new(cause, remedy).into());
     }
     Ok(())
 }

@@ -18,6 +18,13 @@ pub(crate) struct Roles {
     pub is_vector: bool,
 }
 
+/// Features that need no look at each column, and the reasons to give for them and for the rest.
+struct Settled {
+    features: Vec<Option<usize>>,
+    why: &'static str,
+    why_not: &'static str,
+}
+
 /// `rises` says whether a column is one of integers that strictly rise.
 pub(crate) fn assign(
     fields: &[FieldRef],
@@ -26,10 +33,8 @@ pub(crate) fn assign(
     runtime: &Runtime,
     rises: impl Fn(usize) -> Result<bool>,
 ) -> Result<Roles> {
-    let names = Names {
-        fields,
-        places: fields.iter().enumerate().map(|(j, field)| (field.name().as_str(), j)).collect(),
-    };
+    let places = fields.iter().enumerate().map(|(j, field)| (field.name().as_str(), j)).collect();
+    let names = Names { fields, places };
     let excluded = names.matching("--exclude", &selection.exclude)?;
     let named =
         selection.features.as_ref().map(|patterns| names.matching("--features", patterns)).transpose()?;
@@ -38,12 +43,12 @@ pub(crate) fn assign(
     let is_vector = |j: &usize| Kind::of(fields[*j].data_type()) == Kind::Vector;
     let vectors: Vec<usize> = (0..fields.len()).filter(allowed).filter(is_vector).collect();
 
-    // Where the features are settled without a look at each column: they, why, and why no others.
-    let settled: Option<(Vec<Option<usize>>, &str, &str)> = match (model, &named, &vectors[..]) {
-        (Some(model), ..) => {
-            let chosen = names.of_model(model, &allowed, &vectors, runtime)?;
-            Some((chosen, "a feature of the model", "not a feature of the model"))
-        }
+    let settled = match (model, &named, &vectors[..]) {
+        (Some(model), ..) => Some(Settled {
+            features: names.of_model(model, &allowed, &vectors, runtime)?,
+            why: "a feature of the model",
+            why_not: "not a feature of the model",
+        }),
         (None, Some(_), _) => {
             let chosen: Vec<usize> = (0..fields.len()).filter(allowed).collect();
             if chosen.is_empty() || chosen.len() > 1 && !vectors.is_empty() {
@@ -52,12 +57,15 @@ pub(crate) fn assign(
                     "--features selects {found}; name one vector column, or numeric columns only"
                 )));
             }
-            Some((chosen.into_iter().map(Some).collect(), "named by --features", "not named by --features"))
+            let features = chosen.into_iter().map(Some).collect();
+            Some(Settled { features, why: "named by --features", why_not: "not named by --features" })
         }
         (None, None, []) => None,
-        (None, None, &[vector]) => {
-            Some((vec![Some(vector)], "the one vector column", "the features are the vector column"))
-        }
+        (None, None, &[vector]) => Some(Settled {
+            features: vec![Some(vector)],
+            why: "the one vector column",
+            why_not: "the features are the vector column",
+        }),
         (None, None, _) => {
             let cause = format!("it has several vector columns: {}", names.list(&vectors));
             return Err(InputError::new(cause, "choose one with --features").into());
@@ -65,28 +73,26 @@ pub(crate) fn assign(
     };
 
     let mut is_feature = vec![false; fields.len()];
-    settled.iter().flat_map(|(chosen, ..)| chosen).flatten().for_each(|&j| is_feature[j] = true);
+    settled.iter().flat_map(|settled| &settled.features).flatten().for_each(|&j| is_feature[j] = true);
     let mut columns = Vec::with_capacity(fields.len());
     for (j, field) in fields.iter().enumerate() {
         let dropped = kept.as_ref().is_some_and(|kept| !kept[j]);
         let (role, reason) = match (&settled, by_name_and_type(field)) {
             _ if excluded[j] => (Role::Excluded, "named by --exclude"),
-            (Some((_, why, _)), _) if is_feature[j] => (Role::Feature, *why),
+            (Some(settled), _) if is_feature[j] => (Role::Feature, settled.why),
             _ if !dropped && portable(field.data_type()).is_none() => {
-                runtime.warn(
-                    "not_carried",
-                    format!(
-                        "column {:?} is left out: its type, {}, cannot be carried",
-                        field.name(),
-                        field.data_type()
-                    ),
+                let name = field.name();
+                let message = format!(
+                    "column {name:?} is left out: its type, {}, cannot be carried",
+                    field.data_type()
                 );
+                runtime.warn("not_carried", message);
                 (Role::Excluded, "its type cannot be carried")
             }
             (_, Some(verdict)) => verdict,
             (Some(_), None) if dropped => (Role::Excluded, "not named by --keep"),
             _ if rises(j)? => (Role::Key, "integers that only rise, like a counter or a timestamp"),
-            (Some((_, _, why_not)), None) => (Role::Carried, *why_not),
+            (Some(settled), None) => (Role::Carried, settled.why_not),
             (None, None) => (Role::Feature, "numeric"),
         };
         let carried = role != Role::Excluded && if kept.is_some() { !dropped } else { role != Role::Feature };
@@ -95,14 +101,13 @@ pub(crate) fn assign(
     }
 
     let numeric = || (0..fields.len()).filter(|&j| columns[j].role == Role::Feature).map(Some).collect();
-    let features: Vec<Option<usize>> = settled.map_or_else(numeric, |(chosen, ..)| chosen);
+    let features: Vec<Option<usize>> = settled.map_or_else(numeric, |settled| settled.features);
     if features.is_empty() {
         let some = columns.iter().take(4).map(|column| format!("{:?}: {}", column.name, column.reason));
         let cause =
             format!("it has no numeric column to use as a feature ({})", some.collect::<Vec<_>>().join("; "));
-        return Err(
-            InputError::new(cause, "name the features with --features, or store them as numbers").into()
-        );
+        let remedy = "name the features with --features, or store them as numbers";
+        return Err(InputError::new(cause, remedy).into());
     }
     let is_vector = model.map_or(!vectors.is_empty(), |model| matches!(model, Features::Vector { .. }));
     Ok(Roles { columns, features, is_vector })
@@ -186,12 +191,8 @@ impl Names<'_> {
         runtime: &Runtime,
     ) -> Result<Vec<Option<usize>>> {
         let find = |name: &String| self.places.get(name.as_str()).copied().filter(allowed);
-        let lacking = |what: String| {
-            InputError::new(
-                format!("it lacks {what}"),
-                "give a table like the one that the model was fitted to",
-            )
-        };
+        let remedy = "give a table like the one that the model was fitted to";
+        let lacking = |what: String| InputError::new(format!("it lacks {what}"), remedy);
         match (model, vectors) {
             (Features::Vector { name, .. }, _) if find(name).is_some() => Ok(vec![find(name)]),
             (Features::Vector { name, .. }, &[only]) => {
@@ -212,10 +213,9 @@ impl Names<'_> {
                 if absent.len() == names.len() {
                     return Err(lacking(format!("all {} features of the model: {list}", names.len())).into());
                 } else if !absent.is_empty() {
-                    runtime.warn(
-                        "absent_features",
-                        format!("features of the model that are absent count as unobserved: {list}"),
-                    );
+                    let message =
+                        format!("features of the model that are absent count as unobserved: {list}");
+                    runtime.warn("absent_features", message);
                 }
                 Ok(names.iter().map(find).collect())
             }

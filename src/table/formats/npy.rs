@@ -6,12 +6,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayData, ArrayRef, make_array};
 use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
 use crate::table::bytes::file::{DataFile, Reader};
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::cells::{Cells, Number};
+use crate::table::source::cells::Cells;
 use crate::table::source::{Cursor, Request, Source};
 use crate::{InputError, Result};
 
@@ -22,7 +22,8 @@ pub(crate) struct NpySource {
     file: Arc<DataFile>,
     fields: Fields,
     item: DataType,
-    number: Number,
+    /// Bytes of a number.
+    width: usize,
     big_endian: bool,
     /// The offset of the first number.
     start: u64,
@@ -47,14 +48,16 @@ impl NpySource {
             .into());
         }
         let header = NpyHeader::from_reader(&*reader.bytes(0, start as usize)?).map_err(damaged)?;
-        let types = item_type(&header.dtype()).and_then(|(item, big)| Some((Number::of(&item)?, item, big)));
-        let (number, item, big_endian) = types
-            .ok_or_else(|| unusable(format!("its elements have the type {}", header.dtype().descr())))?;
+        let mistyped = || unusable(format!("its elements have the type {}", header.dtype().descr()));
+        let DType::Plain(dtype) = header.dtype() else { return Err(mistyped().into()) };
+        let item = item_type(&dtype).ok_or_else(mistyped)?;
+        let width = dtype.size_field() as usize;
+        let big_endian = dtype.endianness() == Endianness::Big;
         let (&rows, axes) =
             header.shape().split_first().ok_or_else(|| unusable("it holds one number".into()))?;
         let length = axes.iter().fold(1usize, |length, &axis| length.saturating_mul(axis as usize));
         limits::check_features(length)?;
-        let expected = rows.saturating_mul((length * number.width()) as u64);
+        let expected = rows.saturating_mul((length * width) as u64);
         let found = reader.file().length() - start;
         if expected != found {
             return Err(damaged(format!(
@@ -67,14 +70,12 @@ impl NpySource {
         let file = reader.file().clone();
         let fields = vec![field].into();
         let rows = rows as usize;
-        Ok(Self { file, fields, item, number, big_endian, start, rows, length, fortran })
+        Ok(Self { file, fields, item, width, big_endian, start, rows, length, fortran })
     }
 }
 
-/// The Arrow type of the elements, and whether they are big-endian.
-fn item_type(dtype: &DType) -> Option<(DataType, bool)> {
-    let DType::Plain(plain) = dtype else { return None };
-    let item = match (plain.type_char(), plain.size_field()) {
+fn item_type(dtype: &TypeStr) -> Option<DataType> {
+    Some(match (dtype.type_char(), dtype.size_field()) {
         (TypeChar::Float, 2) => DataType::Float16,
         (TypeChar::Float, 4) => DataType::Float32,
         (TypeChar::Float, 8) => DataType::Float64,
@@ -87,8 +88,7 @@ fn item_type(dtype: &DType) -> Option<(DataType, bool)> {
         (TypeChar::Uint, 4) => DataType::UInt32,
         (TypeChar::Uint, 8) => DataType::UInt64,
         _ => return None,
-    };
-    Some((item, plain.endianness() == Endianness::Big))
+    })
 }
 
 impl Source for NpySource {
@@ -115,11 +115,11 @@ struct NpyCursor<'a> {
 impl NpyCursor<'_> {
     /// Whole rows, little-endian, in C order.
     fn bytes(&self, rows: Range<usize>) -> Result<Bytes> {
-        let NpySource { start, length, number, .. } = *self.array;
-        let row_bytes = length * number.width();
+        let NpySource { start, length, width, .. } = *self.array;
+        let row_bytes = length * width;
         let bytes = match &self.array.fortran {
             None => self.reader.bytes(start + (rows.start * row_bytes) as u64, rows.len() * row_bytes)?,
-            Some(axes) => match number.width() {
+            Some(axes) => match width {
                 1 => self.transposed::<1>(axes, rows)?,
                 2 => self.transposed::<2>(axes, rows)?,
                 4 => self.transposed::<4>(axes, rows)?,
@@ -130,7 +130,7 @@ impl NpyCursor<'_> {
             return Ok(bytes);
         }
         let mut bytes = Vec::from(bytes);
-        bytes.chunks_exact_mut(number.width()).for_each(<[u8]>::reverse);
+        bytes.chunks_exact_mut(width).for_each(<[u8]>::reverse);
         Ok(bytes.into())
     }
 
@@ -157,8 +157,7 @@ impl NpyCursor<'_> {
 
 impl Cursor for NpyCursor<'_> {
     fn array(&mut self, rows: Range<usize>) -> Result<ArrayRef> {
-        let count =
-            (self.request.max_bytes / (self.array.length * self.array.number.width())).clamp(1, rows.len());
+        let count = (self.request.max_bytes / (self.array.length * self.array.width)).clamp(1, rows.len());
         let values =
             ArrayData::builder(self.array.item.clone()).len(count * self.array.length).align_buffers(true);
         let values =
@@ -169,6 +168,6 @@ impl Cursor for NpyCursor<'_> {
     }
 
     fn cells(&mut self, rows: Range<usize>, _: usize) -> Result<Cells> {
-        Ok(Cells::new(rows.len(), self.array.number, self.bytes(rows)?))
+        Ok(Cells::new(rows.len(), self.array.item.clone(), self.bytes(rows)?))
     }
 }

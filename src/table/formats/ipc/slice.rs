@@ -15,7 +15,7 @@ use super::index::{Batch, Dictionary, IpcSource, node_types};
 use crate::runtime::Reservation;
 use crate::table::bytes::file::Reader;
 use crate::table::messages::damaged;
-use crate::table::source::cells::{Cells, Number};
+use crate::table::source::cells::{Cells, number_width};
 use crate::table::source::{Cursor, Request};
 use crate::{Error, InputError, Result};
 
@@ -85,15 +85,12 @@ impl Cursor for IpcCursor<'_> {
     /// Plain numbers need no array, whose making would be most of the work on a wide table.
     fn cells(&mut self, rows: Range<usize>, length: usize) -> Result<Cells> {
         let (at, within) = self.locate(&rows);
-        match Number::of(self.source.fields[self.column].data_type()) {
-            Some(number) if !at.batch.nodes[at.node].has_nulls => {
-                let width = number.width();
+        let data_type = self.source.fields[self.column].data_type();
+        match number_width(data_type) {
+            Some(width) if !at.batch.nodes[at.node].has_nulls => {
                 let start = at.range(1, within.start * width..within.end * width)?.start;
-                Ok(Cells::new(
-                    within.len(),
-                    number,
-                    self.reader(at.batch)?.bytes(start, within.len() * width)?,
-                ))
+                let bytes = self.reader(at.batch)?.bytes(start, within.len() * width)?;
+                Ok(Cells::new(within.len(), data_type.clone(), bytes))
             }
             _ => Cells::from_array(&self.array(rows.clone())?, length, rows.start),
         }
@@ -168,10 +165,10 @@ impl<'a> IpcCursor<'a> {
                 data.add_buffer(keys).add_child_data(self.dictionary(values, at)?)
             }
             other => {
-                let cause = || format!("Arrow's type {other} is not supported");
-                let width = other.primitive_width();
-                let width = width
-                    .ok_or_else(|| Error::from(InputError::new(cause(), "leave it out with --exclude")))?;
+                let Some(width) = other.primitive_width() else {
+                    let cause = format!("Arrow's type {other} is not supported");
+                    return Err(Error::from(InputError::new(cause, "leave it out with --exclude")).into());
+                };
                 data.add_buffer(self.fetch(at, 1, scaled(width))?)
             }
         };
@@ -270,11 +267,9 @@ impl<'a> IpcCursor<'a> {
             return Ok(data.clone());
         }
         self.loaded.remove(&id);
-        let mut whole = Self {
-            room: self.request.max_bytes,
-            excess: Some(vec![]),
-            ..Self::new(self.source, self.column, self.request.clone())
-        };
+        let mut whole = Self::new(self.source, self.column, self.request.clone());
+        whole.room = self.request.max_bytes;
+        whole.excess = Some(vec![]);
         let mut deltas = vec![];
         for batch in batches.iter() {
             deltas.push(make_array(whole.slice(values, BatchNode { batch, node: 0 }, batch.rows.clone())?));

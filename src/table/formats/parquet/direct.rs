@@ -14,11 +14,14 @@ use parquet::schema::types::ColumnDescriptor;
 use super::pages::{Directory, Loader, Sections};
 use super::runs::Runs;
 use crate::Result;
+use crate::table::columns::types::item;
 use crate::table::messages::damaged;
-use crate::table::source::cells::{Cells, Number};
+use crate::table::source::cells::Cells;
 
 pub(super) struct DirectDecoder {
-    number: Number,
+    number: DataType,
+    /// Bytes of a number.
+    width: usize,
     dictionary: Option<Bytes>,
     page: Option<OpenPage>,
 }
@@ -38,22 +41,16 @@ enum Values {
 impl DirectDecoder {
     /// `None` unless the column is numbers, or a list of them, stored as they are meant.
     pub fn new(data_type: &DataType, leaf: &ColumnDescriptor) -> Option<Self> {
-        let item = match data_type {
-            DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-                item.data_type()
-            }
-            scalar => scalar,
-        };
-        let number = match (Number::of(item)?, leaf.physical_type()) {
-            (Number::I8 | Number::I16 | Number::U8 | Number::U16, Type::INT32) => Number::I32,
-            (number @ (Number::I32 | Number::U32), Type::INT32)
-            | (number @ (Number::I64 | Number::U64), Type::INT64)
-            | (number @ Number::F32, Type::FLOAT)
-            | (number @ Number::F64, Type::DOUBLE) => number,
-            (Number::F16, Type::FIXED_LEN_BYTE_ARRAY) if leaf.type_length() == 2 => Number::F16,
+        use DataType::*;
+        let item = item(data_type).map_or(data_type, |item| item.data_type());
+        let number = match (item, leaf.physical_type()) {
+            (Int8 | Int16 | UInt8 | UInt16, Type::INT32) => Int32,
+            (Int32 | UInt32, Type::INT32) | (Int64 | UInt64, Type::INT64) => item.clone(),
+            (Float32, Type::FLOAT) | (Float64, Type::DOUBLE) => item.clone(),
+            (Float16, Type::FIXED_LEN_BYTE_ARRAY) if leaf.type_length() == 2 => Float16,
             _ => return None,
         };
-        Some(Self { number, dictionary: None, page: None })
+        Some(Self { width: number.primitive_width()?, number, dictionary: None, page: None })
     }
 
     /// Forgets the chunk.
@@ -71,14 +68,14 @@ impl DirectDecoder {
         length: usize,
     ) -> Result<Option<Cells>> {
         let start = rows.start * length;
-        let width = self.number.width();
+        let width = self.width;
         let Some(mut page) = self.open(directory, loader, start, length)? else { return Ok(None) };
         let whole = ((page.cells.end - start) / length).min(rows.len());
         if let (Values::Plain(values), 1..) = (&page.values, whole) {
             let first = (start - page.cells.start) * width;
             let slice = values.slice(first..first + whole * length * width);
             self.page = Some(page);
-            return Ok(Some(Cells::new(whole, self.number, slice)));
+            return Ok(Some(Cells::new(whole, self.number.clone(), slice)));
         }
         // Indices, or one row that runs on into further pages.
         let mut slice = loader.reader.lend(whole.max(1) * length * width);
@@ -90,7 +87,7 @@ impl DirectDecoder {
             at = stop;
             self.page = Some(page);
             if at == end {
-                return Ok(Some(Cells::new(whole.max(1), self.number, slice.freeze())));
+                return Ok(Some(Cells::new(whole.max(1), self.number.clone(), slice.freeze())));
             }
             let Some(next) = self.open(directory, loader, at, length)? else { return Ok(None) };
             page = next;
@@ -116,7 +113,7 @@ impl DirectDecoder {
             return Ok(None);
         }
         let values = match (page.encoding(), sections.values.first(), directory.dictionary) {
-            (Encoding::PLAIN, ..) if sections.values.len() >= cells.len() * self.number.width() => {
+            (Encoding::PLAIN, ..) if sections.values.len() >= cells.len() * self.width => {
                 Values::Plain(sections.values)
             }
             (Encoding::RLE_DICTIONARY | Encoding::PLAIN_DICTIONARY, Some(&bits), Some(dictionary)) => {
@@ -133,7 +130,7 @@ impl DirectDecoder {
     /// Fills `out` with the page's numbers from cell `at` on.
     fn copy(&self, page: &mut OpenPage, at: usize, out: &mut [u8]) -> Result<()> {
         let skipped = at - page.cells.start;
-        let width = self.number.width();
+        let width = self.width;
         match &mut page.values {
             Values::Plain(values) => out.copy_from_slice(&values[skipped * width..][..out.len()]),
             Values::Indices(indices) => {

@@ -136,22 +136,19 @@ impl Footer {
 }
 
 fn read_chunk(input: &mut Thrift) -> Option<ColumnChunk> {
-    let [mut codec, mut uncompressed, mut compressed, mut data, mut dictionary] = [None; 5];
+    // The integers of the chunk's metadata, by their field numbers.
+    let mut integers = [None; 12];
     input.fields(&mut |input, field, code| match (field, code) {
         (3, STRUCT) => input.fields(&mut |input, field, code| {
-            let value = match (field, code) {
-                (4, I32) => &mut codec,
-                (6, I64) => &mut uncompressed,
-                (7, I64) => &mut compressed,
-                (9, I64) => &mut data,
-                (11, I64) => &mut dictionary,
-                _ => return input.skip(code),
-            };
-            *value = input.unsigned();
+            match (field, code) {
+                (4, I32) | (6 | 7 | 9 | 11, I64) => integers[field as usize] = input.unsigned(),
+                _ => input.skip(code)?,
+            }
             Some(())
         }),
         _ => input.skip(code),
     })?;
+    let [_, _, _, _, codec, _, uncompressed, compressed, _, data, _, dictionary] = integers;
     let codec = match codec? {
         0 => Compression::UNCOMPRESSED,
         1 => Compression::SNAPPY,

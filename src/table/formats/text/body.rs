@@ -1,25 +1,27 @@
 //! The rows of a text file in batches: split on one thread at a time, and parsed on all.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use csv::ByteRecord;
 
 use super::heading::Heading;
-use super::records::Records;
+use super::records::{Dialect, Records};
 use crate::runtime::{MIB, Tasks, lock};
+use crate::table::bytes::file::{DataFile, Reading};
 use crate::{InputError, Result, Runtime};
 
 /// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
 const CELL_BYTES: usize = 24;
 
-/// Bytes of a batch, unless that is fewer than [`MIN_BATCH_ROWS`].
+/// Bytes of a batch: enough that taking turns at the file costs little. More if that is
+/// fewer than [`MIN_BATCH_ROWS`].
 const BATCH_BYTES: usize = 4 * MIB;
 
 /// Rows from which the index and the reads of a staged batch cost little beside its values.
 const MIN_BATCH_ROWS: usize = 2048;
 
-/// A batch takes at most one part in this many of the budget.
+/// A batch takes at most this fraction of the budget, which leaves room for several workers.
 const BATCH_BUDGET_DIVISOR: usize = 12;
 
 /// What a spreadsheet's last line is called when it is no data point.
@@ -60,6 +62,7 @@ impl TextBatch {
 
 pub(super) struct Body<'a> {
     records: Records,
+    file_bytes: usize,
     heading: &'a Heading,
     /// The next record and its line. Looking ahead tells which is the last.
     ahead: Option<(ByteRecord, u64)>,
@@ -71,26 +74,43 @@ pub(super) struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
+    pub fn new(
+        file: &Arc<DataFile>,
+        dialect: Dialect,
+        heading: &'a Heading,
+        reading: &Reading,
+    ) -> Result<Self> {
+        let mut records = Records::new(file, dialect, reading)?;
+        let file_bytes = file.length() as usize;
         let mut record = ByteRecord::new();
         let mut more = true;
         for _ in 0..=heading.records {
             more = records.next(&mut record)?;
         }
         let ahead = more.then_some((record, records.line));
-        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, batches: 0, totals: None })
+        Ok(Self {
+            records,
+            file_bytes,
+            heading,
+            ahead,
+            spare: ByteRecord::new(),
+            rows: 0,
+            batches: 0,
+            totals: None,
+        })
     }
 
     /// Runs `work` on each batch, and hands the results to `consume` in order.
     pub fn for_each<R: Send>(
         &mut self,
-        file_bytes: u64,
+
         runtime: &Runtime,
         work: impl Fn(&TextBatch) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
         let most = runtime.memory() / BATCH_BUDGET_DIVISOR;
         let usual = BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
+        let tasks = Tasks { count: 1 + 8 * self.file_bytes / usual, worker_bytes: 2 * usual };
         let mut waiting = BTreeMap::new();
         let mut next = self.batches;
         // How many batches there are shows only at the end, so tasks are started in rounds. A task
@@ -112,19 +132,15 @@ impl<'a> Body<'a> {
                 }
                 Ok(())
             };
-            runtime.map_ordered(
-                Tasks { count: 1 + 8 * file_bytes as usize / usual, worker_bytes: 2 * usual },
-                TextBatch::default,
-                take,
-                reorder,
-            )?;
+            runtime.map_ordered(tasks, TextBatch::default, take, reorder)?;
         }
         Ok(())
     }
 
     fn fill(&mut self, batch: &mut TextBatch, bytes: usize) -> Result<()> {
         let width = self.heading.names.len();
-        (batch.first_row, batch.width) = (self.rows, width);
+        batch.first_row = self.rows;
+        batch.width = width;
         batch.cells.clear();
         batch.lines.clear();
         self.batches += 1;
@@ -137,26 +153,21 @@ impl<'a> Body<'a> {
                 record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
             let fits = record.len() >= self.heading.required
                 && (width..record.len()).all(|j| record[j].trim_ascii().is_empty());
-            if is_last
-                && TOTALS.iter().any(|word| {
-                    first.strip_suffix(b":").unwrap_or(first).eq_ignore_ascii_case(word.as_bytes())
-                })
-            {
+            let word = first.strip_suffix(b":").unwrap_or(first);
+            if is_last && TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total.as_bytes())) {
                 self.totals = Some(line);
             } else if fits && !(first.is_empty() && self.heading.is_labelled) {
                 (0..width).for_each(|j| batch.cells.push_field(record.get(j).unwrap_or_default()));
                 batch.lines.push(line);
                 self.rows += 1;
             } else if !first.is_empty() && !first.starts_with(b"#") {
-                let cause = format!(
-                    "line {line} has {} cells, where the table has {}",
-                    record.len(),
-                    self.heading.required
-                );
+                let required = self.heading.required;
+                let cause = format!("line {line} has {} cells, where the table has {required}", record.len());
                 let remedy = "complete or remove that line, and quote any cell that holds the separator";
                 return Err(InputError::new(cause, remedy).row(self.rows).into());
             }
-            (self.ahead, self.spare) = ((!is_last).then_some((following, self.records.line)), record);
+            self.ahead = (!is_last).then_some((following, self.records.line));
+            self.spare = record;
         }
         Ok(())
     }

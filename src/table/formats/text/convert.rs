@@ -16,23 +16,23 @@ use crate::{Error, InputError, Result};
 const MAX_SHOWN_CHARS: usize = 40;
 
 /// The type that a column is staged in. A carried one is text unless another type loses nothing.
-/// `certain` is whether the decimal mark is known.
-pub(super) fn stored_type(profile: Profile, used: Use, certain: bool) -> DataType {
+/// `decimal` is `None` where the mark is in doubt.
+pub(super) fn stored_type(profile: Profile, used: Use, decimal: Option<Decimal>) -> DataType {
     match (profile.kind, used) {
         (CellKind::Empty, _) => DataType::Null,
         (CellKind::Booleans, _) => DataType::Boolean,
         (CellKind::Integers, _) if !profile.has_words => DataType::Int64,
         (_, Use::Feature) => DataType::Float64,
-        (CellKind::Reals, Use::Carried) if !profile.has_words && certain => DataType::Float64,
+        (CellKind::Reals, Use::Carried) if !profile.has_words && decimal.is_some() => DataType::Float64,
         _ => DataType::Utf8,
     }
 }
 
-/// The column at `place` in each line, in the type of `field`. `text` is [`TextBatch::text`].
+/// One column, in the type of `field`. `text` is [`TextBatch::text`].
 pub(super) fn column<'a>(
     batch: &'a TextBatch,
     text: impl Fn(usize, usize) -> Option<&'a str>,
-    (place, profile): (usize, Profile),
+    Profile { place, kind, .. }: Profile,
     field: &Field,
     decimal: Decimal,
 ) -> Result<ArrayRef> {
@@ -45,25 +45,12 @@ pub(super) fn column<'a>(
     let text = |row| text(row, place).ok_or_else(|| refuse(row, "not UTF-8", "save the file as UTF-8"));
     let number = |row| {
         let cell = text(row)?.trim();
-        let seconds = || {
-            string_to_timestamp_nanos(cell)
-                .ok()
-                .filter(|_| profile.kind == CellKind::Dates)
-                .map(|nanos| nanos as f64 / 1e9)
-        };
-        match parse(cell, decimal) {
-            None if !is_missing(cell) => seconds().map(Some).ok_or_else(|| {
-                let fault = if decimal == Decimal::Comma {
-                    "not a number with a decimal comma"
-                } else {
-                    "not a number"
-                };
-                refuse(
-                    row,
-                    fault,
-                    "correct or empty that cell, or leave the column out with --exclude or --features",
-                )
-            }),
+        let seconds = || string_to_timestamp_nanos(cell).ok().map(|nanos| nanos as f64 / 1e9);
+        let fault =
+            if decimal == Decimal::Comma { "not a number with a decimal comma" } else { "not a number" };
+        let remedy = "correct or empty that cell, or leave the column out with --exclude or --features";
+        match parse(cell, decimal).or_else(|| (kind == CellKind::Dates).then(seconds)?) {
+            None if !is_missing(cell) => Err(refuse(row, fault, remedy)),
             value => Ok(value),
         }
     };

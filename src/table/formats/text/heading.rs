@@ -2,12 +2,26 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::spelling::{either, is_missing, is_number};
+use csv::ByteRecord;
+
+use super::records::Records;
+use super::spelling::{either, is_missing, is_number, unquoted};
+use crate::runtime::MIB;
 use crate::table::columns::roles::is_key_name;
+use crate::{Result, Runtime};
 
 /// Numbers in strict order from which a line is taken for a scale, such as years or wavelengths.
 /// Chance puts eight in order once in 20,000 times.
 const MIN_SCALE_NUMBERS: usize = 8;
+
+/// Records among which the header is looked for: more than any title takes.
+const MAX_HEAD_RECORDS: usize = 200;
+
+/// Records that are looked at even if they are longer than a mebibyte together.
+const MIN_HEAD_RECORDS: usize = 8;
+
+/// Bytes that a cell of the first records takes beside its text.
+const HEAD_CELL_BYTES: usize = 64;
 
 /// The top of a file.
 #[derive(Debug, PartialEq, Eq)]
@@ -27,8 +41,24 @@ pub(super) struct Heading {
 }
 
 impl Heading {
+    pub fn read(mut records: Records, runtime: &Runtime) -> Result<Self> {
+        let mut head = vec![];
+        let mut record = ByteRecord::new();
+        let mut memory = vec![];
+        let mut bytes = 0;
+        let wants_more = |count, bytes| count < MIN_HEAD_RECORDS || count < MAX_HEAD_RECORDS && bytes < MIB;
+        while wants_more(head.len(), bytes) && records.next(&mut record)? {
+            bytes += record.as_slice().len() + record.len();
+            let held = record.as_slice().len() + record.len() * HEAD_CELL_BYTES;
+            memory.push(runtime.reserve(held, "the first lines of a text file")?);
+            let trimmed = |cell| unquoted(String::from_utf8_lossy(cell).trim()).to_owned();
+            head.push(record.iter().map(trimmed).collect());
+        }
+        Ok(Self::of(&head))
+    }
+
     /// `head` is the first records, trimmed.
-    pub fn of(head: &[Vec<String>]) -> Self {
+    fn of(head: &[Vec<String>]) -> Self {
         let body = &head[head.len() / 2..];
         let mut widths = BTreeMap::new();
         body.iter().for_each(|record| *widths.entry(record.len()).or_insert(0) += 1);
@@ -44,23 +74,19 @@ impl Heading {
         let numeric: Vec<bool> = (0..width).map(is_numeric).collect();
 
         // The numbers and the words that a record has in the numeric columns.
-        let census = |record: &[String]| {
+        let count = |record: &[String], wanted: fn(&str) -> bool| {
             let cells = record.iter().zip(&numeric).filter(|(cell, numeric)| **numeric && !is_missing(cell));
-            cells.fold(
-                (0, 0),
-                |(numbers, words), (cell, _)| {
-                    if is_number(cell) { (numbers + 1, words) } else { (numbers, words + 1) }
-                },
-            )
+            cells.filter(|(cell, _)| wanted(cell)).count()
         };
+        let numbers = |record: &[String]| count(record, is_number);
+        let words = |record: &[String]| count(record, |cell| !is_number(cell));
         let is_full = |record: &[String]| {
             record.len() + 1 >= filled && 2 * record.iter().filter(|cell| !cell.is_empty()).count() >= filled
         };
         let is_row = |record: &Vec<String>| {
-            let (numbers, words) = census(record);
             record.len() >= filled
-                && numbers > words
-                && (words == 0 || is_full(record))
+                && numbers(record) > words(record)
+                && (words(record) == 0 || is_full(record))
                 && !record[0].starts_with("# ")
         };
         let distinct = |record: &[String]| {
@@ -74,9 +100,7 @@ impl Heading {
         };
         // `Year,2026` above a header is no row, though it may look like one.
         let is_header = |record: &Vec<String>| {
-            record.len() >= filled
-                && census(record).1 >= filled.div_ceil(2).max(2)
-                && distinct(record) >= filled
+            record.len() >= filled && words(record) >= filled.div_ceil(2).max(2) && distinct(record) >= filled
         };
         let first_header = head[..head.len() / 2].iter().position(is_header);
         let is_titled = |header: &usize| {
@@ -84,23 +108,17 @@ impl Heading {
         };
         let from = first_header.filter(is_titled).unwrap_or(0);
 
-        let (header, records) = match (from..head.len()).find(|&i| is_row(&head[i])) {
-            None => (
-                names_most(0..head.len())
-                    .map(|_| head.iter().position(|record| is_full(record)).unwrap_or(0)),
-                0,
-            ),
-            Some(first) => match names_most(from..first).filter(|&i| census(&head[i]).1 > 0) {
-                None if is_scale(&head[first], &head[first + 1..], census(&head[first]).1) => {
-                    (Some(first), 0)
-                }
-                header => (header, first),
-            },
+        let first_row = (from..head.len()).find(|&i| is_row(&head[i]));
+        let header = match first_row {
+            None => names_most(0..head.len()).and(head.iter().position(|record| is_full(record))),
+            Some(first) => names_most(from..first)
+                .filter(|&i| words(&head[i]) > 0)
+                .or_else(|| is_scale(&head[first], &head[first + 1..], words(&head[first])).then_some(first)),
         };
+        let records = first_row.unwrap_or(0);
         // Below a header, only a line of several words is not a row. One word is a stray.
-        let is_units = |record: &&Vec<String>| {
-            matches!(census(record), (0, 2..)) || record.len() < filled && census(record).0 == 0
-        };
+        let is_units =
+            |record: &&Vec<String>| numbers(record) == 0 && (words(record) >= 2 || record.len() < filled);
         let below_header = header.map_or(0, |header| {
             head[header + 1..records.max(header + 1)].iter().take_while(is_units).count()
         });
@@ -121,11 +139,9 @@ impl Heading {
         if header.is_some() && names.len() + 1 == filled && has_row_labels() {
             names.insert(0, String::new());
         }
-        let (width, filled) = if header.is_some() && names.len() < filled {
-            (names.len(), names.len())
-        } else {
-            (width, filled)
-        };
+        let is_short = header.is_some() && names.len() < filled;
+        let width = if is_short { names.len() } else { width };
+        let filled = if is_short { names.len() } else { filled };
         let required = filled.max(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
         names.resize(width.max(required), String::new());
         let is_unnamed = header.is_some() && names[0].is_empty();

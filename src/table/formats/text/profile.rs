@@ -1,6 +1,6 @@
 //! What each column of a text file holds, going by all its cells.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Field};
 
 use super::body::TextBatch;
 use super::spelling::{Decimal, boolean, is_date, is_decorated, is_missing, parse};
@@ -33,7 +33,7 @@ pub(super) struct CellCounts {
 }
 
 impl CellCounts {
-    /// The tally of each column.
+    /// The counts of each column.
     pub fn of(batch: &TextBatch, width: usize) -> Vec<Self> {
         let mut all_counts = vec![Self::default(); width];
         for row in 0..batch.rows() {
@@ -55,7 +55,10 @@ impl CellCounts {
         };
         // Nearly every cell is one of the first three cases, which need no arithmetic on fractions.
         match unsigned.split_at(digits(unsigned)) {
-            ([b'0', _, ..], []) => (self.numbers, self.codes) = (self.numbers + 1, self.codes + 1),
+            ([b'0', _, ..], []) => {
+                self.numbers += 1;
+                self.codes += 1;
+            }
             ([_, ..], []) => {
                 self.numbers += 1;
                 if let Some(value) = str::from_utf8(cell).ok().and_then(|text| text.parse().ok()) {
@@ -106,7 +109,7 @@ impl CellCounts {
         self.ends = self.ends.zip(later).map(|(before, after)| (before.0, after.1)).or(self.ends).or(later);
     }
 
-    /// Adds the tally of the rows that follow.
+    /// Adds the counts of the rows that follow.
     pub fn add(&mut self, later: Self) {
         self.numbers += later.numbers;
         self.integers += later.integers;
@@ -130,7 +133,7 @@ impl CellCounts {
             && (self.numbers + 2 * self.decorated >= self.words || !self.varied && self.numbers > 1)
     }
 
-    pub fn profile(&self) -> Profile {
+    pub fn profile(&self, place: usize) -> Profile {
         let kind = match self {
             Self { numbers: 0, words: 0, .. } => CellKind::Empty,
             _ if self.codes > 0 && self.codes + self.integers == self.numbers && self.is_numeric() => {
@@ -143,7 +146,7 @@ impl CellCounts {
             _ if self.booleans == self.words => CellKind::Booleans,
             _ => CellKind::Words,
         };
-        Profile { kind, has_words: self.words > 0, rise: self.ends.filter(|_| !self.falls) }
+        Profile { place, kind, has_words: self.words > 0, rise: self.ends.filter(|_| !self.falls) }
     }
 }
 
@@ -163,6 +166,8 @@ pub(super) enum CellKind {
 /// What is kept of a [`CellCounts`].
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Profile {
+    /// Where the column is in a line.
+    pub place: usize,
     pub kind: CellKind,
     pub has_words: bool,
     /// The first and the last integer, if they strictly rise.
@@ -170,17 +175,22 @@ pub(super) struct Profile {
 }
 
 impl CellKind {
-    /// What the choice of roles is told.
-    pub fn described(self) -> (DataType, Option<Hint>) {
+    /// The field from which the column's role is chosen.
+    pub fn field(self, name: String) -> Field {
+        let data_type = match self {
+            Self::Empty => DataType::Null,
+            Self::Integers => DataType::Int64,
+            Self::Reals => DataType::Float64,
+            Self::Booleans => DataType::Boolean,
+            Self::Codes | Self::Dates | Self::Quantities | Self::Words => DataType::Utf8,
+        };
+        let mut field = Field::new(name, data_type, true);
         match self {
-            Self::Empty => (DataType::Null, None),
-            Self::Integers => (DataType::Int64, None),
-            Self::Reals => (DataType::Float64, None),
-            Self::Codes => (DataType::Utf8, Some(Hint::Code)),
-            Self::Dates => (DataType::Utf8, Some(Hint::Dates)),
-            Self::Booleans => (DataType::Boolean, None),
-            Self::Quantities | Self::Words => (DataType::Utf8, None),
+            Self::Codes => Hint::Code.put(&mut field),
+            Self::Dates => Hint::Dates.put(&mut field),
+            _ => {}
         }
+        field
     }
 }
 
@@ -195,20 +205,15 @@ pub(super) fn decimal_mark(
     if point + comma > 0 {
         return Ok(if comma > point { Decimal::Comma } else { Decimal::Point });
     }
-    let (usual, unusual) = if separator == b';' { (Decimal::Comma, '.') } else { (Decimal::Point, ',') };
+    let usual = Decimal::usual_with(separator);
+    let unusual = if usual == Decimal::Comma { '.' } else { ',' };
     let doubt = |(column, counts): (usize, &CellCounts)| {
         let (row, cell) = counts.ambiguous.as_ref().filter(|(_, cell)| cell.contains(unusual))?;
         let cause = format!(
             "nothing in the file tells whether the {unusual:?} in {cell:?} marks decimals or thousands"
         );
-        Some((
-            column,
-            InputError::new(
-                cause,
-                "save it with decimal points and no marks for thousands, separated by commas",
-            )
-            .row(*row),
-        ))
+        let remedy = "save it with decimal points and no marks for thousands, separated by commas";
+        Some((column, InputError::new(cause, remedy).row(*row)))
     };
     let doubts: Vec<_> = numeric().filter_map(doubt).collect();
     if doubts.is_empty() { Ok(usual) } else { Err(doubts) }

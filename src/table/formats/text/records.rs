@@ -1,6 +1,7 @@
 //! From bytes to records: the encoding, the separator, and the limit on a line.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use csv::ByteRecord;
@@ -8,9 +9,9 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::spelling::is_number;
-use crate::table::bytes::file::Reader;
+use crate::table::bytes::file::{Access, DataFile, Reader, Reading};
 use crate::table::limits;
-use crate::{Error, InputError, Result};
+use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes from which the encoding is told, and that are read at a time.
 const SAMPLE_BYTES: usize = 64 << 10;
@@ -35,7 +36,7 @@ pub(crate) struct Dialect {
 pub(crate) type Sniffed = Option<(Vec<u8>, u8)>;
 
 impl Dialect {
-    pub fn of(reader: &Reader, last: &mut Sniffed, line_limit: usize) -> Result<Self> {
+    pub fn of(reader: &Reader, last: &mut Sniffed, runtime: &Runtime) -> Result<Self> {
         let start = reader.bytes(0, reader.file().length().min(SAMPLE_BYTES as u64) as usize)?;
         let whole_lines = start.iter().rposition(|&byte| byte == b'\n').map_or(&*start, |end| &start[..end]);
         let encoding = Encoding::for_label(csv_nose::detect_encoding(whole_lines).name.as_bytes());
@@ -45,7 +46,7 @@ impl Dialect {
         let mut text = dialect.text(reader);
         let mut sample = vec![];
         let mut ends = vec![];
-        while ends.len() < MIN_SNIFFED_LINES && sample.len() < line_limit {
+        while ends.len() < MIN_SNIFFED_LINES && sample.len() < limits::max_line_bytes(runtime) {
             let known = sample.len();
             if text.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut sample).map_err(failure)?
                 < SAMPLE_BYTES
@@ -69,18 +70,7 @@ impl Dialect {
         let first = lines.peek().copied().unwrap_or_default();
         dialect.separator = match last.take().filter(|(line, _)| line == first && line.len() > 1) {
             Some((line, separator)) if line.contains(&separator) => separator,
-            _ => {
-                let lines: Vec<&[u8]> = lines.collect();
-                let later = &lines[lines
-                    .len()
-                    .saturating_sub((lines.len() / 2).clamp(MIN_SNIFFED_LINES, MAX_SNIFFED_LINES))..];
-                let lines: String =
-                    later.iter().map(|line| plain(&String::from_utf8_lossy(line)) + "\n").collect();
-                let found = csv_nose::Sniffer::new()
-                    .sniff_bytes(lines.as_bytes())
-                    .map(|found| found.dialect.delimiter);
-                found.ok().filter(|separator| b",;\t| ".contains(separator)).unwrap_or(b',')
-            }
+            _ => sniff_separator(&lines.collect::<Vec<_>>()),
         };
         *last = Some((first.to_vec(), dialect.separator));
         Ok(dialect)
@@ -91,6 +81,14 @@ impl Dialect {
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(self.encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
     }
+}
+
+fn sniff_separator(lines: &[&[u8]]) -> u8 {
+    let count = (lines.len() / 2).clamp(MIN_SNIFFED_LINES, MAX_SNIFFED_LINES).min(lines.len());
+    let later = lines[lines.len() - count..].iter();
+    let text: String = later.map(|line| plain(&String::from_utf8_lossy(line)) + "\n").collect();
+    let found = csv_nose::Sniffer::new().sniff_bytes(text.as_bytes()).map(|found| found.dialect.delimiter);
+    found.ok().filter(|separator| b",;\t| ".contains(separator)).unwrap_or(b',')
 }
 
 /// A line without what the sniffer would take for separators: decimal commas, spaces that align
@@ -120,17 +118,12 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub fn new(reader: &Reader, dialect: Dialect, line_limit: usize) -> Self {
-        let text =
-            Limited { text: Box::new(dialect.text(reader).chain(END_LINE)), limit: line_limit, taken: 0 };
+    pub fn new(file: &Arc<DataFile>, dialect: Dialect, reading: &Reading) -> Result<Self> {
+        let text = dialect.text(&file.open(Access::Sequential, &reading.traffic)?).chain(END_LINE);
+        let text = Limited { text: Box::new(text), limit: limits::max_line_bytes(reading.runtime), taken: 0 };
         let mut builder = csv::ReaderBuilder::new();
-        let csv = builder
-            .delimiter(dialect.separator)
-            .has_headers(false)
-            .flexible(true)
-            .buffer_capacity(SAMPLE_BYTES)
-            .from_reader(text);
-        Self { csv, separator: dialect.separator, ended: false, line: 0 }
+        builder.delimiter(dialect.separator).has_headers(false).flexible(true).buffer_capacity(SAMPLE_BYTES);
+        Ok(Self { csv: builder.from_reader(text), separator: dialect.separator, ended: false, line: 0 })
     }
 
     /// Reads the next record; `false` at the end.
@@ -139,28 +132,23 @@ impl Records {
             self.csv.get_mut().taken = 0;
             let outcome = self.csv.read_byte_record(record);
             self.line = self.first_line(record);
-            let unclosed = || {
-                InputError::new(
-                    format!("a quote on line {} is never closed", self.line),
-                    "close it, or double it",
-                )
-            };
+            let line = self.line;
             match outcome.map_err(csv::Error::into_kind) {
                 Err(csv::ErrorKind::Io(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
-                    let cause = format!(
-                        "line {} is longer than the limit of {}",
-                        self.line,
-                        ByteSize(self.csv.get_ref().limit as u64)
-                    );
+                    let limit = ByteSize(self.csv.get_ref().limit as u64);
+                    let most = ByteSize(limits::MAX_LINE_BYTES as u64);
+                    let cause = format!("line {line} is longer than the limit of {limit}");
                     let remedy = format!(
-                        "look for a quote that is not closed there; the limit grows with --memory, up to {}",
-                        ByteSize(limits::MAX_LINE_BYTES as u64)
+                        "look for a quote that is not closed there; the limit grows with --memory, up to {most}"
                     );
                     return Err(InputError::new(cause, remedy).into());
                 }
                 Err(csv::ErrorKind::Io(error)) => return Err(failure(error)),
                 Err(other) => return Err(Error::Internal(format!("{other:?}"))),
-                Ok(true) if record.as_slice().ends_with(END_LINE) => return Err(unclosed().into()),
+                Ok(true) if record.as_slice().ends_with(END_LINE) => {
+                    let cause = format!("a quote on line {line} is never closed");
+                    return Err(InputError::new(cause, "close it, or double it").into());
+                }
                 Ok(true) if record.as_slice() != END_LINE.trim_ascii() => {}
                 Ok(_) => break,
             }

@@ -16,6 +16,13 @@ pub(super) enum Decimal {
     Comma,
 }
 
+impl Decimal {
+    /// The mark that usually goes with a separator.
+    pub fn usual_with(separator: u8) -> Self {
+        if separator == b';' { Self::Comma } else { Self::Point }
+    }
+}
+
 /// After a padded separator, the reader leaves a cell's quotes on it.
 pub(super) fn unquoted(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
