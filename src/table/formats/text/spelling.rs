@@ -1,5 +1,8 @@
 //! What one cell of text spells.
 
+use arrow::compute::kernels::cast_utils::Parser;
+use arrow::datatypes::{Date32Type, Time32SecondType};
+
 /// Spellings of an unobserved cell, in any letter case.
 const MISSING: [&str; 9] = ["", "NA", "N/A", "NaN", "null", "None", "#N/A", "<NA>", "\\N"];
 
@@ -81,25 +84,36 @@ pub(super) fn boolean(cell: &str) -> Option<bool> {
     ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|place| place == 1)
 }
 
-/// Whether a cell opens like `2026-01-31`, `31/01/2026`, `31.1.26` or `12:30`.
+/// Whether a cell opens like `2026-01-31`, `31/01/2026`, `1.31.26` or `12:30`. Arrow's parser knows
+/// only the first order of year, month and day, so the others are put into that one.
 pub(super) fn is_date(cell: &str) -> bool {
     let opening = cell.split([' ', 'T']).next().unwrap_or_default();
-    let digits = |mark| {
-        opening
-            .split(mark)
-            .map(|part| part.bytes().all(|byte| byte.is_ascii_digit()).then_some(part.len()))
-            .collect()
+    let is_day = |year: &str, month: &str, day: &str| {
+        matches!(year.len(), 2 | 4) && Date32Type::parse(&format!("{year:0>4}-{month}-{day}")).is_some()
     };
-    let is_day = |mark| {
-        matches!(Option::<Vec<_>>::as_deref(&digits(mark)), Some([4, 1..=2, 1..=2] | [1..=2, 1..=2, 2 | 4]))
+    let is_split_by = |mark| {
+        matches!(opening.split(mark).collect::<Vec<_>>()[..], [first, second, third]
+            if is_day(first, second, third) || is_day(third, second, first) || is_day(third, first, second))
     };
-    let is_time = matches!(cell.as_bytes(), [b'0'..=b'2', b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9', ..]);
-    is_time || ['-', '/', '.'].into_iter().any(is_day)
+    let clock = cell.get(.."12:30".len()).filter(|clock| clock.find(':') == Some(2));
+    clock.and_then(Time32SecondType::parse).is_some() || ['-', '/', '.'].into_iter().any(is_split_by)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_date_is_a_day_of_the_calendar_in_any_usual_order() {
+        let days = ["2026-01-31", "2026/1/5 7:00", "2026-01-31T12:30Z", "31/01/2026", "1.31.26", "29.02.00"];
+        for cell in days.into_iter().chain(["12:30", "23:59:59.5"]) {
+            assert!(is_date(cell), "{cell}");
+        }
+        for cell in ["", "2026", "12345", "1.2.3", "45-67-89", "2026-02-30", "2026-01/31", "12:61", "a-b-cd"]
+        {
+            assert!(!is_date(cell), "{cell}");
+        }
+    }
 
     #[test]
     fn each_spelling_has_its_value_under_each_decimal_mark() {
