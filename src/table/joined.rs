@@ -7,9 +7,8 @@ use std::sync::{Arc, Mutex, OnceLock};
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 
-use super::bytes::file::DataFile;
-use super::bytes::staging::Staging;
-use super::columns::description::{Column, Features};
+use super::bytes::{DataFile, Staging};
+use super::columns::{Column, Features};
 use super::formats::ipc::IpcSource;
 use super::messages::damaged;
 use super::source::{Footprint, Source};

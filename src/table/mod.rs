@@ -35,7 +35,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub use columns::description::{Column, Features, Role, Selection};
+pub use columns::{Column, Features, Role, Selection};
 pub use joined::Table;
 pub use open::inputs::Inputs;
 pub use read::carried::Carried;

@@ -1,5 +1,8 @@
 //! The bytes of files, whatever their format.
 
-pub(super) mod file;
-pub(super) mod staging;
-pub(super) mod traffic;
+mod file;
+mod staging;
+mod traffic;
+
+pub(super) use file::{Access, DataFile, Reader, Reading, Stamp};
+pub(super) use staging::Staging;

@@ -1,7 +1,13 @@
 //! The names, types and roles of columns.
 
-pub(super) mod description;
-pub(super) mod names;
-pub(super) mod partitions;
-pub(super) mod roles;
-pub(super) mod types;
+mod description;
+mod names;
+mod partitions;
+mod roles;
+mod types;
+
+pub use description::{Column, Features, Role, Selection};
+pub(super) use names::{Hint, Matched, describe};
+pub(super) use partitions::partitions;
+pub(super) use roles::{assign_roles, is_key_name};
+pub(super) use types::{Kind, common_type, is_scalar, is_single, item, portable};

@@ -26,7 +26,7 @@ struct Settled {
 }
 
 /// `rises` says whether a column is one of integers that strictly rise.
-pub(crate) fn assign(
+pub(crate) fn assign_roles(
     fields: &[FieldRef],
     selection: &Selection,
     model: Option<&Features>,

@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, Float64Array, Rec
 use arrow::datatypes::{Field, Fields};
 
 use crate::math::{Matrix, Real};
-use crate::table::columns::names::describe;
+use crate::table::columns::describe;
 use crate::table::source::{Cursor, Request, Source};
 use crate::{InputError, Result};
 

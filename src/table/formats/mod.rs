@@ -14,9 +14,8 @@ use self::ipc::IpcSource;
 use self::npy::NpySource;
 use self::parquet::ParquetSource;
 use self::text::{Sniffed, TextSource};
-use super::bytes::file::{DataFile, Reader};
-use super::source::Source;
-use super::source::opening::Opening;
+use super::bytes::{DataFile, Reader};
+use super::source::{Opening, Source};
 use crate::{InputError, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -8,11 +8,10 @@ use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
 
-use crate::table::bytes::file::{DataFile, Reader};
+use crate::table::bytes::{DataFile, Reader};
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::cells::Cells;
-use crate::table::source::{Cursor, Request, Source};
+use crate::table::source::{Cells, Cursor, Request, Source};
 use crate::{InputError, Result};
 
 /// Bytes of the longest header. One that describes an array of numbers has about a hundred.

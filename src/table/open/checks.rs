@@ -5,12 +5,10 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::probe::first_length_in;
-use crate::table::columns::description::Features;
-use crate::table::columns::names::Hint;
-use crate::table::columns::types::{Kind, common_type, is_scalar, portable};
+use crate::table::columns::{Features, Hint, Kind, common_type, is_scalar, portable};
 use crate::table::joined::Table;
 use crate::table::messages::some_of;
-use crate::table::source::opening::Opening;
+use crate::table::source::Opening;
 use crate::{InputError, Result};
 
 impl Table {

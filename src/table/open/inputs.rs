@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::table::bytes::file::{Access, DataFile, Stamp};
+use crate::table::bytes::{Access, DataFile, Stamp};
 use crate::table::formats::Format;
 use crate::table::messages::{and_more, unreadable};
 use crate::{Error, InputError, Result, Runtime};

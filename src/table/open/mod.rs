@@ -12,20 +12,15 @@ use arrow::datatypes::{Field, FieldRef, Schema};
 
 use self::inputs::Inputs;
 use self::probe::{rises, vector_length};
-use super::bytes::file::DataFile;
-use super::bytes::staging::Staging;
-use super::columns::description::{Column, Features, Role, Selection};
-use super::columns::names::{Hint, Matched};
-use super::columns::partitions::partitions;
-use super::columns::{roles, types};
+use super::bytes::{DataFile, Staging};
+use super::columns::{Column, Features, Hint, Matched, Role, Selection, assign_roles, is_single, partitions};
 use super::formats::Opener;
 use super::formats::memory::MemorySource;
 use super::joined::{Table, TableFile, guarded};
 use super::limits;
 use super::messages::some_of;
-use super::read::spill::PageLimit;
-use super::source::opening::Opening;
-use super::source::{Source, Use};
+use super::read::staged::PageLimit;
+use super::source::{Opening, Source, Use};
 use crate::math::{Matrix, Real};
 use crate::store::Scratch;
 use crate::{Error, InputError, Result, Runtime};
@@ -167,7 +162,7 @@ impl Table {
             }
             folder_columns.push((column, values));
         }
-        let roles = roles::assign(&fields, selection, model, reading.runtime, |column| {
+        let roles = assign_roles(&fields, selection, model, reading.runtime, |column| {
             rises(&files, column, &reading)
         })?;
         let vector = roles.features[0].filter(|_| roles.is_vector);
@@ -198,8 +193,7 @@ impl Table {
         table.check_absent_features(&mut opening)?;
         table.prepare_files(&mut opening)?;
 
-        let is_double =
-            |&column: &usize| table.types(column).any(|(_, data_type)| !types::is_single(data_type));
+        let is_double = |&column: &usize| table.types(column).any(|(_, data_type)| !is_single(data_type));
         table.double = table.feature_columns.iter().flatten().any(is_double);
         table.carried_schema = table.unify_carried(&fields)?;
         table.memory = Mutex::new(opening.finish());

@@ -2,12 +2,11 @@
 
 use arrow::datatypes::DataType;
 
-use crate::table::bytes::file::Reading;
-use crate::table::columns::types::Kind;
+use crate::table::bytes::Reading;
+use crate::table::columns::Kind;
 use crate::table::joined::TableFile;
-use crate::table::read::spill::require_room;
-use crate::table::source::cells::first_length;
-use crate::table::source::{FIRST_LOOK_ROWS, Request};
+use crate::table::read::staged::require_room;
+use crate::table::source::{FIRST_LOOK_ROWS, Request, first_length};
 use crate::{InputError, Result};
 
 /// Rises in a row from which a column is taken for a counter. Chance gives five once in 720 times.

@@ -5,10 +5,10 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 
 use super::cursor::TableCursor;
-use super::spill::PageLimit;
+use super::staged::PageLimit;
 use crate::runtime::{MIB, Reservation};
-use crate::table::bytes::file::{Access, Reading};
-use crate::table::columns::description::Column;
+use crate::table::bytes::{Access, Reading};
+use crate::table::columns::Column;
 use crate::table::joined::Table;
 use crate::table::source::{Cursor, Request};
 use crate::{Error, InputError, Result, Runtime};

@@ -9,8 +9,7 @@ use arrow::datatypes::DataType;
 use crate::Result;
 use crate::table::joined::{Table, TableFile};
 use crate::table::messages::damaged;
-use crate::table::source::cells::Cells;
-use crate::table::source::{Cursor, Request};
+use crate::table::source::{Cells, Cursor, Request};
 
 /// A cursor over a column of the whole table, through all its files.
 pub(super) struct TableCursor<'a> {

@@ -4,15 +4,13 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::cursor::TableCursor;
-
 use crate::math::Real;
 use crate::math::vector::vectorized;
 use crate::runtime::MIB;
-use crate::table::bytes::file::Reading;
-use crate::table::columns::description::Features;
+use crate::table::bytes::Reading;
+use crate::table::columns::Features;
 use crate::table::joined::Table;
-use crate::table::source::cells::{Cells, Scaling};
-use crate::table::source::{Cursor, Request};
+use crate::table::source::{Cells, Cursor, Request, Scaling};
 use crate::{InputError, Result};
 
 /// Bytes of a slice of vectors, counting eight to a number: in `f32`, one usual Parquet page.

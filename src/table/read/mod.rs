@@ -6,4 +6,4 @@ pub(super) mod lane;
 mod needs;
 pub(super) mod scan;
 mod slices;
-pub(super) mod spill;
+pub(super) mod staged;

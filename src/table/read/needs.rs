@@ -1,6 +1,6 @@
 //! The memory and the disk that reading a table takes, known before it starts.
 
-use super::spill::{STAGING_BYTES, index_bytes};
+use super::staged::{STAGING_BYTES, index_bytes};
 use crate::Runtime;
 use crate::runtime::{Reservation, lock};
 use crate::table::joined::{Table, TableFile};

@@ -6,11 +6,10 @@
 use std::ops::Range;
 
 use super::lane::{Lane, LaneOrder, Lanes, View};
-
-use super::spill::{PageLimit, STAGING_BYTES};
+use super::staged::{PageLimit, STAGING_BYTES};
 use crate::math::Matrix;
 use crate::runtime::{MIB, Stage, Tasks};
-use crate::table::bytes::file::{Access, Reading};
+use crate::table::bytes::{Access, Reading};
 use crate::table::joined::Table;
 use crate::{Result, Runtime};
 

@@ -9,7 +9,7 @@ use super::lane::{Lane, LaneOrder, Lanes, View};
 use crate::Result;
 use crate::math::{Matrix, Real};
 use crate::runtime::{MIB, Stage, Tasks};
-use crate::table::bytes::file::{Access, Reader, Reading};
+use crate::table::bytes::{Access, Reader, Reading};
 use crate::table::joined::Table;
 
 /// Bytes that a task returns, unless one row is larger: they wait in memory for their turn.

@@ -1,7 +1,7 @@
 //! What every format provides: a schema, and a cursor over any one column.
 
-pub(super) mod cells;
-pub(super) mod opening;
+mod cells;
+mod opening;
 
 use std::ops::Range;
 
@@ -9,9 +9,9 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Fields, Int64Type};
 
-use self::cells::Cells;
-use self::opening::Opening;
-use super::bytes::file::Reading;
+pub(super) use self::cells::{Cells, Scaling, first_length, number_width};
+pub(super) use self::opening::Opening;
+use super::bytes::Reading;
 use super::messages::damaged;
 use crate::Result;
 use crate::runtime::MIB;

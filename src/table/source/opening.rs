@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Field, Fields};
 
 use crate::runtime::{MIB, Reservation};
-use crate::table::bytes::file::{Access, DataFile, Reading};
-use crate::table::bytes::staging::Staging;
+use crate::table::bytes::{Access, DataFile, Reading, Staging};
 use crate::{Result, Runtime};
 
 /// Bytes that the description of one column takes in memory, name included.

@@ -6,7 +6,6 @@ use parquet::basic::Compression;
 
 use super::*;
 use crate::math::Random;
-use crate::table::Scan;
 
 /// A small table in each binary layout.
 fn samples(setup: &Setup) -> Vec<PathBuf> {

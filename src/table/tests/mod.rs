@@ -17,11 +17,10 @@ use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use super::{Block, Features, Inputs, Role, Selection, Table, View};
+use super::{Block, Features, Inputs, Role, Scan, Selection, Table, View};
 use crate::math::Matrix;
 use crate::runtime::MIB;
 use crate::store::Scratch;
-use crate::table::Scan;
 use crate::{Result, Runtime};
 
 /// A folder for input files and scratch, and a runtime.

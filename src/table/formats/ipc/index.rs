@@ -9,12 +9,11 @@ use arrow::datatypes::{DataType, Fields};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::{self, CompressionType, Message, root_as_message};
 
-use crate::table::bytes::file::DataFile;
-use crate::table::columns::names::describe;
+use crate::table::bytes::DataFile;
+use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::damaged;
-
-use crate::table::source::opening::Opening;
+use crate::table::source::Opening;
 use crate::{InputError, Result};
 
 /// Bytes before the metadata of a message that Arrow's writer makes: a mark and a length.

@@ -20,11 +20,10 @@ use self::slice::IpcCursor;
 pub(crate) use self::staged::StagedCopy;
 use crate::Result;
 use crate::runtime::Reservation;
-use crate::table::bytes::file::Reader;
+use crate::table::bytes::Reader;
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::opening::Opening;
-use crate::table::source::{Cursor, Request, Source};
+use crate::table::source::{Cursor, Opening, Request, Source};
 
 /// Memory taken while metadata is parsed, over its size in the file.
 const METADATA_EXPANSION: usize = 6;

@@ -13,10 +13,9 @@ use arrow::datatypes::DataType;
 
 use super::index::{Batch, Dictionary, IpcSource, node_types};
 use crate::runtime::Reservation;
-use crate::table::bytes::file::Reader;
+use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
-use crate::table::source::cells::{Cells, number_width};
-use crate::table::source::{Cursor, Request};
+use crate::table::source::{Cells, Cursor, Request, number_width};
 use crate::{Error, InputError, Result};
 
 pub(super) struct IpcCursor<'a> {

@@ -8,7 +8,7 @@ use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 
 use super::index::{IpcIndexer, IpcSource};
-use crate::table::bytes::staging::Staging;
+use crate::table::bytes::Staging;
 use crate::{Error, Result};
 
 /// Columns on their way into the scratch file. Several copies may be under way at once.

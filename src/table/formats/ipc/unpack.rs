@@ -7,9 +7,9 @@ use arrow::ipc::CompressionType;
 use super::index::Batch;
 use crate::Result;
 use crate::runtime::MIB;
-use crate::table::bytes::file::Access;
+use crate::table::bytes::Access;
 use crate::table::messages::damaged;
-use crate::table::source::opening::Opening;
+use crate::table::source::Opening;
 
 /// Bytes unpacked between two writes: they stay in the cache.
 const STEP_BYTES: usize = MIB / 4;

@@ -12,10 +12,9 @@ use super::index::ParquetSource;
 use super::pages::{Directory, Loader};
 use crate::Result;
 use crate::runtime::{MIB, Reservation};
-use crate::table::bytes::file::Reader;
+use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
-use crate::table::source::cells::Cells;
-use crate::table::source::{Cursor, Request};
+use crate::table::source::{Cells, Cursor, Request};
 
 /// Bytes of a leaf's decoders, beside its pages.
 pub(super) const LEAF_BYTES: usize = 4 << 10;

@@ -14,9 +14,9 @@ use parquet::schema::types::ColumnDescriptor;
 use super::pages::{Directory, Loader, Sections};
 use super::runs::Runs;
 use crate::Result;
-use crate::table::columns::types::item;
+use crate::table::columns::item;
 use crate::table::messages::damaged;
-use crate::table::source::cells::Cells;
+use crate::table::source::Cells;
 
 pub(super) struct DirectDecoder {
     number: DataType,

@@ -12,11 +12,11 @@ use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader};
 use super::pages::ColumnChunk;
 use super::thrift::{I32, I64, LIST, STRUCT, Thrift};
 use crate::runtime::Reservation;
-use crate::table::bytes::file::Reader;
-use crate::table::columns::names::describe;
+use crate::table::bytes::Reader;
+use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::opening::Opening;
+use crate::table::source::Opening;
 use crate::{InputError, Result, Runtime};
 
 /// Memory taken while a schema is parsed, over its size in the file.

@@ -10,10 +10,9 @@ use super::footer::Footer;
 use super::pages::{ColumnChunk, Directory, PageEntry};
 use crate::Result;
 use crate::runtime::lock;
-use crate::table::bytes::file::{DataFile, Reader};
+use crate::table::bytes::{DataFile, Reader};
 use crate::table::messages::damaged;
-use crate::table::source::Footprint;
-use crate::table::source::opening::Opening;
+use crate::table::source::{Footprint, Opening};
 
 /// Bytes of a chunk up to which its own size stands for that of its pages, which saves a read.
 pub(super) const MAX_SMALL_CHUNK_BYTES: u64 = 64 << 10;

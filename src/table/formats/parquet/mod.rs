@@ -19,9 +19,8 @@ use self::index::MAX_SMALL_CHUNK_BYTES;
 pub(crate) use self::index::ParquetSource;
 use self::pages::Directory;
 use crate::Result;
-use crate::table::bytes::file::Reading;
-use crate::table::source::opening::Opening;
-use crate::table::source::{Cursor, Footprint, Request, Source, Use};
+use crate::table::bytes::Reading;
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
 
 impl Source for ParquetSource {
     fn fields(&self) -> &Fields {

@@ -15,7 +15,7 @@ use parquet::schema::types::{ColumnDescPtr, ColumnDescriptor};
 
 use super::header::{PageHeader, PageKind};
 use super::runs::Runs;
-use crate::table::bytes::file::Reader;
+use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
 use crate::{InputError, Result, Runtime};
 

@@ -8,7 +8,7 @@ use csv::ByteRecord;
 use super::heading::Heading;
 use super::records::{Dialect, Records};
 use crate::runtime::{MIB, Tasks, lock};
-use crate::table::bytes::file::{DataFile, Reading};
+use crate::table::bytes::{DataFile, Reading};
 use crate::{InputError, Result, Runtime};
 
 /// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.

@@ -7,7 +7,7 @@ use csv::ByteRecord;
 use super::records::Records;
 use super::spelling::{either, is_missing, is_number, unquoted};
 use crate::runtime::MIB;
-use crate::table::columns::roles::is_key_name;
+use crate::table::columns::is_key_name;
 use crate::{Result, Runtime};
 
 /// Numbers in strict order from which a line is taken for a scale, such as years or wavelengths.

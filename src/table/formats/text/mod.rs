@@ -21,14 +21,11 @@ use self::profile::{CellCounts, CellKind, Profile};
 use self::records::{Dialect, Records};
 use self::spelling::Decimal;
 use super::ipc::{IpcSource, StagedCopy};
-
-use crate::table::bytes::file::{DataFile, Reader, Reading};
-use crate::table::columns::names::describe;
-
+use crate::table::bytes::{DataFile, Reader, Reading};
+use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::{changed, some_of};
-use crate::table::source::opening::Opening;
-use crate::table::source::{Cursor, Request, Source, Use};
+use crate::table::source::{Cursor, Opening, Request, Source, Use};
 use crate::{Error, InputError, Result};
 
 /// Bytes that the index of the copy takes for each column, beside its batches.

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Field};
 
 use super::body::TextBatch;
 use super::spelling::{Decimal, boolean, is_date, is_decorated, is_missing, parse};
-use crate::table::columns::names::Hint;
+use crate::table::columns::Hint;
 use crate::{InputError, Result};
 
 /// The counts of one column's cells, by what they spell.

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::spelling::is_number;
-use crate::table::bytes::file::{Access, DataFile, Reader, Reading};
+use crate::table::bytes::{Access, DataFile, Reader, Reading};
 use crate::table::limits;
 use crate::{Error, InputError, Result, Runtime};
 

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
 
 use crate::runtime::{MIB, Tasks, lock};
-use crate::table::bytes::file::{Access, Reading};
+use crate::table::bytes::{Access, Reading};
 use crate::table::formats::ipc::StagedCopy;
 use crate::table::joined::{StagedColumn, Table, TableFile};
 use crate::table::messages::damaged;
