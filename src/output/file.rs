@@ -62,11 +62,8 @@ impl ParquetFile {
             }
         }
         let path = sink.path().to_owned();
-        let writer = ArrowWriter::try_new(
-            BufWriter::with_capacity(BUFFER_BYTES, sink),
-            schema.clone(),
-            Some(properties.build()),
-        );
+        let buffered = BufWriter::with_capacity(BUFFER_BYTES, sink);
+        let writer = ArrowWriter::try_new(buffered, schema.clone(), Some(properties.build()));
         let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed(&path))?;
         let leaves = file.schema_descr();
         let chunk = |leaf| {
@@ -152,6 +149,7 @@ fn failed(path: &Path) -> impl FnOnce(ParquetError) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::sync::Arc;
 
     use arrow::array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array, RecordBatchReader};
@@ -174,27 +172,20 @@ mod tests {
                 let cells: Float64Array =
                     (0..rows * length).map(|i| (random.uniform() >= nulls).then_some(i as f64)).collect();
                 let item = Arc::new(Field::new_list_field(cell.clone(), nulls > 0.0));
-                let vectors: ArrayRef = Arc::new(FixedSizeListArray::new(
-                    item,
-                    length as i32,
-                    cast(&cells, &cell).unwrap(),
-                    None,
-                ));
+                let cells = cast(&cells, &cell).unwrap();
+                let vectors: ArrayRef = Arc::new(FixedSizeListArray::new(item, length as i32, cells, None));
                 let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(0..rows as i32));
-                let batch =
-                    RecordBatch::try_from_iter([("a", numbers.clone()), ("x", vectors), ("b", numbers)])
-                        .unwrap();
+                let columns = [("a", numbers.clone()), ("x", vectors), ("b", numbers)];
+                let batch = RecordBatch::try_from_iter(columns).unwrap();
                 assert!(VectorChunk::suits(batch.schema().field(1)));
 
-                let mut file =
-                    ParquetFile::new(Sink::create(&path).unwrap(), batch.schema(), &Runtime::default())
-                        .unwrap();
-                (0..rows)
-                    .step_by(19)
-                    .for_each(|first| file.write(&batch.slice(first, 19.min(rows - first))).unwrap());
+                let sink = Sink::create(&path).unwrap();
+                let mut file = ParquetFile::new(sink, batch.schema(), &Runtime::default()).unwrap();
+                for first in (0..rows).step_by(19) {
+                    file.write(&batch.slice(first, 19.min(rows - first))).unwrap();
+                }
                 file.close().unwrap();
-                let reader =
-                    ParquetRecordBatchReader::try_new(std::fs::File::open(&path).unwrap(), 100).unwrap();
+                let reader = ParquetRecordBatchReader::try_new(File::open(&path).unwrap(), 100).unwrap();
                 let found = concat_batches(&reader.schema(), &reader.map(Result::unwrap).collect::<Vec<_>>())
                     .unwrap();
                 assert!(found == batch, "{rows} x {length}");

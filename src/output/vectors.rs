@@ -18,7 +18,10 @@ use parquet::schema::types::ColumnDescPtr;
 /// Bytes of cells in a page, unless one row has more. A page is built within the second-level cache.
 const PAGE_BYTES: usize = 256 << 10;
 
-/// One row group's part of such a column.
+/// About the most bytes that the levels of a row with no nulls take.
+const ROW_LEVEL_BYTES: usize = 8;
+
+/// One row group's share of such a column.
 pub struct VectorChunk {
     column: ColumnDescPtr,
     pages: Vec<u8>,
@@ -46,7 +49,7 @@ impl VectorChunk {
     pub fn write(&mut self, vectors: &FixedSizeListArray) -> Result<()> {
         let length = vectors.value_length() as usize;
         let cells = vectors.values().to_data();
-        let width = if *cells.data_type() == DataType::Float32 { 4 } else { 8 };
+        let width = if *cells.data_type() == DataType::Float32 { size_of::<f32>() } else { size_of::<f64>() };
         let values = &cells.buffers()[0][cells.offset() * width..];
         let present = self.column.max_def_level() as u8;
         let page_rows = (PAGE_BYTES / (length * width)).max(1);
@@ -56,20 +59,21 @@ impl VectorChunk {
             let rows = page_rows.min(vectors.len() - first);
             let start = first * length;
             let count = rows * length;
-            let runs: Vec<(usize, usize)> = match cells.nulls() {
+            let observed: Vec<(usize, usize)> = match cells.nulls() {
                 Some(nulls) => nulls.inner().slice(start, count).set_slices().collect(),
                 None => vec![(0, count)],
             };
 
-            let mut page = Vec::with_capacity(count * width + 8 * rows + 16);
+            let mut page = Vec::with_capacity(count * width + ROW_LEVEL_BYTES * (rows + 2));
+            // Repetition levels: 0 starts a row, and 1 continues it.
             put_levels(&mut page, (0..rows).flat_map(|_| [(0, 1), (1, length - 1)]));
-            let ends = [0].into_iter().chain(runs.iter().map(|run| run.1));
-            let all = ends.zip(runs.iter().copied().chain([(count, count)]));
-            put_levels(
-                &mut page,
-                all.flat_map(|(last, (from, to))| [(present - 1, from - last), (present, to - from)]),
-            );
-            for (from, to) in runs {
+            // Definition levels: the nulls before each run of observed cells, and then that run.
+            let mut end = 0;
+            let definition = observed.iter().copied().chain([(count, count)]).flat_map(|(from, to)| {
+                [(present - 1, from - std::mem::replace(&mut end, to)), (present, to - from)]
+            });
+            put_levels(&mut page, definition);
+            for (from, to) in observed {
                 page.extend_from_slice(&values[(start + from) * width..(start + to) * width]);
             }
 
@@ -100,22 +104,15 @@ impl VectorChunk {
             .set_num_values(std::mem::take(&mut self.cells) as i64)
             .set_data_page_offset(0)
             .build()?;
-        let bytes_written = pages.len() as u64;
-        let rows_written = std::mem::take(&mut self.rows) as u64;
-        let bloom_filter = None;
-        let column_index = None;
-        let offset_index = None;
-        append(
-            &pages,
-            ColumnCloseResult {
-                bytes_written,
-                rows_written,
-                metadata,
-                bloom_filter,
-                column_index,
-                offset_index,
-            },
-        )?;
+        let description = ColumnCloseResult {
+            bytes_written: pages.len() as u64,
+            rows_written: std::mem::take(&mut self.rows) as u64,
+            metadata,
+            bloom_filter: None,
+            column_index: None,
+            offset_index: None,
+        };
+        append(&pages, description)?;
         // The allocation is used again, which spares a page fault for every 4 KiB of the file.
         self.pages = pages.into();
         self.pages.clear();

@@ -75,8 +75,7 @@ impl Table {
 
     /// The most memory that cursors over all of `columns` hold in any one file.
     pub(super) fn footprint(&self, columns: &[usize]) -> usize {
-        let bytes = |file: &TableFile| columns.iter().map(|&column| file.footprint(column).bytes).sum();
-        self.files.iter().map(bytes).max().unwrap_or(0)
+        self.files.iter().map(|file| file.page_bytes(columns)).max().unwrap_or(0)
     }
 
     /// The length of the vectors of a column, if they are the features.
@@ -142,6 +141,11 @@ impl TableFile {
     pub fn footprint(&self, column: usize) -> Footprint {
         let place = self.place(column).filter(|&place| self.copy(place).is_none());
         place.map(|place| self.source.footprint(place)).unwrap_or_default()
+    }
+
+    /// The memory that cursors over all of `columns` hold.
+    pub fn page_bytes(&self, columns: &[usize]) -> usize {
+        columns.iter().map(|&column| self.footprint(column).bytes).sum()
     }
 
     pub fn copy(&self, place: usize) -> Option<&StagedColumn> {

@@ -25,6 +25,11 @@ pub(crate) fn changed(path: &Path) -> Error {
     InputError::new("it changed during the run", "run again once nothing is writing to it").file(path).into()
 }
 
+/// The error for a library call that no input should make fail.
+pub(crate) fn internal(error: impl Display) -> Error {
+    Error::Internal(error.to_string())
+}
+
 /// " and 3 more", or nothing.
 pub(crate) fn and_more(count: usize) -> String {
     if count == 0 { String::new() } else { format!(" and {count} more") }

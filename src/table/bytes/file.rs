@@ -53,6 +53,7 @@ impl<'a> Reading<'a> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Stamp {
     pub length: u64,
+    /// Seconds and nanoseconds.
     pub modified: (i64, i64),
 }
 
@@ -68,6 +69,7 @@ pub(crate) struct DataFile {
     path: PathBuf,
     /// `None` for the scratch file, which grows.
     stamp: Option<Stamp>,
+    /// One for each kind of [`Access`], since the system takes advice for a handle as a whole.
     handles: Mutex<[Weak<File>; 2]>,
     /// Set when a mapped page could not be read, and zeros took its place.
     faulted: Arc<AtomicBool>,
@@ -128,13 +130,9 @@ impl DataFile {
 #[cfg(target_os = "linux")]
 fn advise(file: &File, access: Access) {
     use rustix::fs::{Advice, fadvise};
+    let advice = if access == Access::Sequential { Advice::Sequential } else { Advice::Random };
     // Only a hint: a file system that refuses it still reads correctly.
-    let _ = fadvise(
-        file,
-        0,
-        None,
-        if access == Access::Sequential { Advice::Sequential } else { Advice::Random },
-    );
+    let _ = fadvise(file, 0, None, advice);
 }
 
 #[cfg(not(target_os = "linux"))]

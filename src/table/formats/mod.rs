@@ -26,7 +26,7 @@ pub(crate) enum Format {
     Npy,
     /// Anything else is tried as delimited text.
     Text,
-    /// Known and not readable: what it is, and what to do.
+    /// Known and not readable: what it is, and the remedy.
     Foreign(&'static str, &'static str),
 }
 

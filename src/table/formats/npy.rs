@@ -36,15 +36,14 @@ impl NpySource {
     pub fn open(reader: &Reader) -> Result<Self> {
         let unusable =
             |cause: String| InputError::new(cause, "save a two-dimensional array of plain numbers");
+        // After the magic and the version comes the header's length: two bytes in version 1, and then four.
         let start = match reader.array::<12>(0)? {
             [_, _, _, _, _, _, 1, _, a, b, ..] => 10 + u64::from(u16::from_le_bytes([a, b])),
             [.., a, b, c, d] => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
         };
         if start > MAX_HEADER_BYTES {
-            return Err(unusable(format!(
-                "its header has {start} bytes, and the limit is {MAX_HEADER_BYTES}"
-            ))
-            .into());
+            let cause = format!("its header has {start} bytes, and the limit is {MAX_HEADER_BYTES}");
+            return Err(unusable(cause).into());
         }
         let header = NpyHeader::from_reader(&*reader.bytes(0, start as usize)?).map_err(damaged)?;
         let mistyped = || unusable(format!("its elements have the type {}", header.dtype().descr()));
@@ -59,9 +58,8 @@ impl NpySource {
         let expected = rows.saturating_mul((length * width) as u64);
         let found = reader.file().length() - start;
         if expected != found {
-            return Err(damaged(format!(
-                "its header promises {expected} bytes of numbers, and {found} follow"
-            )));
+            let detail = format!("its header promises {expected} bytes of numbers, and {found} follow");
+            return Err(damaged(detail));
         }
         let field = Field::new("x", DataType::new_fixed_size_list(item.clone(), length as i32, true), true);
         let fortran =
@@ -140,15 +138,14 @@ impl NpyCursor<'_> {
         let mut stretch = vec![[0; N]; rows.len()];
         for place in 0..self.request.cells.map_or(length, <[usize]>::len) {
             let feature = self.request.cells.map_or(place, |chosen| chosen[place]);
+            // The features count the last axis fastest, and the file the first.
             let mirror =
                 |(left, stored): (usize, usize), &axis: &usize| (left / axis, stored * axis + left % axis);
             let first = axes.iter().rev().fold((feature, 0), mirror).1 * self.array.rows + rows.start;
             self.reader.fill(self.array.start + (first * N) as u64, stretch.as_flattened_mut())?;
-            cells[feature..]
-                .iter_mut()
-                .step_by(length)
-                .zip(&stretch)
-                .for_each(|(cell, value)| *cell = *value);
+            for (row, &value) in stretch.iter().enumerate() {
+                cells[row * length + feature] = value;
+            }
         }
         Ok(cells.into_flattened().into())
     }

@@ -154,9 +154,9 @@ impl Inputs {
             Ok(ends_in(file.path(), &TABLE_ENDINGS) || content()?.is_binary_table())
         };
         let tables = found.iter().map(is_table).collect::<Result<Vec<bool>>>()?;
-        let loose = !tables.contains(&true);
+        let has_no_table = !tables.contains(&true);
         for (file, table) in found.into_iter().zip(tables) {
-            if table || loose && ends_in(file.path(), &AMBIGUOUS_ENDINGS) {
+            if table || has_no_table && ends_in(file.path(), &AMBIGUOUS_ENDINGS) {
                 self.files.push(file);
             } else {
                 self.skipped.push(file.path().to_owned());
@@ -198,14 +198,11 @@ fn refuse_retired_files(table: &Path) -> Result<()> {
     let log =
         fs::read_dir(table.join("_delta_log")).into_iter().flatten().flatten().map(|entry| entry.path());
     let commits = log.filter(|path| ends_in(path, &["json"])).filter_map(|path| fs::File::open(path).ok());
-    if commits
-        .flat_map(|commit| BufReader::new(commit).lines().map_while(Result::ok))
-        .any(|action| action.starts_with("{\"remove\""))
-    {
+    let mut actions = commits.flat_map(|commit| BufReader::new(commit).lines().map_while(Result::ok));
+    if actions.any(|action| action.starts_with("{\"remove\"")) {
         let cause = "it is a Delta table with deleted or replaced rows, and its log is not followed";
-        return Err(InputError::new(cause, "export it to plain Parquet, or list its current files")
-            .file(table)
-            .into());
+        let remedy = "export it to plain Parquet, or list its current files";
+        return Err(InputError::new(cause, remedy).file(table).into());
     }
     Ok(())
 }
@@ -226,10 +223,10 @@ fn fingerprint(files: &[Arc<DataFile>]) -> Result<u128> {
         let path = std::path::absolute(file.path()).map_err(|error| unreadable(file.path(), &error))?;
         let (seconds, nanoseconds) = file.stamp().map_or((0, 0), |stamp| stamp.modified);
         let tail = file.length().min(FINGERPRINT_TAIL_BYTES);
+        let reader = file.open(Access::Random, &Arc::default())?;
         hasher.update(path.as_os_str().as_bytes());
         hasher.update(bytemuck::bytes_of(&[0, file.length() as i64, seconds, nanoseconds]));
-        hasher
-            .update(&file.open(Access::Random, &Arc::default())?.bytes(file.length() - tail, tail as usize)?);
+        hasher.update(&reader.bytes(file.length() - tail, tail as usize)?);
     }
     Ok(hasher.digest128())
 }

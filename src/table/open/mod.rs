@@ -11,7 +11,6 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Schema};
 
 use self::inputs::Inputs;
-use self::probe::{rises, vector_length};
 use super::bytes::{DataFile, Staging};
 use super::columns::{Column, Features, Hint, Matched, Role, Selection, assign_roles, is_single, partitions};
 use super::formats::Opener;
@@ -88,12 +87,8 @@ impl Table {
         let names = |wanted: fn(&Column) -> bool| {
             some_of(self.columns.iter().filter(|column| wanted(column)).map(|column| &*column.name))
         };
-        let mut note = format!(
-            "{} rows of {} features, from {}",
-            self.rows(),
-            self.features.len(),
-            names(|column| column.role == Role::Feature)
-        );
+        let features = names(|column| column.role == Role::Feature);
+        let mut note = format!("{} rows of {} features, from {features}", self.rows(), self.features.len());
         let others = [
             ("carried", names(|column| column.carried)),
             ("left out", names(|column| !column.carried && column.role != Role::Feature)),
@@ -121,16 +116,11 @@ impl Table {
         let rows = 0..matrix.rows();
         let length = matrix.cols();
         let source = Box::new(MemorySource::from_matrix(&name, matrix));
+        let places = [Some(0)].into();
         let reason = "the one vector column".into();
         Self {
             vector_field: Some(source.fields()[0].clone()),
-            files: vec![TableFile {
-                source,
-                data: None,
-                rows,
-                places: [Some(0)].into(),
-                staged: OnceLock::new(),
-            }],
+            files: vec![TableFile { source, data: None, rows, places, staged: OnceLock::new() }],
             columns: vec![Column { name: name.clone(), role: Role::Feature, reason, carried: false }],
             features: Features::Vector { name, length },
             feature_columns: vec![Some(0)],
@@ -162,15 +152,14 @@ impl Table {
             }
             folder_columns.push((column, values));
         }
-        let roles = assign_roles(&fields, selection, model, reading.runtime, |column| {
-            rises(&files, column, &reading)
-        })?;
+        let rises = |column| probe::rises(&files, column, &reading);
+        let roles = assign_roles(&fields, selection, model, reading.runtime, rises)?;
         let vector = roles.features[0].filter(|_| roles.is_vector);
         let features = match (model, vector) {
             (Some(model), _) => model.clone(),
             (None, Some(column)) => Features::Vector {
                 name: fields[column].name().clone(),
-                length: vector_length(&files, column, &reading)?,
+                length: probe::vector_length(&files, column, &reading)?,
             },
             (None, None) => Features::Named(
                 roles.features.iter().flatten().map(|&column| fields[column].name().clone()).collect(),

@@ -1,6 +1,8 @@
 //! The columns that go on to the output, in row order, a bounded slice of each at a time.
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 
@@ -10,8 +12,9 @@ use crate::runtime::{MIB, Reservation};
 use crate::table::bytes::{Access, Reading};
 use crate::table::columns::Column;
 use crate::table::joined::Table;
+use crate::table::messages::internal;
 use crate::table::source::{Cursor, Request};
-use crate::{Error, InputError, Result, Runtime};
+use crate::{InputError, Result, Runtime};
 
 /// Bytes of the slices of all columns together: small beside the writer that they go to.
 const ALL_SLICES_BYTES: usize = 4 * MIB;
@@ -20,13 +23,17 @@ const ALL_SLICES_BYTES: usize = 4 * MIB;
 const MIN_SLICE_BYTES: usize = 2 << 10;
 const MAX_SLICE_BYTES: usize = MIB;
 
+/// Bytes that a carried cell is counted as, which bounds the rows of a slice: a decimal or a text view.
+const CELL_BYTES: usize = 16;
+
 /// Columns whose pages take over a quarter of the free memory are staged, to leave the scan its room.
 const PAGES_BUDGET_DIVISOR: usize = 4;
 
 struct CarriedColumn<'a> {
     cursor: TableCursor<'a>,
-    /// The slice at hand, with its first row.
-    slice: Option<(usize, ArrayRef)>,
+    /// The slice at hand, and its rows in the table.
+    slice: ArrayRef,
+    rows: Range<usize>,
 }
 
 /// A reader of carried columns. See [`Table::carried`].
@@ -54,24 +61,24 @@ impl Table {
         let carried = (0..self.columns.len()).filter(|&column| self.columns[column].carried);
         let (places, columns): (Vec<usize>, Vec<usize>) =
             carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
-        let schema =
-            self.carried_schema.project(&places).map_err(|error| Error::Internal(error.to_string()))?.into();
+        let schema = self.carried_schema.project(&places).map_err(internal)?.into();
         let slice_bytes = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
         if columns.len() > 1 {
             let max_bytes = runtime.available() / PAGES_BUDGET_DIVISOR;
             self.stage_beyond(&columns, PageLimit { max_bytes, min_column_bytes: slice_bytes }, runtime)?;
         }
-        let memory = runtime
-            .reserve(self.footprint(&columns) + 2 * slice_bytes * columns.len(), "the carried columns")?;
+        let bytes = self.footprint(&columns) + 2 * slice_bytes * columns.len();
+        let memory = runtime.reserve(bytes, "the carried columns")?;
         let reading = Reading::new(runtime, Access::Random);
         let cursor = |column| {
             let request = Request {
                 length: self.vector_length(column),
-                max_rows: slice_bytes / 16,
+                max_rows: slice_bytes / CELL_BYTES,
                 max_bytes: slice_bytes,
                 ..Request::new(&reading)
             };
-            CarriedColumn { cursor: TableCursor::new(self, Some(column), request), slice: None }
+            let cursor = TableCursor::new(self, Some(column), request);
+            CarriedColumn { cursor, slice: new_empty_array(&DataType::Null), rows: 0..0 }
         };
         let columns = columns.into_iter().map(cursor).collect();
         Ok(Carried { table: self, schema, reading, columns, row: 0, _memory: memory })
@@ -100,46 +107,38 @@ impl Carried<'_> {
         let rows = self.table.rows();
         assert!(at_most > 0 && row < rows, "no row is left to carry");
         self.reading.runtime.check()?;
-        let mut count = at_most.min(rows - row);
-        let mut slices = vec![];
-        for (CarriedColumn { cursor, slice }, field) in self.columns.iter_mut().zip(self.schema.fields()) {
-            let follows = slice.as_ref().is_some_and(|(first, array)| first + array.len() == row);
-            let (first, array) =
-                match slice.take().filter(|(first, array)| (*first..first + array.len()).contains(&row)) {
-                    Some(held) => slice.insert(held),
-                    None => {
-                        // Reading ahead pays only for a caller that goes through the rows in order.
-                        let array = cursor
-                            .array(row..if follows { rows } else { rows.min(row.saturating_add(at_most)) })?;
-                        let file = &self.table.files[self.table.file_of(row)];
-
-                        slice.insert((
-                            row,
-                            file.guarded(Some(field.name()), || convert(array, field.data_type()))?,
-                        ))
-                    }
-                };
-            count = count.min(*first + array.len() - row);
-            slices.push((row - *first, &*array));
+        let asked_end = rows.min(row.saturating_add(at_most));
+        let file = &self.table.files[self.table.file_of(row)];
+        for (column, field) in self.columns.iter_mut().zip(self.schema.fields()) {
+            if !column.rows.contains(&row) {
+                // Reading ahead pays only for a caller that goes through the rows in order.
+                let follows = row > 0 && row == column.rows.end;
+                // The old slice goes before the new one comes.
+                column.slice = new_empty_array(&DataType::Null);
+                column.rows = 0..0;
+                let array = column.cursor.array(row..if follows { rows } else { asked_end })?;
+                column.slice = file.guarded(Some(field.name()), || convert(array, field.data_type()))?;
+                column.rows = row..row + column.slice.len();
+            }
         }
-        let arrays = slices.into_iter().map(|(skipped, array)| array.slice(skipped, count)).collect();
+        let count = self.columns.iter().fold(asked_end, |end, column| end.min(column.rows.end)) - row;
+        let arrays = self.columns.iter().map(|held| held.slice.slice(row - held.rows.start, count)).collect();
         self.row += count;
         let options = RecordBatchOptions::new().with_row_count(Some(count));
-        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)
-            .map_err(|error| Error::Internal(error.to_string()))
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map_err(internal)
     }
 }
 
 fn convert(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    let misfit = |error| {
+        let cause =
+            format!("its values do not fit {data_type}, the type that it has across the files ({error})");
+        InputError::new(cause, "give it one type, or leave it out with --exclude").into()
+    };
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
     match array.data_type() {
         same if same == data_type => Ok(array),
         DataType::Null => Ok(new_null_array(data_type, array.len())),
-        _ => cast_with_options(&array, data_type, &CastOptions { safe: false, ..CastOptions::default() })
-            .map_err(|error| {
-                let cause = format!(
-                    "its values do not fit {data_type}, the type that it has across the files ({error})"
-                );
-                InputError::new(cause, "give it one type, or leave it out with --exclude").into()
-            }),
+        _ => cast_with_options(&array, data_type, &strict).map_err(misfit),
     }
 }

@@ -13,11 +13,13 @@ use crate::table::joined::Table;
 use crate::table::source::{Cells, Cursor, Request, Scaling};
 use crate::{InputError, Result};
 
-/// Bytes of a slice of vectors, counting eight to a number: in `f32`, one usual Parquet page.
+/// Bytes that a cell of a slice is counted as, whatever its type: those of the widest number.
+const CELL_BYTES: usize = size_of::<f64>();
+
+/// Bytes of a slice of vectors: if its cells are `f32`, that is one usual Parquet page.
 const VECTOR_SLICE_BYTES: usize = 2 * MIB;
 
-/// The most bytes of a slice of a scalar column, counting eight to a number. Beyond, a read's own
-/// cost is already small beside its copy.
+/// The most bytes of a slice of a scalar column. Beyond, a read costs little beside its copy.
 const MAX_SCALAR_SLICE_BYTES: usize = 128 << 10;
 
 /// The slices of all scalar columns together take about this fraction of the budget.
@@ -51,8 +53,8 @@ pub(crate) struct Lanes<'a> {
     chosen: Option<&'a [usize]>,
     /// The column of each lane: one for a vector, or else one for each chosen feature.
     columns: Vec<Option<usize>>,
-    /// Numbers in a row of a lane's column.
-    length: usize,
+    /// Cells in a row of a lane's column.
+    pub length: usize,
     /// The centres and the factors.
     scaling: Option<[Cow<'a, [f64]>; 2]>,
     slice_bytes: usize,
@@ -64,10 +66,8 @@ impl<'a> Lanes<'a> {
     pub fn new(table: &'a Table, view: View<'a>, reading: &'a Reading<'a>, order: LaneOrder) -> Self {
         let all = table.features.len();
         let width = view.features.map_or(all, <[usize]>::len);
-        assert!(
-            view.features
-                .is_none_or(|chosen| chosen.is_sorted_by(|a, b| a < b) && chosen.last() < Some(&all))
-        );
+        let rises = |chosen: &[usize]| chosen.is_sorted_by(|a, b| a < b) && chosen.last() < Some(&all);
+        assert!(view.features.is_none_or(rises));
         assert!([view.centre, view.factor].iter().flatten().all(|numbers| numbers.len() == width));
         let chosen = view.features.filter(|_| width < all);
         let columns = match table.features {
@@ -78,12 +78,11 @@ impl<'a> Lanes<'a> {
         };
         let length = if table.vector_field.is_some() { all.max(1) } else { 1 };
         let share = reading.runtime.memory() / SLICES_BUDGET_DIVISOR;
+        let of_scalars = |bytes: usize| bytes.clamp(CELL_BYTES * table.block_rows(), MAX_SCALAR_SLICE_BYTES);
         let slice_bytes = match (&table.features, order) {
-            (Features::Vector { .. }, _) => VECTOR_SLICE_BYTES.max(8 * all),
-            (_, LaneOrder::SideBySide) => {
-                (share / width.max(1)).clamp(8 * table.block_rows(), MAX_SCALAR_SLICE_BYTES)
-            }
-            (_, LaneOrder::OneByOne) => share.clamp(8 * table.block_rows(), MAX_SCALAR_SLICE_BYTES),
+            (Features::Vector { .. }, _) => VECTOR_SLICE_BYTES.max(CELL_BYTES * all),
+            (_, LaneOrder::SideBySide) => of_scalars(share / width.max(1)),
+            (_, LaneOrder::OneByOne) => of_scalars(share),
         };
         let or_all =
             |numbers: Option<&'a [f64]>, value| numbers.map_or_else(|| vec![value; width].into(), Cow::from);
@@ -101,28 +100,22 @@ impl<'a> Lanes<'a> {
         self.columns.iter().flatten().copied().collect()
     }
 
-    /// Numbers that a lane gives for each row.
+    /// Cells that a lane gives for each row.
     pub fn lane_width(&self) -> usize {
         self.width / self.count().max(1)
     }
 
-    /// Numbers that a lane's column stores for each row.
-    pub fn length(&self) -> usize {
-        self.length
-    }
-
     pub fn slice_rows(&self) -> usize {
-        self.slice_bytes / 8 / self.length
+        self.slice_bytes / CELL_BYTES / self.length
     }
 
     /// Bytes that a lane holds beside its pages: a slice as it was decoded, and as numbers.
     pub fn lane_bytes(&self) -> usize {
-        LANE_BYTES
-            + match self.table.features {
-                Features::Vector { .. } => 2 * self.slice_bytes,
-                Features::Named(_) if self.reads_ahead() => self.slice_bytes,
-                Features::Named(_) => 0,
-            }
+        match self.table.features {
+            Features::Vector { .. } => LANE_BYTES + 2 * self.slice_bytes,
+            Features::Named(_) if self.reads_ahead() => LANE_BYTES + self.slice_bytes,
+            Features::Named(_) => LANE_BYTES,
+        }
     }
 
     /// Whether a scan has room for each lane to keep a slice from one block to the next.
@@ -143,8 +136,8 @@ impl<'a> Lanes<'a> {
         };
         let scaling = match &self.scaling {
             None => Scaling::None,
-            Some([centre, factor]) if is_vector => Scaling::Each(centre, factor),
-            Some([centre, factor]) => Scaling::Same(centre[index], factor[index]),
+            Some([centres, factors]) if is_vector => Scaling::Each { centres, factors },
+            Some([centres, factors]) => Scaling::Same { centre: centres[index], factor: factors[index] },
         };
         let chosen = request.cells;
         let cursor = TableCursor::new(self.table, self.columns[index], request);

@@ -10,7 +10,7 @@ use super::staged::{PageLimit, STAGING_BYTES};
 use crate::math::Matrix;
 use crate::runtime::{MIB, Stage, Tasks};
 use crate::table::bytes::{Access, Reading};
-use crate::table::joined::Table;
+use crate::table::joined::{Table, TableFile};
 use crate::{Result, Runtime};
 
 /// Bytes of a block: it stays in a core's own cache while it is worked on.
@@ -39,6 +39,9 @@ const MIN_SPANS_PER_THREAD: usize = 4;
 
 /// Bytes of one span's results, which wait in memory for their turn.
 const MAX_SPAN_RESULT_BYTES: usize = 8 * MIB;
+
+/// Bytes that the runtime reserves for each thread, beside what its task asks for.
+const THREAD_BYTES: usize = 2 * MIB;
 
 /// What a [`Table::scan`] reads, and the memory that its caller's work takes.
 #[derive(Clone, Copy)]
@@ -81,10 +84,8 @@ impl Table {
     /// The rows of each block of a scan but the last. It follows from the count of features alone.
     pub fn block_rows(&self) -> usize {
         let row_bytes = size_of::<f32>() * self.features.len().max(1);
-        (BLOCK_BYTES / row_bytes)
-            .clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS)
-            .min(MAX_BLOCK_BYTES / row_bytes)
-            .max(1)
+        let rows = (BLOCK_BYTES / row_bytes).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
+        rows.min(MAX_BLOCK_BYTES / row_bytes).max(1)
     }
 
     /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
@@ -99,9 +100,8 @@ impl Table {
     ) -> Result<()> {
         let Scan { stage, view, .. } = scan;
         let runtime = stage.runtime();
-        let reads_most = view
-            .features
-            .is_none_or(|chosen| 2 * chosen.len() > self.features.len() || self.vector_field.is_some());
+        let chosen = view.features.map_or(self.features.len(), <[usize]>::len);
+        let reads_most = 2 * chosen > self.features.len() || self.vector_field.is_some();
         let reading = Reading::new(runtime, if reads_most { Access::Sequential } else { Access::Random });
         let lanes = Lanes::new(self, view, &reading, LaneOrder::SideBySide);
         let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, &lanes)?;
@@ -150,34 +150,28 @@ impl Table {
         let fixed = state_bytes + self.buffer_bytes(lanes);
         if columns.len() > 1 {
             let room = (runtime.available() / runtime.threads().min(2))
-                .saturating_sub(fixed + 2 * result_bytes + 2 * MIB);
+                .saturating_sub(fixed + 2 * result_bytes + THREAD_BYTES);
             let before = self.staged_bytes();
             let limit = PageLimit { max_bytes: room, min_column_bytes: lanes.lane_bytes() };
             stage.read(self.stage_beyond(&columns, limit, runtime)?);
             stage.wrote(self.staged_bytes() - before);
         }
         let fixed = fixed + self.footprint(&columns);
-        let pages =
-            self.files.iter().flat_map(|file| columns.iter().map(|&column| file.footprint(column).page_rows));
-        let wanted =
-            (SPAN_PAGES * pages.max().unwrap_or(0)).max(lanes.slice_rows()).div_ceil(self.block_rows());
+        let page_rows = |file: &TableFile| columns.iter().map(|&j| file.footprint(j).page_rows).max();
+        let wanted_rows = SPAN_PAGES * self.files.iter().filter_map(page_rows).max().unwrap_or(0);
+        let wanted = wanted_rows.max(lanes.slice_rows()).div_ceil(self.block_rows());
         let balanced = self.rows() / self.block_rows() / (MIN_SPANS_PER_THREAD * runtime.threads());
-        let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + 2 * MIB) / 2;
-        let blocks = wanted
-            .min(balanced)
-            .min(room.min(MAX_SPAN_RESULT_BYTES) / result_bytes)
-            .clamp(1, MAX_SPAN_BLOCKS);
+        let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + THREAD_BYTES) / 2;
+        let affordable = room.min(MAX_SPAN_RESULT_BYTES) / result_bytes;
+        let blocks = wanted.min(balanced).min(affordable).clamp(1, MAX_SPAN_BLOCKS);
         Ok(Spans { rows: blocks * self.block_rows(), worker_bytes: fixed + 2 * blocks * result_bytes })
     }
 }
 
 impl<'a> Worker<'a> {
     fn new(lanes: &'a Lanes) -> Self {
-        Self {
-            lanes: (0..lanes.count()).map(|lane| lanes.lane(lane)).collect(),
-            block: Matrix::default(),
-            band: vec![],
-        }
+        let lanes = (0..lanes.count()).map(|lane| lanes.lane(lane)).collect();
+        Self { lanes, block: Matrix::default(), band: vec![] }
     }
 
     /// Reads a block, and says whether all its cells are observed.

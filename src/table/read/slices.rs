@@ -99,7 +99,7 @@ impl<'a> Worker<'a> {
         self.data = file.guarded(None, || file.data.as_ref().map(|data| reading.open(data)).transpose())?;
         let kept = self.lane.take().filter(|(number, _)| *number == index);
         let (_, lane) = self.lane.insert(kept.unwrap_or_else(|| (index, lanes.lane(index))));
-        for near in rows.chunk_by(|a, b| (b - a).saturating_sub(1) * lanes.length() <= MAX_GAP_CELLS) {
+        for near in rows.chunk_by(|a, b| (b - a).saturating_sub(1) * lanes.length <= MAX_GAP_CELLS) {
             let horizon = near[near.len() - 1] + 1;
             for run in near.chunk_by(|a, b| a + 1 == *b) {
                 reading.runtime.check()?;

@@ -35,6 +35,12 @@ pub(crate) struct PageLimit {
     pub min_column_bytes: usize,
 }
 
+/// One column of neighbouring files in which it has one type.
+struct CopyTask {
+    column: usize,
+    files: Range<usize>,
+}
+
 /// About the memory that the index takes once `columns` are staged in each of `files`.
 pub(crate) fn index_bytes(columns: usize, files: usize) -> usize {
     columns * (2 * SLICE_OVERHEAD_BYTES + files * size_of::<OnceLock<StagedColumn>>())
@@ -49,34 +55,28 @@ impl Table {
     /// Makes cursors over `columns` fit `limit` together, by copying the columns of each file where
     /// they would not. Returns the bytes read.
     pub(crate) fn stage_beyond(&self, columns: &[usize], limit: PageLimit, runtime: &Runtime) -> Result<u64> {
-        let page_bytes = |file: &TableFile| columns.iter().map(|&column| file.footprint(column).bytes).sum();
         let crowded: Vec<&TableFile> =
-            self.files.iter().filter(|file| limit.max_bytes < page_bytes(file)).collect();
-        let mut tasks = Vec::<(usize, Range<usize>)>::new();
+            self.files.iter().filter(|file| limit.max_bytes < file.page_bytes(columns)).collect();
+        let mut tasks = Vec::<CopyTask>::new();
         let mut largest = 0;
         for &column in columns {
             let length = self.vector_length(column).unwrap_or(1);
             let mut cells = 0;
             for (next, file) in crowded.iter().enumerate() {
-                if file.footprint(column).bytes <= limit.min_column_bytes {
+                if file.page_bytes(&[column]) <= limit.min_column_bytes {
                     continue;
                 }
-                let is_alike = |before: usize| crowded[before].field(column) == file.field(column);
-                match tasks.last_mut() {
-                    Some((last, run))
-                        if (*last, run.end) == (column, next)
-                            && cells < MAX_TASK_CELLS
-                            && is_alike(run.start) =>
-                    {
-                        run.end += 1
-                    }
-                    _ => {
-                        tasks.push((column, next..next + 1));
-                        cells = 0;
-                    }
+                if let Some(task) = tasks.last_mut()
+                    && (task.column == column && task.files.end == next && cells < MAX_TASK_CELLS)
+                    && crowded[task.files.start].field(column) == file.field(column)
+                {
+                    task.files.end += 1;
+                } else {
+                    tasks.push(CopyTask { column, files: next..next + 1 });
+                    cells = 0;
                 }
                 cells += file.rows.len() * length;
-                largest = largest.max(file.footprint(column).bytes);
+                largest = largest.max(file.page_bytes(&[column]));
             }
         }
         if tasks.is_empty() {
@@ -87,7 +87,7 @@ impl Table {
         self.keep(slots * size_of::<OnceLock<StagedColumn>>() + tasks.len() * SLICE_OVERHEAD_BYTES, runtime)?;
         require_room(largest, runtime)?;
         let reading = Reading::new(runtime, Access::Sequential);
-        let copy = |task: usize| self.copy(tasks[task].0, &crowded[tasks[task].1.clone()], &reading);
+        let copy = |task: usize| self.copy(tasks[task].column, &crowded[tasks[task].files.clone()], &reading);
         let grown =
             runtime.collect(Tasks { count: tasks.len(), worker_bytes: largest + COPY_BYTES }, copy)?;
         self.keep(grown.iter().sum(), runtime)?;

@@ -23,9 +23,15 @@ pub(crate) fn number_width(data_type: &DataType) -> Option<usize> {
 pub(crate) enum Scaling<'a> {
     None,
     /// One centre and factor for all.
-    Same(f64, f64),
+    Same {
+        centre: f64,
+        factor: f64,
+    },
     /// A centre and a factor for each place in a row.
-    Each(&'a [f64], &'a [f64]),
+    Each {
+        centres: &'a [f64],
+        factors: &'a [f64],
+    },
 }
 
 impl Scaling<'_> {
@@ -37,8 +43,8 @@ impl Scaling<'_> {
         let cells = out.iter_mut().zip(numbers);
         match self {
             Self::None => cells.for_each(|(cell, x)| *cell = T::of(x)),
-            Self::Same(centre, factor) => cells.for_each(|(cell, x)| *cell = scaled(x, centre, factor)),
-            Self::Each(centres, factors) => {
+            Self::Same { centre, factor } => cells.for_each(|(cell, x)| *cell = scaled(x, centre, factor)),
+            Self::Each { centres, factors } => {
                 for ((cell, x), (&centre, &factor)) in cells.zip(centres.iter().zip(factors)) {
                     *cell = scaled(x, centre, factor);
                 }
@@ -156,8 +162,8 @@ fn convert<const N: usize, T: Real>(
         None => vectorized(
             #[inline(always)]
             || match scaling {
-                Scaling::Each(centre, _) => {
-                    for (row, out) in numbers.chunks(centre.len()).zip(out.chunks_mut(centre.len())) {
+                Scaling::Each { centres, .. } => {
+                    for (row, out) in numbers.chunks(centres.len()).zip(out.chunks_mut(centres.len())) {
                         scaling.apply(row.iter().copied().map(decode), out);
                     }
                 }

@@ -41,7 +41,7 @@ pub(crate) trait Source: Send + Sync {
     }
 
     /// The [`footprint`](Self::footprint) of a column before the roles are known.
-    fn measure(&self, _column: usize, _pass: &Reading) -> Result<Footprint> {
+    fn measure(&self, _column: usize, _reading: &Reading) -> Result<Footprint> {
         Ok(Footprint::default())
     }
 

@@ -19,10 +19,10 @@ fn samples(setup: &Setup) -> Vec<PathBuf> {
     vec![
         setup.parquet("dictionary", &table, None),
         setup.parquet("snappy", &table, Some(snappy)),
-        setup.arrow("file", &table, 8, false, None),
-        setup.arrow("stream", &table, 8, true, None),
-        setup.arrow("feather", &table, 12, false, Some(CompressionType::ZSTD)),
-        setup.npy("npy", "<f4", false, "12, 3", bytemuck::cast_slice(matrix.values())),
+        setup.arrow("file", &table, Ipc { batch_rows: 8, ..ONE_BATCH }),
+        setup.arrow("stream", &table, Ipc { batch_rows: 8, is_stream: true, codec: None }),
+        setup.arrow("feather", &table, Ipc { codec: Some(CompressionType::ZSTD), ..ONE_BATCH }),
+        setup.npy("npy", "<f4", Order::C, "12, 3", bytemuck::cast_slice(matrix.values())),
     ]
 }
 
@@ -82,10 +82,8 @@ fn a_value_beyond_single_precision_needs_a_factor() {
     let setup = Setup::new();
     let table = Table::from_matrix(Matrix::from_vec(2, 1, vec![1e60, 2e60]));
     assert_refused(setup.scan(&table, View::default()), 3, &["row 0", "32-bit"]);
-    assert_eq!(
-        setup.scan(&table, View { factor: Some(&[1e-60]), ..View::default() }).unwrap().values(),
-        [1.0, 2.0]
-    );
+    let scaled = View { factor: Some(&[1e-60]), ..View::default() };
+    assert_eq!(setup.scan(&table, scaled).unwrap().values(), [1.0, 2.0]);
 }
 
 #[test]
@@ -98,9 +96,8 @@ fn a_ragged_vector_is_named_even_where_another_makes_up_for_it() {
         );
         let table = batch([("x", Arc::new(lists) as ArrayRef)]);
         let pages = WriterProperties::builder().set_data_page_row_count_limit(1000).build();
-        for path in
-            [setup.parquet("parquet", &table, Some(pages)), setup.arrow("arrow", &table, 2000, true, None)]
-        {
+        let stream = Ipc { batch_rows: 2000, is_stream: true, codec: None };
+        for path in [setup.parquet("parquet", &table, Some(pages)), setup.arrow("arrow", &table, stream)] {
             assert_refused(setup.cells(&path), 3, &["row 5233", "\"x\"", "length 3"]);
         }
     }
@@ -110,22 +107,14 @@ fn a_ragged_vector_is_named_even_where_another_makes_up_for_it() {
 fn a_file_that_shrinks_during_a_scan_is_named() {
     let setup = Setup::with(Runtime::new(None, Some(1)));
     let matrix: Matrix = Random::new(0, "shrink").gaussian(40_000, 32);
-    let path = setup.npy("shrinking", "<f4", false, "40000, 32", bytemuck::cast_slice(matrix.values()));
+    let path = setup.npy("shrinking", "<f4", Order::C, "40000, 32", bytemuck::cast_slice(matrix.values()));
     let shrink = |(): &mut (), _: Block| {
         File::options().write(true).open(&path).unwrap().set_len(1000).unwrap();
         Ok(())
     };
-    let outcome = setup.open(&path).unwrap().scan(
-        Scan {
-            stage: &setup.runtime.uncounted_stage("scan"),
-            view: View::default(),
-            state_bytes: 0,
-            result_bytes: 0,
-        },
-        || (),
-        shrink,
-        Ok,
-    );
+    let stage = &setup.runtime.uncounted_stage("scan");
+    let scan = Scan { stage, view: View::default(), state_bytes: 0, result_bytes: 0 };
+    let outcome = setup.open(&path).unwrap().scan(scan, || (), shrink, Ok);
     assert_refused(outcome, 3, &["shrinking", "changed during the run"]);
 }
 
@@ -139,9 +128,9 @@ fn what_is_no_table_or_past_a_limit_is_refused() {
         (setup.file("noise", noise), "not Parquet"),
         (setup.file("notes/README.md", "# Data").with_file_name(""), "no table"),
         (setup.file("line", format!("a,b\n1,2\n3,{}\n", "4".repeat(2 * MIB))), "line 3 is longer"),
-        (setup.npy("complex", "<c8", false, "1, 1", &[0; 8]), "<c8"),
-        (setup.npy("wide", "<f4", false, "0, 100000000", &[]), "100000000 features"),
-        (setup.npy("none", "<f4", false, "0, 3", &[]), "no rows"),
+        (setup.npy("complex", "<c8", Order::C, "1, 1", &[0; 8]), "<c8"),
+        (setup.npy("wide", "<f4", Order::C, "0, 100000000", &[]), "100000000 features"),
+        (setup.npy("none", "<f4", Order::C, "0, 3", &[]), "no rows"),
     ] {
         assert_refused(setup.cells(&path), 3, &[words, path.to_str().unwrap()]);
     }

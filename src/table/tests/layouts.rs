@@ -45,21 +45,18 @@ fn spark(matrix: &Matrix) -> ArrayRef {
     ])))
 }
 
-fn random_features(random: &mut Random, matrix: &Matrix, named: bool) -> Vec<(String, ArrayRef)> {
+fn random_number_type(random: &mut Random) -> DataType {
     use DataType::*;
-    let mut item = || {
-        pick(
-            random,
-            &[Float16, Float32, Float32, Float64, Int8, UInt8, Int16, UInt32, Int64, Decimal128(12, 3)],
-        )
-    };
-    if named {
-        return columns(matrix)
-            .into_iter()
-            .map(|(name, column)| (name, cast(&column, &item()).unwrap()))
-            .collect();
-    }
-    let item = item();
+    pick(random, &[Float16, Float32, Float32, Float64, Int8, UInt8, Int16, UInt32, Int64, Decimal128(12, 3)])
+}
+
+fn random_columns(random: &mut Random, matrix: &Matrix) -> Vec<(String, ArrayRef)> {
+    let retyped = |(name, column): (_, ArrayRef)| (name, cast(&column, &random_number_type(random)).unwrap());
+    columns(matrix).into_iter().map(retyped).collect()
+}
+
+fn random_vectors(random: &mut Random, matrix: &Matrix) -> Vec<(String, ArrayRef)> {
+    let item = random_number_type(random);
     let observed = matrix.iter_rows().map(|row| {
         row.iter()
             .any(|value| !value.is_nan())
@@ -108,7 +105,7 @@ fn write_randomly(setup: &Setup, random: &mut Random, name: &str, batch: &Record
     if random.below(3) == 0 {
         let codec =
             pick(random, &[None, None, Some(CompressionType::LZ4_FRAME), Some(CompressionType::ZSTD)]);
-        setup.arrow(name, batch, rows, random.below(2) == 0, codec);
+        setup.arrow(name, batch, Ipc { batch_rows: rows, is_stream: random.below(2) == 0, codec });
         return;
     }
     let codecs = [
@@ -138,7 +135,8 @@ fn check(setup: &Setup, random: &mut Random, table: &Table, matrix: &Matrix, wha
     let count = 1 + random.below(matrix.cols());
     let mut features = random.choose(matrix.cols(), count);
     features.sort_unstable();
-    let [centre, factor] = [(); 2].map(|()| features.iter().map(|_| random.normal()).collect::<Vec<f64>>());
+    let centre: Vec<f64> = features.iter().map(|_| random.normal()).collect();
+    let factor: Vec<f64> = features.iter().map(|_| random.normal()).collect();
     let view = View { features: Some(&features), centre: Some(&centre), factor: Some(&factor) };
     let expected = Matrix::from_fn(matrix.rows(), count, |i, j| {
         ((f64::from(matrix[(i, features[j])]) - centre[j]) * factor[j]) as f32
@@ -149,11 +147,8 @@ fn check(setup: &Setup, random: &mut Random, table: &Table, matrix: &Matrix, wha
     let rows: Vec<usize> = (0..matrix.rows()).filter(|_| random.below(share) == 0).collect();
     let stage = setup.runtime.uncounted_stage("read");
     assert_same(&table.read(&stage, &rows, view).unwrap(), &expected.select_rows(rows.clone()), what);
-    assert_same(
-        &table.read::<f64>(&stage, &rows, View::default()).unwrap().cast(),
-        &matrix.select_rows(rows),
-        what,
-    );
+    let doubles = table.read::<f64>(&stage, &rows, View::default()).unwrap();
+    assert_same(&doubles.cast(), &matrix.select_rows(rows), what);
 }
 
 #[test]
@@ -162,11 +157,11 @@ fn parquet_and_arrow_in_any_layout() {
         let random = &mut Random::new(seed, "layouts");
         let setup = Setup::with(Runtime::new(Some(1024 * MIB), Some(1 + random.below(4))));
         let matrix = random_matrix(random);
-        let named = random.below(2) == 0;
+        let random_features = if random.below(2) == 0 { random_columns } else { random_vectors };
         let extras = extras(matrix.rows());
         let cut = pick(random, &[0, matrix.rows() / 3]);
         for (name, rows) in [("t/a", 0..cut), ("t/b", cut..matrix.rows())] {
-            let features = random_features(random, &matrix.select_rows(rows.clone()), named);
+            let features = random_features(random, &matrix.select_rows(rows.clone()));
             let extras =
                 extras.iter().map(|(name, array)| (name.clone(), array.slice(rows.start, rows.len())));
             write_randomly(&setup, random, name, &batch(features.into_iter().chain(extras)));
@@ -193,16 +188,12 @@ fn npy_text_and_memory() {
         let header = (0..matrix.cols()).map(|j| format!("f{j}")).collect::<Vec<_>>().join(",");
         let lines =
             matrix.iter_rows().map(|row| row.iter().map(f32::to_string).collect::<Vec<_>>().join(",") + "\n");
+        let transposed = matrix.transposed();
+        let fortran = bytemuck::cast_slice(transposed.values());
         let tables = [
-            setup.open(&setup.npy("c", "<f4", false, &shape, bytemuck::cast_slice(matrix.values()))),
-            setup.open(&setup.npy(
-                "fortran",
-                "<f4",
-                true,
-                &shape,
-                bytemuck::cast_slice(matrix.transposed().values()),
-            )),
-            setup.open(&setup.npy("big", ">f8", false, &shape, &big_endian)),
+            setup.open(&setup.npy("c", "<f4", Order::C, &shape, bytemuck::cast_slice(matrix.values()))),
+            setup.open(&setup.npy("fortran", "<f4", Order::Fortran, &shape, fortran)),
+            setup.open(&setup.npy("big", ">f8", Order::C, &shape, &big_endian)),
             setup.open(&setup.file("text", header + "\n" + &lines.collect::<String>())),
             Table::from_batches(vec![batch(columns(&matrix))], &Selection::default(), None, &setup.runtime),
             Ok(Table::from_matrix(matrix.cast::<f64>())),
@@ -218,7 +209,11 @@ fn the_later_axes_of_an_array_are_flattened_in_c_order() {
     let setup = Setup::new();
     let fortran: Vec<u8> = (0..24).map(|at| at % 2 * 12 + at / 2 % 3 * 4 + at / 6).collect();
     let expected = Matrix::from_fn(2, 12, |i, j| (12 * i + j) as f32);
-    assert_same(&setup.cells(&setup.npy("a", "|u1", true, "2, 3, 4", &fortran)).unwrap(), &expected, "");
+    assert_same(
+        &setup.cells(&setup.npy("a", "|u1", Order::Fortran, "2, 3, 4", &fortran)).unwrap(),
+        &expected,
+        "",
+    );
 }
 
 /// Older writers end a page in the middle of a row, which this crate's writer never does.
@@ -232,12 +227,8 @@ fn rows_that_straddle_pages() {
     for (page_levels, null_row) in [(7, None), (1000, None), (7, Some(4500)), (1000, Some(4500))] {
         let random = &mut Random::new(0, "straddle");
         let setup = Setup::new();
-        let matrix =
-            Matrix::from_fn(
-                6000,
-                11,
-                |i, j| if Some(i) == null_row { f32::NAN } else { (11 * i + j) as f32 },
-            );
+        let cell = |i, j| if Some(i) == null_row { f32::NAN } else { (11 * i + j) as f32 };
+        let matrix = Matrix::from_fn(6000, 11, cell);
         let levels: Vec<(u8, f32)> = matrix
             .iter_rows()
             .flat_map(|row| row.iter().enumerate().take(if row[0].is_nan() { 1 } else { 11 }))
@@ -291,13 +282,8 @@ fn rows_that_straddle_pages() {
         group.append_column(&chunk, closed).unwrap();
         group.close().unwrap();
         writer.close().unwrap();
-        check(
-            &setup,
-            random,
-            &setup.open(&setup.path("t")).unwrap(),
-            &matrix,
-            &format!("{page_levels} levels to a page"),
-        );
+        let table = setup.open(&setup.path("t")).unwrap();
+        check(&setup, random, &table, &matrix, &format!("{page_levels} levels to a page"));
     }
 }
 
@@ -337,36 +323,28 @@ fn slices_fetch_a_small_share_of_the_file() {
     let small_pages =
         WriterProperties::builder().set_dictionary_enabled(false).set_data_page_size_limit(4096).build();
     let wide = batch(columns(&matrix));
+    let batches = Ipc { batch_rows: 10_000, ..ONE_BATCH };
     let all = (0..40_000).collect::<Vec<_>>();
-    for path in
-        [setup.arrow("arrow", &wide, 10_000, false, None), setup.parquet("parquet", &wide, Some(small_pages))]
-    {
+    for path in [setup.arrow("arrow", &wide, batches), setup.parquet("parquet", &wide, Some(small_pages))] {
         let table = setup.open(&path).unwrap();
         for (rows, features) in [(&[5, 6, 30_000][..], None), (&all, Some(&[3, 40][..]))] {
-            let cells = table
-                .read::<f32>(
-                    &setup.runtime.uncounted_stage("read"),
-                    rows,
-                    View { features, ..View::default() },
-                )
-                .unwrap();
+            let view = View { features, ..View::default() };
+            let cells = table.read::<f32>(&setup.runtime.uncounted_stage("read"), rows, view).unwrap();
             let fetched = setup.runtime.journal().stages.pop().unwrap().bytes_read as usize;
-            assert!(
-                (4 * cells.values().len()..4 * matrix.values().len() / 8).contains(&fetched),
-                "{fetched} of {path:?}"
-            );
+            let expected = 4 * cells.values().len()..4 * matrix.values().len() / 8;
+            assert!(expected.contains(&fetched), "{fetched} of {path:?}");
         }
     }
 }
 
 #[test]
-fn long_text_is_carried_in_bounded_pieces() {
+fn long_text_is_carried_in_bounded_slices() {
     let setup = Setup::new();
     let long = "x".repeat(100_000);
     let text: StringArray =
         (0..3000).map(|i| Some(if (2000..2200).contains(&i) { &*long } else { "short" })).collect();
     let table = batch([("x", vectors(&Matrix::zeros(3000, 2))), ("text", Arc::new(text) as ArrayRef)]);
-    for path in [setup.arrow("arrow", &table, 3000, false, None), setup.parquet("parquet", &table, None)] {
+    for path in [setup.arrow("arrow", &table, ONE_BATCH), setup.parquet("parquet", &table, None)] {
         let table = setup.open(&path).unwrap();
         let mut carried = table.carried(&setup.runtime).unwrap();
         let mut row = 0;

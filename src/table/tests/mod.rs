@@ -14,6 +14,7 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use npyz::Order;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
@@ -22,6 +23,17 @@ use crate::math::Matrix;
 use crate::runtime::MIB;
 use crate::store::Scratch;
 use crate::{Result, Runtime};
+
+/// How an Arrow file is written.
+#[derive(Clone, Copy)]
+struct Ipc {
+    batch_rows: usize,
+    is_stream: bool,
+    codec: Option<CompressionType>,
+}
+
+/// An uncompressed file of one batch.
+const ONE_BATCH: Ipc = Ipc { batch_rows: usize::MAX, is_stream: false, codec: None };
 
 /// A folder for input files and scratch, and a runtime.
 struct Setup {
@@ -58,20 +70,14 @@ impl Setup {
         self.path(name)
     }
 
-    fn arrow(
-        &self,
-        name: &str,
-        batch: &RecordBatch,
-        rows: usize,
-        stream: bool,
-        codec: Option<CompressionType>,
-    ) -> PathBuf {
+    fn arrow(&self, name: &str, batch: &RecordBatch, layout: Ipc) -> PathBuf {
+        let Ipc { batch_rows: rows, is_stream, codec } = layout;
         let file = File::create(self.path(name)).unwrap();
         let options = IpcWriteOptions::default().try_with_compression(codec).unwrap();
         let batches = (0..batch.num_rows())
             .step_by(rows)
             .map(|first| batch.slice(first, rows.min(batch.num_rows() - first)));
-        if stream {
+        if is_stream {
             let mut writer = StreamWriter::try_new_with_options(file, &batch.schema(), options).unwrap();
             batches.for_each(|batch| writer.write(&batch).unwrap());
             writer.finish().unwrap();
@@ -83,13 +89,11 @@ impl Setup {
         self.path(name)
     }
 
-    fn npy(&self, name: &str, descr: &str, fortran: bool, shape: &str, body: &[u8]) -> PathBuf {
-        let order = if fortran { "True" } else { "False" };
+    fn npy(&self, name: &str, descr: &str, order: Order, shape: &str, body: &[u8]) -> PathBuf {
+        let order = if order == Order::Fortran { "True" } else { "False" };
         let header = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}\n");
-        self.file(
-            name,
-            [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), body].concat(),
-        )
+        let length = (header.len() as u16).to_le_bytes();
+        self.file(name, [b"\x93NUMPY\x01\0", &length[..], header.as_bytes(), body].concat())
     }
 
     fn open(&self, path: &Path) -> Result<Table> {
@@ -97,13 +101,8 @@ impl Setup {
     }
 
     fn open_with(&self, path: &Path, selection: &Selection, model: Option<&Features>) -> Result<Table> {
-        Table::open(
-            &Inputs::list(&[path.to_owned()], is_result)?,
-            selection,
-            model,
-            &self.scratch,
-            &self.runtime,
-        )
+        let inputs = Inputs::list(&[path.to_owned()], is_result)?;
+        Table::open(&inputs, selection, model, &self.scratch, &self.runtime)
     }
 
     /// All rows, through a scan whose blocks are checked on the way.
@@ -119,17 +118,9 @@ impl Setup {
             all.append(&block);
             Ok(())
         };
-        table.scan(
-            Scan {
-                stage: &self.runtime.uncounted_stage("scan"),
-                view,
-                state_bytes: 0,
-                result_bytes: 4 * table.block_rows() * table.features().len(),
-            },
-            || (),
-            work,
-            keep,
-        )?;
+        let stage = &self.runtime.uncounted_stage("scan");
+        let result_bytes = size_of::<f32>() * table.block_rows() * table.features().len();
+        table.scan(Scan { stage, view, state_bytes: 0, result_bytes }, || (), work, keep)?;
         Ok(all)
     }
 
@@ -182,11 +173,8 @@ fn assert_same(found: &Matrix, expected: &Matrix, what: &str) {
     assert_eq!((found.rows(), found.cols()), (expected.rows(), expected.cols()), "{what}");
     let differs =
         found.values().iter().zip(expected.values()).position(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
-    assert_eq!(
-        differs.map(|cell| (cell / found.cols(), cell % found.cols(), found.values()[cell])),
-        None,
-        "{what}"
-    );
+    let differs = differs.map(|cell| (cell / found.cols(), cell % found.cols(), found.values()[cell]));
+    assert_eq!(differs, None, "{what}");
 }
 
 /// Asserts an error of that status, whose message has all of `words`.

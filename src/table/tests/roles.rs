@@ -90,12 +90,10 @@ fn a_model_finds_its_features_by_name() {
     let open =
         |features| setup.open_with(&path, &Selection::default(), Some(&Features::Named(names(features))));
     let table = open(&["f2", "gone", "f0"]).unwrap();
-    assert_same(
-        &setup.scan(&table, View::default()).unwrap(),
-        &Matrix::from_vec(1, 3, vec![12.0, f32::NAN, 10.0]),
-        "",
-    );
-    assert_eq!((setup.warnings(), table.columns()[1].role), (names(&["absent_features"]), Role::Carried));
+    let expected = Matrix::from_vec(1, 3, vec![12.0, f32::NAN, 10.0]);
+    assert_same(&setup.scan(&table, View::default()).unwrap(), &expected, "");
+    assert_eq!(setup.warnings(), ["absent_features"]);
+    assert_eq!(table.columns()[1].role, Role::Carried);
     assert_refused(open(&["gone"]), 3, &["gone"]);
 }
 
@@ -111,13 +109,8 @@ fn a_partitioned_folder_is_one_table() {
         .into_iter()
         .chain([("id".into(), Arc::new(Int32Array::from(vec![5, 6])) as ArrayRef)]);
     setup.parquet("t/n=01/day=2026-01-02/city=S%C3%A3o Paulo/part.parquet", &batch(first), None);
-    setup.arrow(
-        "t/n=02/day=2026-01-03/city=__HIVE_DEFAULT_PARTITION__/000000_0",
-        &batch(second),
-        9,
-        true,
-        None,
-    );
+    let stream = Ipc { is_stream: true, ..ONE_BATCH };
+    setup.arrow("t/n=02/day=2026-01-03/city=__HIVE_DEFAULT_PARTITION__/000000_0", &batch(second), stream);
     for junk in [
         "_SUCCESS",
         ".part.crc",
@@ -133,7 +126,8 @@ fn a_partitioned_folder_is_one_table() {
     for path in [setup.path("t"), setup.scratch.path("t/*/*/*/*"), setup.scratch.path("t/[n_o]*")] {
         let table = setup.open(&path).unwrap();
         let mut expected = matrix.select_rows([0, 1, 0, 1]);
-        (expected[(2, 1)], expected[(3, 1)]) = (f32::NAN, f32::NAN);
+        expected[(2, 1)] = f32::NAN;
+        expected[(3, 1)] = f32::NAN;
         assert_same(&setup.scan(&table, View::default()).unwrap(), &expected, "");
         assert_eq!(setup.warnings(), ["absent_features"]);
         let carried = setup.carried(&table).unwrap();
@@ -154,16 +148,11 @@ fn a_carried_type_is_one_that_parquet_has() {
     let setup = Setup::new();
     let seconds: ArrayRef = Arc::new(arrow::array::TimestampSecondArray::from(vec![7; 40]));
     let months: ArrayRef = Arc::new(arrow::array::IntervalYearMonthArray::from(vec![2; 40]));
-    let table = setup
-        .open(&setup.arrow("t", &batch([("x", reals()), ("at", seconds), ("term", months)]), 40, false, None))
-        .unwrap();
+    let data = batch([("x", reals()), ("at", seconds), ("term", months)]);
+    let table = setup.open(&setup.arrow("t", &data, ONE_BATCH)).unwrap();
     assert_eq!(roles(&table), [("x", Role::Feature), ("at", Role::Time), ("term", Role::Excluded)]);
-    assert_eq!(
-        setup.carried(&table).unwrap()["at"]
-            .as_primitive::<arrow::datatypes::TimestampMillisecondType>()
-            .value(0),
-        7000
-    );
+    let carried = setup.carried(&table).unwrap();
+    assert_eq!(carried["at"].as_primitive::<arrow::datatypes::TimestampMillisecondType>().value(0), 7000);
     assert_eq!(setup.warnings(), ["not_carried"]);
 }
 
@@ -172,10 +161,8 @@ fn a_delta_table_is_read_only_while_no_file_is_retired() {
     let setup = Setup::new();
     setup.parquet("t/0.parquet", &batch([("x", reals())]), None);
     setup.file("t/_delta_log/0.json", r#"{"add":{"path":"0.parquet"}}"#);
-    assert_eq!(
-        (setup.open(&setup.path("t")).unwrap().rows(), setup.warnings()),
-        (40, names(&["versioned_table"]))
-    );
+    assert_eq!(setup.open(&setup.path("t")).unwrap().rows(), 40);
+    assert_eq!(setup.warnings(), ["versioned_table"]);
     setup.file("t/_delta_log/1.json", r#"{"remove":{"path":"0.parquet"}}"#);
     assert_refused(setup.open(&setup.path("t")), 3, &["Delta"]);
 }

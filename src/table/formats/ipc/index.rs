@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::layout;
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, FieldRef, Fields};
 use arrow::ipc::convert::try_fb_to_schema;
 use arrow::ipc::{self, CompressionType, Message, root_as_message};
 
@@ -101,9 +101,8 @@ impl IpcIndexer {
         let mut at = 0;
         let mut grown = 0;
         while at < messages.len() {
-            let body = at
-                + PREFIX_BYTES
-                + bytemuck::pod_read_unaligned::<u32>(&messages[at + 4..at + PREFIX_BYTES]) as usize;
+            let length = bytemuck::pod_read_unaligned::<u32>(&messages[at + 4..at + PREFIX_BYTES]);
+            let body = at + PREFIX_BYTES + length as usize;
             let message = root_as_message(&messages[at + PREFIX_BYTES..body]).map_err(damaged)?;
             at = body + message.bodyLength() as usize;
             grown += self.add(message, offset + body as u64..offset + at as u64, |_, _| Ok(()))?;
@@ -175,21 +174,15 @@ impl IpcIndexer {
         let mut nodes = Vec::with_capacity(types.len());
         let mut used = 0usize;
         for (node, data_type) in header.nodes().into_iter().flatten().zip(types) {
-            nodes.push(Node {
-                length: node.length() as usize,
-                has_nulls: node.null_count() > 0,
-                first_buffer: used as u32,
-            });
+            let has_nulls = node.null_count() > 0;
+            nodes.push(Node { length: node.length() as usize, has_nulls, first_buffer: used as u32 });
             let layout = layout(data_type);
+            let fixed = layout.buffers.len() + usize::from(layout.can_contain_null_mask);
             let extra = if layout.variadic { variadic.next().unwrap_or(0) as usize } else { 0 };
-            used = used
-                .saturating_add(extra)
-                .saturating_add(layout.buffers.len() + usize::from(layout.can_contain_null_mask));
+            used = used.saturating_add(extra).saturating_add(fixed);
         }
-        if nodes.len() != types.len()
-            || used != buffers.len()
-            || buffers.iter().any(|buffer| buffer.end > body.end)
-        {
+        let is_within = buffers.iter().all(|buffer| buffer.end <= body.end);
+        if nodes.len() != types.len() || used != buffers.len() || !is_within {
             return Err(damaged("a batch does not match the schema"));
         }
         Ok(Batch { file: self.file.clone(), rows, nodes, buffers, dictionaries: Arc::default() })
@@ -200,22 +193,15 @@ impl IpcIndexer {
 pub(super) fn node_types(data_type: &DataType, types: &mut Vec<DataType>) {
     use DataType::*;
     types.push(data_type.clone());
-    match data_type {
-        List(item)
-        | LargeList(item)
-        | FixedSizeList(item, _)
-        | ListView(item)
-        | LargeListView(item)
-        | Map(item, _) => {
-            node_types(item.data_type(), types);
-        }
-        Struct(fields) => fields.iter().for_each(|field| node_types(field.data_type(), types)),
-        Union(fields, _) => fields.iter().for_each(|(_, field)| node_types(field.data_type(), types)),
-        RunEndEncoded(ends, values) => {
-            [ends, values].iter().for_each(|field| node_types(field.data_type(), types))
-        }
-        _ => {}
-    }
+    let children: Vec<&FieldRef> = match data_type {
+        List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => vec![item],
+        ListView(item) | LargeListView(item) => vec![item],
+        Struct(fields) => fields.iter().collect(),
+        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
+        RunEndEncoded(ends, values) => vec![ends, values],
+        _ => vec![],
+    };
+    children.into_iter().for_each(|child| node_types(child.data_type(), types));
 }
 
 fn node_dictionaries(field: ipc::Field, ids: &mut Vec<Option<i64>>) {

@@ -28,16 +28,19 @@ use crate::table::source::{Cursor, Opening, Request, Source};
 /// Memory taken while metadata is parsed, over its size in the file.
 const METADATA_EXPANSION: usize = 6;
 
+/// Bytes after the footer of a file: its length, and `ARROW1`.
+const TRAILER_BYTES: u64 = 10;
+
 impl IpcSource {
     pub fn open_file(reader: &Reader, opening: &mut Opening) -> Result<Self> {
-        let end = reader.file().length().saturating_sub(10);
+        let end = reader.file().length().saturating_sub(TRAILER_BYTES);
         let length = read_footer_length(reader.array(end)?).ok().filter(|&length| length as u64 <= end);
         let length = length.ok_or_else(|| damaged("the Arrow footer is missing"))?;
         let (footer, _memory) = metadata(reader, end - length as u64, length, opening)?;
         let footer = root_as_footer(&footer).map_err(|_| damaged("the Arrow footer cannot be parsed"))?;
         let mut indexer = IpcIndexer::new(footer.schema(), reader.file(), opening)?;
-        for block in footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten() {
-            let added = add_message(&mut indexer, reader, block.offset() as u64, opening)?;
+        for place in footer.dictionaries().into_iter().chain(footer.recordBatches()).flatten() {
+            let added = add_message(&mut indexer, reader, place.offset() as u64, opening)?;
             added.ok_or_else(|| damaged("a batch is missing"))?;
         }
         Ok(indexer.finish())

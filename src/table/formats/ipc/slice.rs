@@ -18,6 +18,11 @@ use crate::table::messages::damaged;
 use crate::table::source::{Cells, Cursor, Request, number_width};
 use crate::{Error, InputError, Result};
 
+/// The numbers of a node's buffers. The second has the offsets or the views where values vary in size.
+const VALIDITY: usize = 0;
+const VALUES: usize = 1;
+const STRINGS: usize = 2;
+
 pub(super) struct IpcCursor<'a> {
     source: &'a IpcSource,
     column: usize,
@@ -25,7 +30,7 @@ pub(super) struct IpcCursor<'a> {
     /// The source's number for the cursor's row 0.
     pub first_row: usize,
     reader: Option<Reader>,
-    /// The dictionaries in use, by their id.
+    /// The dictionaries in use, by their id: where each is, its values, and their memory.
     loaded: HashMap<i64, (Dictionary, ArrayData, Vec<Reservation>)>,
     /// Bytes that the slice under way may still take.
     room: usize,
@@ -87,7 +92,7 @@ impl Cursor for IpcCursor<'_> {
         let data_type = self.source.fields[self.column].data_type();
         match number_width(data_type) {
             Some(width) if !at.batch.nodes[at.node].has_nulls => {
-                let start = at.range(1, within.start * width..within.end * width)?.start;
+                let start = at.range(VALUES, within.start * width..within.end * width)?.start;
                 let bytes = self.reader(at.batch)?.bytes(start, within.len() * width)?;
                 Ok(Cells::new(within.len(), data_type.clone(), bytes))
             }
@@ -98,16 +103,8 @@ impl Cursor for IpcCursor<'_> {
 
 impl<'a> IpcCursor<'a> {
     pub fn new(source: &'a IpcSource, column: usize, request: Request<'a>) -> Self {
-        Self {
-            source,
-            column,
-            request,
-            first_row: 0,
-            reader: None,
-            loaded: HashMap::new(),
-            room: 0,
-            excess: None,
-        }
+        let loaded = HashMap::new();
+        Self { source, column, request, first_row: 0, reader: None, loaded, room: 0, excess: None }
     }
 
     /// The column's node in the batch of `rows.start`, and those of the rows that the batch has.
@@ -134,14 +131,14 @@ impl<'a> IpcCursor<'a> {
                 self.spend(rows.len())?;
                 return Ok(ArrayData::new_null(data_type, rows.len()));
             }
-            DataType::Boolean => data.add_buffer(self.bits(at, 1, &rows)?.sliced()),
+            DataType::Boolean => data.add_buffer(self.bits(at, VALUES, &rows)?.sliced()),
             DataType::FixedSizeBinary(width) => {
-                data.add_buffer(self.fetch(at, 1, scaled(*width as usize))?)
+                data.add_buffer(self.fetch(at, VALUES, scaled(*width as usize))?)
             }
             DataType::Utf8View | DataType::BinaryView => data.add_buffers(self.views(at, &rows)?),
             DataType::Utf8 | DataType::Binary | DataType::LargeUtf8 | DataType::LargeBinary => {
                 let (offsets, bytes) = self.offsets(data_type, at, &rows)?;
-                data.add_buffer(offsets).add_buffer(self.fetch(at, 2, bytes)?)
+                data.add_buffer(offsets).add_buffer(self.fetch(at, STRINGS, bytes)?)
             }
             DataType::List(item) | DataType::LargeList(item) | DataType::Map(item, _) => {
                 let (offsets, items) = self.offsets(data_type, at, &rows)?;
@@ -160,7 +157,7 @@ impl<'a> IpcCursor<'a> {
                 data
             }
             DataType::Dictionary(key, values) => {
-                let keys = self.fetch(at, 1, scaled(key.primitive_width().unwrap_or(0)))?;
+                let keys = self.fetch(at, VALUES, scaled(key.primitive_width().unwrap_or(0)))?;
                 data.add_buffer(keys).add_child_data(self.dictionary(values, at)?)
             }
             other => {
@@ -168,11 +165,11 @@ impl<'a> IpcCursor<'a> {
                     let cause = format!("Arrow's type {other} is not supported");
                     return Err(Error::from(InputError::new(cause, "leave it out with --exclude")).into());
                 };
-                data.add_buffer(self.fetch(at, 1, scaled(width))?)
+                data.add_buffer(self.fetch(at, VALUES, scaled(width))?)
             }
         };
         if node.has_nulls {
-            data = data.nulls(Some(NullBuffer::new(self.bits(at, 0, &rows)?)));
+            data = data.nulls(Some(NullBuffer::new(self.bits(at, VALIDITY, &rows)?)));
         }
         Ok(data.build().map_err(damaged)?)
     }
@@ -224,20 +221,21 @@ impl<'a> IpcCursor<'a> {
         let large = matches!(data_type, DataType::LargeUtf8 | DataType::LargeBinary | DataType::LargeList(_));
         let width = if large { 8 } else { 4 };
         let bytes =
-            self.fetch(at, 1, rows.start.saturating_mul(width)..(rows.end + 1).saturating_mul(width))?;
+            self.fetch(at, VALUES, rows.start.saturating_mul(width)..(rows.end + 1).saturating_mul(width))?;
         Ok(if large { rebased::<i64>(&bytes)? } else { rebased::<i32>(&bytes)? })
     }
 
     /// The views of the rows, and one buffer with the strings that they point to.
     fn views(&mut self, at: BatchNode, rows: &Range<usize>) -> Result<Vec<Buffer>, Stop> {
-        let mut views: Vec<u128> =
-            bytemuck::pod_collect_to_vec(&self.fetch(at, 1, rows.start * 16..rows.end * 16)?);
+        let bytes = self.fetch(at, VALUES, rows.start * size_of::<u128>()..rows.end * size_of::<u128>())?;
+        let mut views: Vec<u128> = bytemuck::pod_collect_to_vec(&bytes);
+        drop(bytes);
         let mut stretches = Vec::<Range<u64>>::new();
         let mut total = 0;
         for raw in views.iter_mut().filter(|raw| **raw as u32 > MAX_INLINE_VIEW_LEN) {
             let view = ByteView::from(*raw);
             let within = view.offset as usize..view.offset as usize + view.length as usize;
-            let range = at.range(2 + view.buffer_index as usize, within)?;
+            let range = at.range(STRINGS + view.buffer_index as usize, within)?;
             match stretches.last_mut() {
                 Some(last) if last.end == range.start => last.end = range.end,
                 _ => stretches.push(range),
@@ -273,9 +271,8 @@ impl<'a> IpcCursor<'a> {
         for batch in batches.iter() {
             deltas.push(make_array(whole.slice(values, BatchNode { batch, node: 0 }, batch.rows.clone())?));
         }
-        let data = concat(&deltas.iter().map(|delta| &**delta).collect::<Vec<&dyn Array>>())
-            .map_err(damaged)?
-            .to_data();
+        let deltas: Vec<&dyn Array> = deltas.iter().map(AsRef::as_ref).collect();
+        let data = concat(&deltas).map_err(damaged)?.to_data();
         self.loaded.insert(id, (batches.clone(), data.clone(), whole.excess.unwrap_or_default()));
         Ok(data)
     }

@@ -22,16 +22,16 @@ pub(crate) struct StagedCopy<'a> {
 impl<'a> StagedCopy<'a> {
     pub fn new(staging: &'a Staging, fields: Fields) -> Result<Self> {
         let schema = Arc::new(Schema::new(fields.clone()));
-        let mut writer = StreamWriter::try_new(vec![], &schema).map_err(internal)?;
+        let mut writer = StreamWriter::try_new(vec![], &schema).map_err(unstaged)?;
         let indexer = IpcIndexer::for_staged(&std::mem::take(writer.get_mut()), fields, staging.file())?;
         Ok(Self { staging, schema, writer, indexer })
     }
 
     /// Appends rows, and returns the bytes that the index grew by.
     pub fn push(&mut self, columns: Vec<ArrayRef>) -> Result<usize> {
-        let batch = RecordBatch::try_new(self.schema.clone(), columns).map_err(internal)?;
+        let batch = RecordBatch::try_new(self.schema.clone(), columns).map_err(unstaged)?;
         self.writer.get_mut().clear();
-        self.writer.write(&batch).map_err(internal)?;
+        self.writer.write(&batch).map_err(unstaged)?;
         let offset = self.staging.append(self.writer.get_mut())?;
         self.indexer.add_staged(self.writer.get_mut(), offset)
     }
@@ -41,6 +41,6 @@ impl<'a> StagedCopy<'a> {
     }
 }
 
-fn internal(error: ArrowError) -> Error {
+fn unstaged(error: ArrowError) -> Error {
     Error::Internal(format!("a column could not be staged: {error}"))
 }

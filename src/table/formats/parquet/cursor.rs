@@ -75,7 +75,7 @@ impl<'a> ColumnCursor<'a> {
         let mut leaves = vec![];
         let mut bytes = 0;
         for (chunk, leaf) in source.chunks(group, self.column).iter().zip(self.schema.columns()) {
-            let loader = Loader::new(&self.reader, leaf.clone(), chunk.codec);
+            let loader = Loader { leaf: leaf.clone(), reader: self.reader.clone(), codec: chunk.codec };
             let make = || {
                 let mut directory = Directory::walk(&self.reader, chunk, runtime)?;
                 let _memory = self.reserve(bytes + directory.footprint())?;
@@ -94,11 +94,10 @@ impl<'a> ColumnCursor<'a> {
 
     /// Reserves what pages of `bytes` take beyond the footprint, which the caller has reserved.
     fn reserve(&self, bytes: usize) -> Result<Option<Reservation>> {
-        let excess = bytes
-            .saturating_sub(self.source.footprints.get(self.column).map_or(0, |footprint| footprint.bytes));
-        (excess > MAX_UNRESERVED_BYTES)
-            .then(|| self.request.reading.runtime.reserve(excess, "a page of a Parquet file"))
-            .transpose()
+        let reserved = self.source.footprints.get(self.column).map_or(0, |footprint| footprint.bytes);
+        let excess = bytes.saturating_sub(reserved);
+        let reserve = || self.request.reading.runtime.reserve(excess, "a page of a Parquet file");
+        (excess > MAX_UNRESERVED_BYTES).then(reserve).transpose()
     }
 }
 

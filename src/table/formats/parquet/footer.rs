@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use arrow::datatypes::{DataType, Field, TimeUnit};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
 use parquet::basic::{Compression, Type};
-use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaDataReader};
 
 use super::pages::ColumnChunk;
 use super::thrift::{I32, I64, LIST, STRUCT, Thrift};
@@ -67,10 +67,8 @@ impl Footer {
         let descriptor = self.metadata.schema_descr();
         let notes = self.metadata.key_value_metadata();
         // The Arrow schema that a writer leaves is only a hint, and not every writer's can be followed.
-        let unhinted = || {
-            notes
-                .map(|notes| notes.iter().filter(|note| note.key != ARROW_SCHEMA_META_KEY).cloned().collect())
-        };
+        let is_plain = |note: &&KeyValue| note.key != ARROW_SCHEMA_META_KEY;
+        let unhinted = || notes.map(|notes| notes.iter().filter(is_plain).cloned().collect());
         let schema = parquet_to_arrow_schema(descriptor, notes)
             .or_else(|_| parquet_to_arrow_schema(descriptor, unhinted().as_ref()));
         let mut fields = describe(&schema.map_err(damaged)?);
@@ -136,7 +134,7 @@ impl Footer {
 }
 
 fn read_chunk(input: &mut Thrift) -> Option<ColumnChunk> {
-    // The integers of the chunk's metadata, by their field numbers.
+    // The integers of the chunk's metadata, by their field numbers in the format's `ColumnMetaData`.
     let mut integers = [None; 12];
     input.fields(&mut |input, field, code| match (field, code) {
         (3, STRUCT) => input.fields(&mut |input, field, code| {
@@ -148,7 +146,11 @@ fn read_chunk(input: &mut Thrift) -> Option<ColumnChunk> {
         }),
         _ => input.skip(code),
     })?;
-    let [_, _, _, _, codec, _, uncompressed, compressed, _, data, _, dictionary] = integers;
+    let codec = integers[4];
+    let uncompressed = integers[6]?;
+    let compressed = integers[7]?;
+    let data_offset = integers[9];
+    let dictionary_offset = integers[11];
     let codec = match codec? {
         0 => Compression::UNCOMPRESSED,
         1 => Compression::SNAPPY,
@@ -161,11 +163,7 @@ fn read_chunk(input: &mut Thrift) -> Option<ColumnChunk> {
         _ => return None,
     };
     // Some writers give a dictionary that is not there the offset 0.
-    let start = dictionary.filter(|&offset| offset > 0).or(data)?;
-    Some(ColumnChunk {
-        bytes: start..start + compressed?,
-        uncompressed: uncompressed?.max(compressed?),
-        codec,
-        directory: Mutex::default(),
-    })
+    let start = dictionary_offset.filter(|&offset| offset > 0).or(data_offset)?;
+    let uncompressed = uncompressed.max(compressed);
+    Some(ColumnChunk { bytes: start..start + compressed, uncompressed, codec, directory: Mutex::default() })
 }

@@ -22,7 +22,7 @@ use crate::table::source::Request;
 /// Bytes that the reader holds for each value: its two levels, and an offset or a number.
 const LEVEL_BYTES: usize = 12;
 
-/// How much heavier or lighter than a reader's first rows its later ones may be.
+/// How much larger or smaller than a reader's first rows its later ones may be.
 const MAX_ROW_SIZE_RATIO: usize = 2;
 
 /// One leaf of a column, in one row group.
@@ -65,13 +65,10 @@ impl GeneralDecoder {
         let metadata =
             ParquetMetaData::new(FileMetaData::new(1, 0, None, None, schema.clone(), None), vec![]);
         let group = Group { leaves, rows: rows.clone(), metadata };
-        let selection = vec![RowSelector::skip(rows.start), RowSelector::select(end - rows.start)];
-        let batches = ParquetRecordBatchReader::try_new_with_row_groups(
-            &levels,
-            &group,
-            batch_rows,
-            Some(selection.into()),
-        );
+        let selection =
+            Some(vec![RowSelector::skip(rows.start), RowSelector::select(end - rows.start)].into());
+        let batches =
+            ParquetRecordBatchReader::try_new_with_row_groups(&levels, &group, batch_rows, selection);
         Ok(Self { batches: batches.map_err(damaged)?, held: None, first: rows.start, end })
     }
 
@@ -97,34 +94,34 @@ impl GeneralDecoder {
 
 impl Leaf {
     /// The bytes of a decoded row near `rows.start`, and the row up to which that holds. Rows
-    /// lighter than `min_row_bytes` count as alike.
+    /// smaller than `min_row_bytes` count as alike.
     fn stretch(&self, rows: &Range<usize>, min_row_bytes: usize) -> Result<(usize, usize)> {
         let pages = &self.directory.pages[self.directory.page_of_row(rows.start)..];
         let entry_bytes = if pages[0].header.kind == PageKind::Indices { self.longest_entry()? } else { 0 };
-        let weight = |page: usize| {
+        let row_bytes = |page: usize| {
             let PageEntry { header, first_row, .. } = pages[page];
             let bytes = header.uncompressed as usize + header.levels as usize * (LEVEL_BYTES + entry_bytes);
             (bytes / (pages.get(page + 1).map_or(rows.end, |next| next.first_row) - first_row).max(1))
                 .max(min_row_bytes)
         };
-        let mut heaviest = weight(0);
+        let mut largest = row_bytes(0);
         for page in (1..pages.len()).filter(|&page| pages[page].first_row > rows.start) {
-            let alike =
-                (weight(0) / MAX_ROW_SIZE_RATIO..=weight(0) * MAX_ROW_SIZE_RATIO).contains(&weight(page));
+            let alike = (row_bytes(0) / MAX_ROW_SIZE_RATIO..=row_bytes(0) * MAX_ROW_SIZE_RATIO)
+                .contains(&row_bytes(page));
             if !alike || pages[page].header.kind != pages[0].header.kind {
-                return Ok((heaviest, pages[page].first_row));
+                return Ok((largest, pages[page].first_row));
             }
-            heaviest = heaviest.max(weight(page));
+            largest = largest.max(row_bytes(page));
         }
-        Ok((heaviest, rows.end))
+        Ok((largest, rows.end))
     }
 
     /// The bytes that one index into the dictionary may stand for.
     fn longest_entry(&self) -> Result<usize> {
-        let (Some(dictionary), Type::BYTE_ARRAY) =
-            (self.directory.dictionary, self.loader.leaf.physical_type())
+        let leaf = &self.loader.leaf;
+        let Some(dictionary) = self.directory.dictionary.filter(|_| leaf.physical_type() == Type::BYTE_ARRAY)
         else {
-            return Ok(self.loader.leaf.type_length().max(0) as usize);
+            return Ok(leaf.type_length().max(0) as usize);
         };
         let page = self.loader.load(&dictionary)?;
         let mut rest = &**page.buffer();
@@ -157,7 +154,7 @@ impl RowGroups for Group<'_> {
         // The reader takes the rest of a row at the start of its first page for a row of its own.
         let before = first_row.saturating_sub(continues.into());
         let dictionary = leaf.directory.dictionary;
-        Ok(Box::new(Only(Some(Box::new(Pages { leaf, before, next, dictionary })))))
+        Ok(Box::new(OneChunk(Some(Box::new(Pages { leaf, before, next, dictionary })))))
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
@@ -169,9 +166,10 @@ impl RowGroups for Group<'_> {
     }
 }
 
-struct Only(Option<Box<dyn PageReader>>);
+/// The one chunk that a leaf has in a [`Group`].
+struct OneChunk(Option<Box<dyn PageReader>>);
 
-impl Iterator for Only {
+impl Iterator for OneChunk {
     type Item = ParquetResult<Box<dyn PageReader>>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -179,7 +177,7 @@ impl Iterator for Only {
     }
 }
 
-impl PageIterator for Only {}
+impl PageIterator for OneChunk {}
 
 /// A chunk from one of its pages on. All pages before that appear as one, which the reader skips.
 struct Pages {
@@ -211,13 +209,10 @@ impl PageReader for Pages {
     }
 
     fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        Ok(self.leaf.directory.pages.get(self.next).map(|entry| match self.before {
-            0 => PageMetadata {
-                num_rows: None,
-                num_levels: Some(entry.header.levels as usize),
-                is_dict: false,
-            },
-            rows => PageMetadata { num_rows: Some(rows), num_levels: None, is_dict: false },
+        let num_rows = (self.before > 0).then_some(self.before);
+        Ok(self.leaf.directory.pages.get(self.next).map(|entry| {
+            let num_levels = num_rows.is_none().then_some(entry.header.levels as usize);
+            PageMetadata { num_rows, num_levels, is_dict: false }
         }))
     }
 

@@ -20,6 +20,9 @@ pub(super) const MAX_SMALL_CHUNK_BYTES: u64 = 64 << 10;
 /// Bytes of pages for each byte of their directories that is kept: enough for pages of 400 KiB.
 const PAGE_BYTES_PER_DIRECTORY_BYTE: u64 = 8192;
 
+/// The same for bytes of the file, which bounds the directories of pages that are compressed very well.
+const FILE_BYTES_PER_DIRECTORY_BYTE: u64 = 64;
+
 pub(crate) struct ParquetSource {
     pub(super) file: Arc<DataFile>,
     pub(super) fields: Fields,
@@ -56,12 +59,13 @@ impl ParquetSource {
             return Err(damaged("a column has no values"));
         }
 
-        opening.keep(leaves.len() * (4 + size_of::<Footprint>()))?;
+        opening.keep(leaves.len() * (size_of::<u32>() + size_of::<Footprint>()))?;
         let (groups, chunks) = footer.row_groups(reader.file().length(), opening)?;
         let uncompressed = chunks.iter().fold(0u64, |sum, chunk| sum.saturating_add(chunk.uncompressed));
-        let kept = (uncompressed / PAGE_BYTES_PER_DIRECTORY_BYTE).min(reader.file().length() / 64);
-        opening.keep(kept as usize)?;
         let file = reader.file().clone();
+        let kept =
+            (uncompressed / PAGE_BYTES_PER_DIRECTORY_BYTE).min(file.length() / FILE_BYTES_PER_DIRECTORY_BYTE);
+        opening.keep(kept as usize)?;
         let directory_room = AtomicUsize::new(kept as usize);
         Ok(Self { file, fields, schema, leaves, groups, chunks, footprints: vec![], directory_room })
     }

@@ -124,11 +124,9 @@ impl Directory {
     /// its forms, and the page before it.
     pub fn footprint(&self) -> usize {
         let mut before = 0;
-        let pages = self.pages.iter().map(|entry| {
-            let PageHeader { uncompressed, compressed, .. } = entry.header;
-            std::mem::replace(&mut before, uncompressed as usize)
-                + uncompressed as usize
-                + compressed as usize
+        let pages = self.pages.iter().map(|PageEntry { header, .. }| {
+            let uncompressed = header.uncompressed as usize;
+            std::mem::replace(&mut before, uncompressed) + uncompressed + header.compressed as usize
         });
         pages.max().unwrap_or(0) + self.dictionary.map_or(0, |entry| 2 * entry.header.uncompressed as usize)
     }
@@ -153,10 +151,8 @@ fn read_header(reader: &Reader, offset: u64, end: u64) -> Result<PageHeader> {
 }
 
 fn outdated() -> InputError {
-    InputError::new(
-        "its lists use the outdated BIT_PACKED levels",
-        "write the file again with a current library",
-    )
+    let remedy = "write the file again with a current library";
+    InputError::new("its lists use the outdated BIT_PACKED levels", remedy)
 }
 
 /// Fetches, checks and decompresses the pages of one chunk.
@@ -164,46 +160,37 @@ fn outdated() -> InputError {
 pub(super) struct Loader {
     pub leaf: ColumnDescPtr,
     pub reader: Reader,
-    codec: Compression,
+    pub codec: Compression,
 }
 
 impl Loader {
-    pub fn new(reader: &Reader, leaf: ColumnDescPtr, codec: Compression) -> Self {
-        Self { leaf, reader: reader.clone(), codec }
+    pub fn load(&self, entry: &PageEntry) -> Result<Page> {
+        // These codecs are so fast that the library's fresh buffer for each page is much of their cost.
+        if !matches!(self.codec, Compression::SNAPPY | Compression::ZSTD(_)) {
+            return self.parse(entry, self.codec);
+        }
+        let mut page = self.parse(entry, Compression::UNCOMPRESSED)?;
+        let level_bytes = match page {
+            Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
+            Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
+                def_levels_byte_len as usize + rep_levels_byte_len as usize
+            }
+            _ => 0,
+        };
+        let (Page::DataPage { buf, .. } | Page::DataPageV2 { buf, .. } | Page::DictionaryPage { buf, .. }) =
+            &mut page;
+        *buf = self.unpack(buf, level_bytes, entry.header.uncompressed as usize)?;
+        Ok(page)
     }
 
-    pub fn load(&self, entry: &PageEntry) -> Result<Page> {
+    /// The page as the library reads it, given that its codec is `codec`.
+    pub fn parse(&self, entry: &PageEntry, codec: Compression) -> Result<Page> {
         let length = entry.header.length as usize + entry.header.compressed as usize;
-        let bytes = self.reader.bytes(entry.offset, length)?;
-        // These codecs are so fast that the library's fresh buffer for each page would double their cost.
-        let own = matches!(self.codec, Compression::SNAPPY | Compression::ZSTD(_));
-        let chunk = ColumnChunkMetaData::builder(self.leaf.clone())
-            .set_compression(if own { Compression::UNCOMPRESSED } else { self.codec })
-            .set_total_compressed_size(length as i64);
-        let page = chunk
-            .build()
-            .and_then(|chunk| SerializedPageReader::new(Arc::new(bytes), &chunk, 0, None)?.get_next_page());
-        let mut page = page.map_err(damaged)?.ok_or_else(|| damaged("a page is missing"))?;
-        match &mut page {
-            _ if !own => {}
-            Page::DataPageV2 { is_compressed: false, .. } => {}
-            Page::DataPageV2 {
-                buf,
-                def_levels_byte_len: definition,
-                rep_levels_byte_len: repetition,
-                ..
-            } => {
-                *buf = self.unpack(
-                    buf,
-                    *definition as usize + *repetition as usize,
-                    entry.header.uncompressed as usize,
-                )?;
-            }
-            Page::DataPage { buf, .. } | Page::DictionaryPage { buf, .. } => {
-                *buf = self.unpack(buf, 0, entry.header.uncompressed as usize)?;
-            }
-        }
-        Ok(page)
+        let bytes = Arc::new(self.reader.bytes(entry.offset, length)?);
+        let chunk = ColumnChunkMetaData::builder(self.leaf.clone()).set_compression(codec);
+        let chunk = chunk.set_total_compressed_size(length as i64).build().map_err(damaged)?;
+        let page = SerializedPageReader::new(bytes, &chunk, 0, None).and_then(|mut one| one.get_next_page());
+        page.map_err(damaged)?.ok_or_else(|| damaged("a page is missing"))
     }
 
     /// The first `kept` bytes are not compressed.

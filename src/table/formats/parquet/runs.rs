@@ -7,6 +7,9 @@ use super::thrift::varint;
 use crate::Result;
 use crate::table::messages::damaged;
 
+/// Bits of a [`word`] that are surely left once it is shifted to start within its first byte.
+const SHIFTED_WORD_BITS: usize = 56;
+
 pub(super) struct Runs {
     bytes: Bytes,
     /// Bits of a value; at most 32.
@@ -15,13 +18,14 @@ pub(super) struct Runs {
     next: usize,
     /// Values left in this run.
     left: usize,
-    /// This run's value, or the bit at which its next value starts.
     run: Run,
 }
 
 #[derive(Clone, Copy)]
 enum Run {
+    /// The value.
     Repeated(u32),
+    /// The bit at which the next value starts.
     Packed(usize),
 }
 
@@ -59,7 +63,7 @@ impl Runs {
                     while index < length {
                         let bits = word(&self.bytes, (first + index) / 8) >> ((first + index) % 8);
                         let alike = if bits & 1 == 0 { bits.trailing_zeros() } else { bits.trailing_ones() };
-                        let alike = (alike as usize).min(56).min(length - index);
+                        let alike = (alike as usize).min(SHIFTED_WORD_BITS).min(length - index);
                         visit(done + index, bits as u32 & 1, alike);
                         index += alike;
                     }
@@ -69,11 +73,8 @@ impl Runs {
                     let width = self.width;
                     for index in 0..length {
                         let bit = first + index * width;
-                        visit(
-                            done + index,
-                            ((word(bytes, bit / 8) >> (bit % 8)) & ((1 << width) - 1)) as u32,
-                            1,
-                        );
+                        let value = (word(bytes, bit / 8) >> (bit % 8)) & ((1 << width) - 1);
+                        visit(done + index, value as u32, 1);
                     }
                 }
             }

@@ -42,10 +42,8 @@ impl Thrift<'_> {
     /// The length of a list and the type code of its items, which follow.
     pub fn list(&mut self) -> Option<(usize, u8)> {
         let byte = *self.0.split_off_first()?;
-        Some((
-            if byte >> 4 == 15 { varint(&mut self.0)? as usize } else { usize::from(byte >> 4) },
-            byte & 15,
-        ))
+        let length = if byte >> 4 == 15 { varint(&mut self.0)? as usize } else { usize::from(byte >> 4) };
+        Some((length, byte & 15))
     }
 
     /// Hands the number and type code of each field of a struct to `read`, which must consume it.

@@ -1,14 +1,13 @@
 //! The rows of a text file in batches: split on one thread at a time, and parsed on all.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use csv::ByteRecord;
 
 use super::heading::Heading;
-use super::records::{Dialect, Records};
+use super::records::Records;
 use crate::runtime::{MIB, Tasks, lock};
-use crate::table::bytes::{DataFile, Reading};
 use crate::{InputError, Result, Runtime};
 
 /// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
@@ -23,6 +22,9 @@ const MIN_BATCH_ROWS: usize = 2048;
 
 /// A batch takes at most this fraction of the budget, which leaves room for several workers.
 const BATCH_BUDGET_DIVISOR: usize = 12;
+
+/// About the bytes of batches for each byte of a file, to guess how many batches it has.
+const BATCH_EXPANSION: usize = 8;
 
 /// What a spreadsheet's last line is called when it is no data point.
 const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
@@ -62,7 +64,6 @@ impl TextBatch {
 
 pub(super) struct Body<'a> {
     records: Records,
-    file_bytes: usize,
     heading: &'a Heading,
     /// The next record and its line. Looking ahead tells which is the last.
     ahead: Option<(ByteRecord, u64)>,
@@ -74,43 +75,28 @@ pub(super) struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub fn new(
-        file: &Arc<DataFile>,
-        dialect: Dialect,
-        heading: &'a Heading,
-        reading: &Reading,
-    ) -> Result<Self> {
-        let mut records = Records::new(file, dialect, reading)?;
-        let file_bytes = file.length() as usize;
+    pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
         let mut record = ByteRecord::new();
         let mut more = true;
         for _ in 0..=heading.records {
             more = records.next(&mut record)?;
         }
         let ahead = more.then_some((record, records.line));
-        Ok(Self {
-            records,
-            file_bytes,
-            heading,
-            ahead,
-            spare: ByteRecord::new(),
-            rows: 0,
-            batches: 0,
-            totals: None,
-        })
+        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, batches: 0, totals: None })
     }
 
     /// Runs `work` on each batch, and hands the results to `consume` in order.
     pub fn for_each<R: Send>(
         &mut self,
-
         runtime: &Runtime,
         work: impl Fn(&TextBatch) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
         let most = runtime.memory() / BATCH_BUDGET_DIVISOR;
-        let usual = BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
-        let tasks = Tasks { count: 1 + 8 * self.file_bytes / usual, worker_bytes: 2 * usual };
+        let batch_bytes =
+            BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
+        let count = 1 + BATCH_EXPANSION * self.records.file_bytes / batch_bytes;
+        let tasks = Tasks { count, worker_bytes: 2 * batch_bytes };
         let mut waiting = BTreeMap::new();
         let mut next = self.batches;
         // How many batches there are shows only at the end, so tasks are started in rounds. A task
@@ -120,7 +106,7 @@ impl<'a> Body<'a> {
             let take = |batch: &mut TextBatch, _| {
                 let mut body = lock(&body);
                 let number = body.batches;
-                let filled = body.ahead.is_some().then(|| body.fill(batch, usual));
+                let filled = body.ahead.is_some().then(|| body.fill(batch, batch_bytes));
                 drop(body);
                 Ok(filled.map(|filled| (number, filled.and_then(|()| work(batch)))))
             };

@@ -1,6 +1,7 @@
 //! Where the rows of numbers begin, and which line above them names the columns.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 
 use csv::ByteRecord;
 
@@ -59,96 +60,143 @@ impl Heading {
 
     /// `head` is the first records, trimmed.
     fn of(head: &[Vec<String>]) -> Self {
-        let body = &head[head.len() / 2..];
-        let mut widths = BTreeMap::new();
-        body.iter().for_each(|record| *widths.entry(record.len()).or_insert(0) += 1);
-        let width = widths.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
-        let body: Vec<&Vec<String>> = body.iter().filter(|record| record.len() == width).collect();
-        let filled = (0..width)
-            .rfind(|&j| body.iter().any(|record| !record[j].is_empty()))
-            .map_or(width, |last| last + 1);
-        let is_numeric = |j: usize| {
-            let cells = || body.iter().map(|record| &record[j]).filter(|cell| !is_missing(cell));
-            2 * cells().filter(|cell| is_number(cell)).count() >= cells().count()
-        };
-        let numeric: Vec<bool> = (0..width).map(is_numeric).collect();
-
-        // The numbers and the words that a record has in the numeric columns.
-        let count = |record: &[String], wanted: fn(&str) -> bool| {
-            let cells = record.iter().zip(&numeric).filter(|(cell, numeric)| **numeric && !is_missing(cell));
-            cells.filter(|(cell, _)| wanted(cell)).count()
-        };
-        let numbers = |record: &[String]| count(record, is_number);
-        let words = |record: &[String]| count(record, |cell| !is_number(cell));
-        let is_full = |record: &[String]| {
-            record.len() + 1 >= filled && 2 * record.iter().filter(|cell| !cell.is_empty()).count() >= filled
-        };
-        let is_row = |record: &Vec<String>| {
-            record.len() >= filled
-                && numbers(record) > words(record)
-                && (words(record) == 0 || is_full(record))
-                && !record[0].starts_with("# ")
-        };
-        let distinct = |record: &[String]| {
-            record.iter().filter(|cell| !is_missing(cell) && !is_number(cell)).collect::<HashSet<_>>().len()
-        };
-        let names_most = |records: std::ops::Range<usize>| {
-            records
-                .filter(|&i| is_full(&head[i]) && distinct(&head[i]) > 0)
-                .rev()
-                .max_by_key(|&i| (head[i].len() >= filled, distinct(&head[i])))
-        };
-        // `Year,2026` above a header is no row, though it may look like one.
-        let is_header = |record: &Vec<String>| {
-            record.len() >= filled && words(record) >= filled.div_ceil(2).max(2) && distinct(record) >= filled
-        };
-        let first_header = head[..head.len() / 2].iter().position(is_header);
-        let is_titled = |header: &usize| {
-            head[..*header].iter().all(|record| distinct(record) > 0 && !is_full(record) || !is_row(record))
-        };
-        let from = first_header.filter(is_titled).unwrap_or(0);
-
-        let first_row = (from..head.len()).find(|&i| is_row(&head[i]));
+        let shape = Shape::of(head);
+        let from = shape.title_records(head);
+        let first_row = (from..head.len()).find(|&i| shape.is_row(&head[i]));
         let header = match first_row {
-            None => names_most(0..head.len()).and(head.iter().position(|record| is_full(record))),
-            Some(first) => names_most(from..first)
-                .filter(|&i| words(&head[i]) > 0)
-                .or_else(|| is_scale(&head[first], &head[first + 1..], words(&head[first])).then_some(first)),
+            // With no numbers to go by, the first full record is the header if any record has words.
+            None => (shape.most_names(head, 0..head.len()))
+                .and(head.iter().position(|record| shape.is_full(record))),
+            Some(first) => {
+                let is_scale = || is_scale(&head[first], &head[first + 1..], shape.words(&head[first]));
+                let named = shape.most_names(head, from..first).filter(|&i| shape.words(&head[i]) > 0);
+                named.or_else(|| is_scale().then_some(first))
+            }
         };
-        let records = first_row.unwrap_or(0);
-        // Below a header, only a line of several words is not a row. One word is a stray.
-        let is_units =
-            |record: &&Vec<String>| numbers(record) == 0 && (words(record) >= 2 || record.len() < filled);
+        let above_rows = &head[..first_row.unwrap_or(0)];
         let below_header = header.map_or(0, |header| {
-            head[header + 1..records.max(header + 1)].iter().take_while(is_units).count()
+            above_rows.iter().skip(header + 1).take_while(|record| shape.is_units(record)).count()
         });
-        let is_unobserved = |record: &&Vec<String>| {
-            record.len() >= filled && distinct(record) == 0 && record.iter().any(|cell| !cell.is_empty())
-        };
+        let unobserved_rows = above_rows.iter().rev().take_while(|record| shape.is_unobserved(record));
         let records = match header {
             Some(header) => header + 1 + below_header,
-            None => records - head[..records].iter().rev().take_while(is_unobserved).count(),
+            None => above_rows.len() - unobserved_rows.count(),
         };
 
-        let mut names = header.map_or(vec![], |header| header_names(&head[header], filled));
+        let has_header = header.is_some();
+        let mut names = header.map_or(vec![], |header| header_names(&head[header], shape.filled));
         // R gives the column of row labels no header cell at all. Any other short header is an error.
-        let has_row_labels = || {
-            body.iter().all(|record| either(&record[0]).is_none_or(|label| label.fract() == 0.0))
-                && body.iter().map(|record| &record[0]).collect::<HashSet<_>>().len() == body.len()
-        };
-        if header.is_some() && names.len() + 1 == filled && has_row_labels() {
+        if has_header && names.len() + 1 == shape.filled && shape.has_row_labels() {
             names.insert(0, String::new());
         }
-        let is_short = header.is_some() && names.len() < filled;
-        let width = if is_short { names.len() } else { width };
-        let filled = if is_short { names.len() } else { filled };
-        let required = filled.max(names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1));
-        names.resize(width.max(required), String::new());
-        let is_unnamed = header.is_some() && names[0].is_empty();
+        let mut required = names.len();
+        if !has_header || names.len() >= shape.filled {
+            let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+            required = shape.filled.max(named);
+            names.resize(shape.numeric.len().max(required), String::new());
+        }
+        let is_unnamed = has_header && names[0].is_empty();
         let is_labelled =
-            is_unnamed || numeric.contains(&false) || names.iter().any(|name| is_key_name(name));
-        Self { names, is_labelled, has_header: header.is_some(), records, below_header, required }
+            is_unnamed || shape.numeric.contains(&false) || names.iter().any(|name| is_key_name(name));
+        Self { names, is_labelled, has_header, records, below_header, required }
     }
+}
+
+/// What rows are like, going by the later half of the first records, which is clear of titles.
+struct Shape<'a> {
+    /// Those of that half that have the most common count of cells.
+    rows: Vec<&'a Vec<String>>,
+    /// For each of their columns, whether at least half of its observed cells are numbers.
+    numeric: Vec<bool>,
+    /// Their columns up to the last that is not empty.
+    filled: usize,
+}
+
+impl<'a> Shape<'a> {
+    fn of(head: &'a [Vec<String>]) -> Self {
+        let later = &head[head.len() / 2..];
+        let mut widths = BTreeMap::new();
+        later.iter().for_each(|record| *widths.entry(record.len()).or_insert(0) += 1);
+        let width = widths.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
+        let rows: Vec<&Vec<String>> = later.iter().filter(|record| record.len() == width).collect();
+        let last_filled = (0..width).rfind(|&j| rows.iter().any(|row| !row[j].is_empty()));
+        let is_numeric = |j: usize| {
+            let cells = || rows.iter().map(|row| &row[j]).filter(|cell| !is_missing(cell));
+            2 * cells().filter(|cell| is_number(cell)).count() >= cells().count()
+        };
+        let numeric = (0..width).map(is_numeric).collect();
+        Self { rows, numeric, filled: last_filled.map_or(width, |last| last + 1) }
+    }
+
+    /// The observed cells that a record has in the numeric columns.
+    fn numeric_cells(&self, record: &'a [String]) -> impl Iterator<Item = &'a String> {
+        let cells = record.iter().zip(&self.numeric);
+        cells.filter(|(cell, numeric)| **numeric && !is_missing(cell)).map(|(cell, _)| cell)
+    }
+
+    fn numbers(&self, record: &'a [String]) -> usize {
+        self.numeric_cells(record).filter(|cell| is_number(cell)).count()
+    }
+
+    fn words(&self, record: &'a [String]) -> usize {
+        self.numeric_cells(record).filter(|cell| !is_number(cell)).count()
+    }
+
+    /// Whether a record spans the columns, and at least half of its cells are not empty.
+    fn is_full(&self, record: &[String]) -> bool {
+        let cells = record.iter().filter(|cell| !cell.is_empty()).count();
+        record.len() + 1 >= self.filled && 2 * cells >= self.filled
+    }
+
+    fn is_row(&self, record: &'a [String]) -> bool {
+        record.len() >= self.filled
+            && self.numbers(record) > self.words(record)
+            && (self.words(record) == 0 || self.is_full(record))
+            && !record[0].starts_with("# ")
+    }
+
+    /// Below a header, only a line of several words is not a row. One word is a stray.
+    fn is_units(&self, record: &'a [String]) -> bool {
+        self.numbers(record) == 0 && (self.words(record) >= 2 || record.len() < self.filled)
+    }
+
+    fn is_unobserved(&self, record: &[String]) -> bool {
+        record.len() >= self.filled
+            && distinct_words(record) == 0
+            && record.iter().any(|cell| !cell.is_empty())
+    }
+
+    /// The count of records above a plain header, if all are titles: there `Year,2026` is no row,
+    /// though it may look like one.
+    fn title_records(&self, head: &'a [Vec<String>]) -> usize {
+        let is_header = |record: &'a Vec<String>| {
+            record.len() >= self.filled
+                && self.words(record) >= self.filled.div_ceil(2).max(2)
+                && distinct_words(record) >= self.filled
+        };
+        let is_title = |record: &'a Vec<String>| {
+            distinct_words(record) > 0 && !self.is_full(record) || !self.is_row(record)
+        };
+        let header = head[..head.len() / 2].iter().position(is_header);
+        header.filter(|&header| head[..header].iter().all(is_title)).unwrap_or(0)
+    }
+
+    /// The first of the records `among` that names the most columns, if any names one.
+    fn most_names(&self, head: &[Vec<String>], among: Range<usize>) -> Option<usize> {
+        let named = among.filter(|&i| self.is_full(&head[i]) && distinct_words(&head[i]) > 0);
+        named.rev().max_by_key(|&i| (head[i].len() >= self.filled, distinct_words(&head[i])))
+    }
+
+    /// Whether the first column has words or whole numbers, and none twice.
+    fn has_row_labels(&self) -> bool {
+        let labels = || self.rows.iter().map(|row| &row[0]);
+        labels().all(|label| either(label).is_none_or(|number| number.fract() == 0.0))
+            && labels().collect::<HashSet<_>>().len() == self.rows.len()
+    }
+}
+
+fn distinct_words(record: &[String]) -> usize {
+    record.iter().filter(|cell| !is_missing(cell) && !is_number(cell)).collect::<HashSet<_>>().len()
 }
 
 fn header_names(header: &[String], filled: usize) -> Vec<String> {
@@ -159,7 +207,6 @@ fn header_names(header: &[String], filled: usize) -> Vec<String> {
     } else if let Some(name) = names[0].strip_prefix("# ") {
         names[0] = name.to_owned();
     }
-
     names
 }
 

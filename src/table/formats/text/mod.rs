@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Fields, Schema};
 
-pub(crate) use records::Sniffed;
+pub(crate) use self::records::Sniffed;
 
 use self::body::{Body, TextBatch};
 use self::heading::Heading;
@@ -62,7 +62,7 @@ impl TextSource {
             rows += batch_rows;
             limits::check_rows(rows)
         };
-        let mut body = Body::new(&file, dialect, &heading, reading)?;
+        let mut body = Body::new(Records::new(&file, dialect, reading)?, &heading)?;
         body.for_each(runtime, |batch| Ok((batch.rows(), CellCounts::of(batch, width))), add)?;
         if let Some(line) = body.totals {
             opening.remark("skipped_lines", &file, format!("line {line} is taken for totals, not for a row"));
@@ -145,7 +145,7 @@ impl Source for TextSource {
             used.iter().map(convert).collect::<Result<Vec<_>>>()
         };
         let mut copy = StagedCopy::new(&staging, used.iter().map(|&j| fields[j].clone()).collect())?;
-        let mut body = Body::new(&self.file, self.dialect, &self.heading, &opening.reading)?;
+        let mut body = Body::new(Records::new(&self.file, self.dialect, &opening.reading)?, &self.heading)?;
         body.for_each(runtime, convert_batch, |arrays| opening.keep(copy.push(arrays)?))?;
         let copy = copy.finish();
         if copy.rows() != self.rows {

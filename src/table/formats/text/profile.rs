@@ -7,6 +7,9 @@ use super::spelling::{Decimal, boolean, is_date, is_decorated, is_missing, parse
 use crate::table::columns::Hint;
 use crate::{InputError, Result};
 
+/// Bytes that are kept of a column's first word. A longer one is no marker of an unobserved cell.
+const MAX_WORD_BYTES: usize = 64;
+
 /// The counts of one column's cells, by what they spell.
 #[derive(Debug, Clone, Default)]
 pub(super) struct CellCounts {
@@ -15,8 +18,9 @@ pub(super) struct CellCounts {
     integers: usize,
     /// Digits with a leading zero.
     codes: usize,
-    /// Numbers under only the point, and under only the comma.
-    decisive: [usize; 2],
+    /// Numbers only if the decimal mark is the point, and only if it is the comma.
+    need_point: usize,
+    need_comma: usize,
     /// The first cell that is a different number under each mark, with its row.
     ambiguous: Option<(usize, String)>,
     /// All that are neither numbers nor missing. The next three are among them.
@@ -72,8 +76,10 @@ impl CellCounts {
                 self.numbers += 1;
                 if rest.len() == 3 && digits(rest) == 3 && whole.len() <= 3 && *first != b'0' {
                     self.ambiguous.get_or_insert_with(|| (row, String::from_utf8_lossy(cell).into()));
+                } else if *mark == b',' {
+                    self.need_comma += 1;
                 } else {
-                    self.decisive[usize::from(*mark == b',')] += 1;
+                    self.need_point += 1;
                 }
             }
             _ => self.count_slowly(String::from_utf8_lossy(cell).trim(), row),
@@ -91,11 +97,12 @@ impl CellCounts {
                 self.decorated += usize::from(is_decorated(cell));
                 self.booleans += usize::from(boolean(cell).is_some());
                 self.varied = self.varied
-                    || self.word.get_or_insert_with(|| cell.bytes().take(64).collect()) != cell.as_bytes();
+                    || self.word.get_or_insert_with(|| cell.bytes().take(MAX_WORD_BYTES).collect())
+                        != cell.as_bytes();
                 return;
             }
-            (Some(_), None) => self.decisive[0] += 1,
-            (None, Some(_)) => self.decisive[1] += 1,
+            (Some(_), None) => self.need_point += 1,
+            (None, Some(_)) => self.need_comma += 1,
             (point, comma) if point != comma => {
                 _ = self.ambiguous.get_or_insert_with(|| (row, cell.to_owned()))
             }
@@ -114,7 +121,8 @@ impl CellCounts {
         self.numbers += later.numbers;
         self.integers += later.integers;
         self.codes += later.codes;
-        self.decisive = [0, 1].map(|mark| self.decisive[mark] + later.decisive[mark]);
+        self.need_point += later.need_point;
+        self.need_comma += later.need_comma;
         self.ambiguous = self.ambiguous.take().or(later.ambiguous);
         self.words += later.words;
         self.decorated += later.decorated;
@@ -201,7 +209,8 @@ pub(super) fn decimal_mark(
     separator: u8,
 ) -> Result<Decimal, Vec<(usize, InputError)>> {
     let numeric = || all_counts.iter().enumerate().filter(|(_, counts)| counts.is_numeric());
-    let [point, comma] = [0, 1].map(|mark| numeric().map(|(_, counts)| counts.decisive[mark]).sum::<usize>());
+    let point: usize = numeric().map(|(_, counts)| counts.need_point).sum();
+    let comma: usize = numeric().map(|(_, counts)| counts.need_comma).sum();
     if point + comma > 0 {
         return Ok(if comma > point { Decimal::Comma } else { Decimal::Point });
     }

@@ -11,16 +11,20 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::spelling::is_number;
 use crate::table::bytes::{Access, DataFile, Reader, Reading};
 use crate::table::limits;
+use crate::table::messages::internal;
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes from which the encoding is told, and that are read at a time.
-const SAMPLE_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 64 << 10;
 
-/// The separator is told from the last lines of the sample, which are clear of titles.
+/// The separator is told from the last lines of the first read, which are clear of titles.
 const MAX_SNIFFED_LINES: usize = 32;
 
-/// Lines that are sniffed even if they are longer than [`SAMPLE_BYTES`] together.
+/// Lines that are sniffed even if they are longer than [`READ_BYTES`] together.
 const MIN_SNIFFED_LINES: usize = 4;
+
+/// Where more than one byte in this many is a control character, the file is not text.
+const MIN_BYTES_PER_CONTROL: usize = 50;
 
 /// A line put after the text. It is lost only inside a quote that was never closed.
 const END_LINE: &[u8] = b"\n\0end\0\n";
@@ -37,36 +41,32 @@ pub(crate) type Sniffed = Option<(Vec<u8>, u8)>;
 
 impl Dialect {
     pub fn of(reader: &Reader, last: &mut Sniffed, runtime: &Runtime) -> Result<Self> {
-        let start = reader.bytes(0, reader.file().length().min(SAMPLE_BYTES as u64) as usize)?;
+        let start = reader.bytes(0, reader.file().length().min(READ_BYTES as u64) as usize)?;
         let whole_lines = start.iter().rposition(|&byte| byte == b'\n').map_or(&*start, |end| &start[..end]);
         let encoding = Encoding::for_label(csv_nose::detect_encoding(whole_lines).name.as_bytes());
         let mut dialect =
             Self { separator: b',', encoding: encoding.filter(|&found| found != encoding_rs::UTF_8) };
 
         let mut text = dialect.text(reader);
-        let mut sample = vec![];
+        let mut top = vec![];
         let mut ends = vec![];
-        while ends.len() < MIN_SNIFFED_LINES && sample.len() < limits::max_line_bytes(runtime) {
-            let known = sample.len();
-            if text.by_ref().take(SAMPLE_BYTES as u64).read_to_end(&mut sample).map_err(failure)?
-                < SAMPLE_BYTES
-            {
-                ends.push(sample.len());
+        while ends.len() < MIN_SNIFFED_LINES && top.len() < limits::max_line_bytes(runtime) {
+            let known = top.len();
+            let count = text.by_ref().take(READ_BYTES as u64).read_to_end(&mut top).map_err(failure)?;
+            if count < READ_BYTES {
+                ends.push(top.len());
                 break;
             }
-            ends.extend(
-                (known.max(1)..sample.len()).filter(|&at| is_break(sample[at]) && !is_break(sample[at - 1])),
-            );
+            ends.extend((known.max(1)..top.len()).filter(|&at| is_break(top[at]) && !is_break(top[at - 1])));
         }
-        sample.truncate(ends.last().copied().unwrap_or(SAMPLE_BYTES));
-        if 50 * sample.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()).count()
-            > sample.len()
-        {
+        top.truncate(ends.last().copied().unwrap_or(READ_BYTES));
+        let controls = top.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+        if MIN_BYTES_PER_CONTROL * controls.count() > top.len() {
             let cause = "it is not Parquet, Arrow, .npy or delimited text, or its first bytes are damaged";
             return Err(InputError::new(cause, "save the table in one of those formats").into());
         }
         let mut lines =
-            sample.split(|&byte| is_break(byte)).filter(|line| !line.trim_ascii().is_empty()).peekable();
+            top.split(|&byte| is_break(byte)).filter(|line| !line.trim_ascii().is_empty()).peekable();
         let first = lines.peek().copied().unwrap_or_default();
         dialect.separator = match last.take().filter(|(line, _)| line == first && line.len() > 1) {
             Some((line, separator)) if line.contains(&separator) => separator,
@@ -113,6 +113,7 @@ pub(super) struct Records {
     csv: csv::Reader<Limited>,
     separator: u8,
     ended: bool,
+    pub file_bytes: usize,
     /// The line on which the last record began, from 1.
     pub line: u64,
 }
@@ -122,8 +123,15 @@ impl Records {
         let text = dialect.text(&file.open(Access::Sequential, &reading.traffic)?).chain(END_LINE);
         let text = Limited { text: Box::new(text), limit: limits::max_line_bytes(reading.runtime), taken: 0 };
         let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(dialect.separator).has_headers(false).flexible(true).buffer_capacity(SAMPLE_BYTES);
-        Ok(Self { csv: builder.from_reader(text), separator: dialect.separator, ended: false, line: 0 })
+        builder.delimiter(dialect.separator).has_headers(false).flexible(true).buffer_capacity(READ_BYTES);
+        let csv = builder.from_reader(text);
+        Ok(Self {
+            csv,
+            separator: dialect.separator,
+            ended: false,
+            file_bytes: file.length() as usize,
+            line: 0,
+        })
     }
 
     /// Reads the next record; `false` at the end.
@@ -171,9 +179,8 @@ impl Records {
         if after <= before + 1 {
             return before;
         }
-        after
-            .saturating_sub(1 + record.as_slice().iter().filter(|&&byte| byte == b'\n').count() as u64)
-            .max(before)
+        let breaks = record.as_slice().iter().filter(|&&byte| byte == b'\n').count();
+        after.saturating_sub(1 + breaks as u64).max(before)
     }
 }
 
@@ -195,5 +202,5 @@ impl Read for Limited {
 
 /// The error that a file's stream wrapped.
 fn failure(error: io::Error) -> Error {
-    error.downcast().unwrap_or_else(|error| Error::Internal(error.to_string()))
+    error.downcast().unwrap_or_else(internal)
 }
