@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, RecordBatch};
@@ -15,13 +16,13 @@ use parquet::file::properties::WriterProperties;
 use subseg::Runtime;
 use subseg::math::{Matrix, Random};
 use subseg::store::Scratch;
-use subseg::table::{Inputs, Scan, Selection, Table, View};
+use subseg::table::bench;
 
 const ROWS: usize = 100_000;
 const FEATURES: usize = 128;
 const LAYOUTS: [&str; 4] = ["vectors.parquet", "columns.parquet", "vectors.arrow", "columns.arrow"];
 
-fn write(layout: &str, scratch: &Scratch) -> Inputs {
+fn write(layout: &str, scratch: &Scratch) -> PathBuf {
     let matrix: Matrix = Random::new(0, "table").gaussian(ROWS, FEATURES);
     let path = scratch.path(layout);
     let columns: Vec<(String, ArrayRef)> = if layout.starts_with("vectors") {
@@ -52,26 +53,17 @@ fn write(layout: &str, scratch: &Scratch) -> Inputs {
         }
         fs::write(&path, text).unwrap();
     }
-    Inputs::list(&[path], |_| false).unwrap()
+    path
 }
 
 #[divan::bench(args = LAYOUTS, sample_count = 10)]
 fn scan(bencher: Bencher, layout: &str) {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::default();
-    let table =
-        Table::open(&write(layout, &scratch), &Selection::default(), None, &scratch, &runtime).unwrap();
-    bencher.counter(BytesCount::of_many::<f32>(ROWS * FEATURES)).bench(|| {
-        let stage = runtime.stage("scan", ROWS, "rows");
-        table
-            .scan(
-                Scan { stage: &stage, view: View::default(), state_bytes: 0, result_bytes: 0 },
-                || (),
-                |(), _| Ok(()),
-                Ok,
-            )
-            .unwrap();
-    });
+    let table = bench::open(&write(layout, &scratch), &scratch, &runtime).unwrap();
+    bencher
+        .counter(BytesCount::of_many::<f32>(ROWS * FEATURES))
+        .bench(|| bench::scan(&table, &runtime).unwrap());
 }
 
 /// Sixteen runs of sixteen rows.
@@ -79,17 +71,16 @@ fn scan(bencher: Bencher, layout: &str) {
 fn slices(bencher: Bencher, layout: &str) {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::default();
-    let table =
-        Table::open(&write(layout, &scratch), &Selection::default(), None, &scratch, &runtime).unwrap();
+    let table = bench::open(&write(layout, &scratch), &scratch, &runtime).unwrap();
     let rows: Vec<usize> = (0..ROWS).filter(|row| row % (ROWS / 16) < 16).collect();
-    bencher.bench(|| table.read::<f32>(&runtime.uncounted_stage("read"), &rows, View::default()).unwrap());
+    bencher.bench(|| bench::read(&table, &rows, &runtime).unwrap());
 }
 
 #[divan::bench(sample_count = 3)]
 fn convert_text(bencher: Bencher) {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::default();
-    let inputs = write("columns.csv", &scratch);
-    let open = || Table::open(&inputs, &Selection::default(), None, &scratch, &runtime).unwrap().rows();
-    bencher.counter(BytesCount::new(inputs.bytes())).bench(open);
+    let path = write("columns.csv", &scratch);
+    let open = || bench::open(&path, &scratch, &runtime).unwrap().rows();
+    bencher.counter(BytesCount::new(fs::metadata(&path).unwrap().len())).bench(open);
 }

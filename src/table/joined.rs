@@ -13,7 +13,7 @@ use super::formats::ipc::IpcSource;
 use super::messages::damaged;
 use super::source::{Footprint, Source};
 use crate::runtime::Reservation;
-use crate::{Error, Result};
+use crate::{Error, InputError, Result};
 
 /// Rows of features, with the other columns that came with them.
 pub struct Table {
@@ -23,7 +23,6 @@ pub struct Table {
     pub(super) features: Features,
     /// The column of each named feature, or of the vector. A model's feature may have none.
     pub(super) feature_columns: Vec<Option<usize>>,
-    pub(super) vector_field: Option<FieldRef>,
     pub(super) double: bool,
     /// The columns that come from folder names, with a value for each file.
     pub(super) partitions: Vec<(usize, ArrayRef)>,
@@ -44,23 +43,18 @@ impl Table {
         &self.features
     }
 
-    /// The input's own field for a vector of features: its kind of list, and a tensor's shape.
-    pub fn vector_field(&self) -> Option<&FieldRef> {
-        self.vector_field.as_ref()
-    }
-
     /// Every column of the input, with its role.
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
 
     /// Whether the type of some feature holds more than `f32` does.
-    pub fn is_double(&self) -> bool {
+    pub(crate) fn is_double(&self) -> bool {
         self.double
     }
 
     /// Bytes that the table has written to the scratch folder so far.
-    pub fn staged_bytes(&self) -> u64 {
+    pub(crate) fn staged_bytes(&self) -> u64 {
         self.staging.bytes()
     }
 
@@ -106,6 +100,21 @@ impl Table {
         let folder = self.partition(column).map(|values| values.data_type());
         let data_type = move |file| TableFile::field(file, column).map(|field| field.data_type()).or(folder);
         self.files.iter().filter_map(move |file| Some((file, data_type(file)?)))
+    }
+}
+
+impl Features {
+    /// Fails unless `table` has as many features as these, which are those of a model.
+    #[cfg_attr(not(test), expect(dead_code))]
+    pub(crate) fn require_width(&self, table: &Table) -> Result<()> {
+        let found = table.features.len();
+        if found != self.len() {
+            let cause = format!("the table has {found} features, and the model has {}", self.len());
+            return Err(
+                InputError::new(cause, "give a table like the one that the model was fitted to").into()
+            );
+        }
+        Ok(())
     }
 }
 

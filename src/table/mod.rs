@@ -1,28 +1,31 @@
 //! Tables in any format, as blocks of numbers.
 //!
-//! [`Inputs`] fixes the list of files, and [`Table::open`] matches their columns and gives each a
-//! [`Role`]. A table is then read in three ways: [`Table::scan`] goes through all rows on all
-//! threads, [`Table::read`] fetches chosen rows and features, and [`Table::carried`] streams the
-//! columns that go on to the output.
-//!
-//! Each format provides one thing, a cursor over a column that can start at any row. So blocks
-//! never depend on files, row groups or batches, and neither does memory: a worker holds a block
-//! and one page of each column. What does not fit that scheme (text, compressed Arrow, pages too
-//! large for the budget) is copied once into a scratch file.
-//!
-//! Imports run down this list, and a folder's `mod.rs` imports from its files, never they from it.
-//!
-//! | Module | Job |
-//! |---|---|
-//! | `open` | From paths to a checked table |
-//! | `read` | Scans, slices and carried columns |
-//! | `joined` | The table: its files end to end |
-//! | `formats` | Parquet, Arrow, `.npy`, text and memory, each as a `Source` |
-//! | `source` | What a format provides. It names none |
-//! | `columns` | Names, types and roles |
-//! | `bytes` | Files, windows and the scratch file |
-//! | `limits`, `messages` | The largest input, and the shared errors |
+//! [`Table::from_batches`] and [`Table::from_matrix`] wrap data that is in memory. A [`Selection`]
+//! chooses the [`Features`], and each [`Column`] is given a [`Role`].
 
+// `Inputs` fixes the list of files, and `Table::open` matches their columns and gives each a role.
+// A table is then read in three ways: `Table::scan` goes through all rows on all threads,
+// `Table::read` fetches chosen rows and features, and `Table::carried` streams the columns that go
+// on to the output.
+//
+// Each format provides one thing, a cursor over a column that can start at any row. So blocks
+// never depend on files, row groups or batches, and neither does memory: a worker holds a block
+// and one page of each column. What does not fit that scheme (text, compressed Arrow, pages too
+// large for the budget) is staged: copied once into a scratch file.
+//
+// Imports run down this list, and a folder's `mod.rs` imports from its files, never they from it.
+//
+//   open              From paths to a checked table
+//   read              Scans, slices and carried columns
+//   joined            The table: its files end to end
+//   formats           Parquet, Arrow, `.npy`, text and memory, each as a `Source`
+//   source            What a format provides. It names none
+//   columns           Names, types and roles
+//   bytes             Files, windows and the scratch file
+//   limits, messages  The largest input, and the shared errors
+
+#[cfg(feature = "bench")]
+pub mod bench;
 mod bytes;
 mod columns;
 mod formats;
@@ -37,7 +40,7 @@ mod tests;
 
 pub use columns::{Column, Features, Role, Selection};
 pub use joined::Table;
-pub use open::inputs::Inputs;
-pub use read::carried::Carried;
-pub use read::lane::View;
-pub use read::scan::{Block, Scan};
+pub(crate) use open::inputs::Inputs;
+pub(crate) use read::carried::Carried;
+pub(crate) use read::lane::View;
+pub(crate) use read::scan::{Block, Scan};

@@ -41,6 +41,10 @@ impl Features {
         self.len() == 0
     }
 
+    pub(crate) fn is_vector(&self) -> bool {
+        matches!(self, Self::Vector { .. })
+    }
+
     /// The name of a feature's column, or `x[3]` for a cell of the vector `x`.
     pub fn name(&self, feature: usize) -> String {
         match self {

@@ -109,7 +109,7 @@ pub(crate) fn assign_roles(
         let remedy = "name the features with --features, or store them as numbers";
         return Err(InputError::new(cause, remedy).into());
     }
-    let is_vector = model.map_or(!vectors.is_empty(), |model| matches!(model, Features::Vector { .. }));
+    let is_vector = model.map_or(!vectors.is_empty(), Features::is_vector);
     Ok(Roles { columns, features, is_vector })
 }
 

@@ -28,8 +28,8 @@ const AMBIGUOUS_ENDINGS: [&str; 4] = ["txt", "tab", "dat", ""];
 
 /// The files of a table, in the order of its rows, as they were when they were listed.
 #[derive(Debug, Clone)]
-pub struct Inputs {
-    pub(super) files: Vec<Arc<DataFile>>,
+pub(crate) struct Inputs {
+    pub(in crate::table) files: Vec<Arc<DataFile>>,
     fingerprint: u128,
     skipped: Vec<PathBuf>,
     /// Folders with a transaction log, in which a file may hold rows that were deleted since.
@@ -65,11 +65,6 @@ impl Inputs {
     /// The paths, as they were given or found.
     pub fn files(&self) -> Vec<&Path> {
         self.files.iter().map(|file| file.path()).collect()
-    }
-
-    /// The size of all the files together.
-    pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.length()).sum()
     }
 
     /// A hash of the absolute paths, sizes, times and footers.

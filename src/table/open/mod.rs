@@ -41,7 +41,7 @@ impl Table {
     ///
     /// With `model`, the features are the model's, matched by name. One that is absent is
     /// unobserved, with a warning; a vector of another length is an error.
-    pub fn open(
+    pub(crate) fn open(
         inputs: &Inputs,
         selection: &Selection,
         model: Option<&Features>,
@@ -100,6 +100,11 @@ impl Table {
     }
 
     /// A table of Arrow batches that share one schema. Nothing is copied.
+    ///
+    /// `selection` chooses the features, unless `model` gives those of a fitted model. These are
+    /// matched by name: one that is absent is unobserved, with a warning to `runtime`.
+    ///
+    /// Fails if there is no row or no feature, or if a name in `selection` matches no column.
     pub fn from_batches(
         batches: Vec<RecordBatch>,
         selection: &Selection,
@@ -119,7 +124,6 @@ impl Table {
         let places = [Some(0)].into();
         let reason = "the one vector column".into();
         Self {
-            vector_field: Some(source.fields()[0].clone()),
             files: vec![TableFile { source, data: None, rows, places, staged: OnceLock::new() }],
             columns: vec![Column { name: name.clone(), role: Role::Feature, reason, carried: false }],
             features: Features::Vector { name, length },
@@ -171,7 +175,6 @@ impl Table {
             columns: roles.columns,
             features,
             feature_columns: roles.features,
-            vector_field: vector.map(|column| fields[column].clone()),
             double: false,
             partitions: folder_columns,
             carried_schema: Arc::new(Schema::empty()),

@@ -37,7 +37,7 @@ struct CarriedColumn<'a> {
 }
 
 /// A reader of carried columns. See [`Table::carried`].
-pub struct Carried<'a> {
+pub(crate) struct Carried<'a> {
     table: &'a Table,
     schema: SchemaRef,
     reading: Reading<'a>,
@@ -48,12 +48,12 @@ pub struct Carried<'a> {
 
 impl Table {
     /// Reads the carried columns, from the first row on.
-    pub fn carried<'a>(&'a self, runtime: &'a Runtime) -> Result<Carried<'a>> {
+    pub(crate) fn carried<'a>(&'a self, runtime: &'a Runtime) -> Result<Carried<'a>> {
         self.carried_where(runtime, |_| true)
     }
 
     /// Reads those of the carried columns that are `wanted`.
-    pub fn carried_where<'a>(
+    pub(crate) fn carried_where<'a>(
         &'a self,
         runtime: &'a Runtime,
         wanted: impl Fn(&Column) -> bool,

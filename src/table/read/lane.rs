@@ -76,7 +76,7 @@ impl<'a> Lanes<'a> {
                 (0..width).map(|j| table.feature_columns[chosen.map_or(j, |chosen| chosen[j])]).collect()
             }
         };
-        let length = if table.vector_field.is_some() { all.max(1) } else { 1 };
+        let length = if table.features.is_vector() { all.max(1) } else { 1 };
         let share = reading.runtime.memory() / SLICES_BUDGET_DIVISOR;
         let of_scalars = |bytes: usize| bytes.clamp(CELL_BYTES * table.block_rows(), MAX_SCALAR_SLICE_BYTES);
         let slice_bytes = match (&table.features, order) {
@@ -124,7 +124,7 @@ impl<'a> Lanes<'a> {
     }
 
     pub fn lane(&self, index: usize) -> Lane<'_> {
-        let is_vector = matches!(self.table.features, Features::Vector { .. });
+        let is_vector = self.table.features.is_vector();
         // Scalars have one size, so their count of rows bounds them already.
         let max_bytes = if is_vector { self.slice_bytes } else { 4 * self.slice_bytes };
         let request = Request {

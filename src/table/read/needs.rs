@@ -7,7 +7,7 @@ use crate::table::joined::{Table, TableFile};
 
 impl Table {
     /// The least memory budget for a run that reserves `working` bytes beside the table's own.
-    pub fn least_budget(&self, working: usize) -> usize {
+    pub(crate) fn least_budget(&self, working: usize) -> usize {
         let kept: usize = lock(&self.memory).iter().map(Reservation::bytes).sum();
         let page_bytes = |file: &TableFile| {
             (0..file.source.fields().len()).map(|place| file.source.footprint(place).bytes).max()
@@ -18,7 +18,7 @@ impl Table {
     }
 
     /// About the most scratch space that the table takes under the budget of `runtime`.
-    pub fn scratch_bytes(&self, runtime: &Runtime) -> u64 {
+    pub(crate) fn scratch_bytes(&self, runtime: &Runtime) -> u64 {
         let columns = self.present_features();
         // A scan stages the columns unless two workers' pages fit in what its caller leaves free.
         let in_place = columns.len() == 1 || 4 * self.footprint(&columns) < runtime.available();

@@ -45,7 +45,7 @@ const THREAD_BYTES: usize = 2 * MIB;
 
 /// What a [`Table::scan`] reads, and the memory that its caller's work takes.
 #[derive(Clone, Copy)]
-pub struct Scan<'a> {
+pub(crate) struct Scan<'a> {
     /// It is advanced by rows.
     pub stage: &'a Stage<'a>,
     /// The features, and their units.
@@ -82,7 +82,7 @@ struct Worker<'a> {
 
 impl Table {
     /// The rows of each block of a scan but the last. It follows from the count of features alone.
-    pub fn block_rows(&self) -> usize {
+    pub(crate) fn block_rows(&self) -> usize {
         let row_bytes = size_of::<f32>() * self.features.len().max(1);
         let rows = (BLOCK_BYTES / row_bytes).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
         rows.min(MAX_BLOCK_BYTES / row_bytes).max(1)
@@ -91,7 +91,7 @@ impl Table {
     /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
     /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
     /// gets its results in row order.
-    pub fn scan<S, R: Send>(
+    pub(crate) fn scan<S, R: Send>(
         &self,
         scan: Scan,
         init: impl Fn() -> S + Sync,
@@ -101,7 +101,7 @@ impl Table {
         let Scan { stage, view, .. } = scan;
         let runtime = stage.runtime();
         let chosen = view.features.map_or(self.features.len(), <[usize]>::len);
-        let reads_most = 2 * chosen > self.features.len() || self.vector_field.is_some();
+        let reads_most = 2 * chosen > self.features.len() || self.features.is_vector();
         let reading = Reading::new(runtime, if reads_most { Access::Sequential } else { Access::Random });
         let lanes = Lanes::new(self, view, &reading, LaneOrder::SideBySide);
         let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, &lanes)?;
@@ -129,7 +129,7 @@ impl Table {
 
     /// The memory that one worker of a [`scan`](Self::scan) needs for the table itself. Given more
     /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
-    pub fn scan_bytes(&self, runtime: &Runtime) -> usize {
+    pub(crate) fn scan_bytes(&self, runtime: &Runtime) -> usize {
         let reading = Reading::new(runtime, Access::Sequential);
         let lanes = Lanes::new(self, View::default(), &reading, LaneOrder::SideBySide);
         let one_column = self.largest_footprint(&lanes.columns());

@@ -34,7 +34,7 @@ impl Table {
     ///
     /// The bytes that were really read are counted on `stage`. Where the format allows no less,
     /// they are whole pages. The caller reserves the memory of the result.
-    pub fn read<T: Real>(&self, stage: &Stage, rows: &[usize], view: View) -> Result<Matrix<T>> {
+    pub(crate) fn read<T: Real>(&self, stage: &Stage, rows: &[usize], view: View) -> Result<Matrix<T>> {
         assert!(rows.is_sorted() && rows.last() < Some(&self.rows()));
         let runtime = stage.runtime();
         let reading = Reading::new(runtime, Access::Random);

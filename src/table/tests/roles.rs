@@ -98,6 +98,14 @@ fn a_model_finds_its_features_by_name() {
 }
 
 #[test]
+fn a_model_refuses_a_table_of_another_width() {
+    let model = Features::Named(names(&["a", "b"]));
+    let table = |width| Table::from_matrix(Matrix::<f32>::zeros(5, width));
+    assert!(model.require_width(&table(2)).is_ok());
+    assert_refused(model.require_width(&table(3)), 3, &["table has 3 features", "model has 2"]);
+}
+
+#[test]
 fn a_partitioned_folder_is_one_table() {
     let setup = Setup::new();
     let matrix = Matrix::from_fn(2, 3, |i, j| (3 * i + j) as f32);
