@@ -5,7 +5,8 @@ use divan::counter::ItemsCount;
 use subseg::decompose::Cleaner;
 use subseg::generate::{Generator, LowRank, Recipe};
 use subseg::math::{Matrix, Random};
-use subseg::table::{Selection, Table, View};
+use subseg::table::bench::{self, View};
+use subseg::table::{Selection, Table};
 use subseg::{DecomposeModel, DecomposeOptions, Job, Runtime, Sampling};
 
 const ROWS: usize = 50_000;
@@ -43,8 +44,8 @@ fn row_fit(bencher: Bencher, missing: f64) {
     let runtime = Runtime::default();
     let table = table(missing, &runtime);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
-    let rows: Vec<usize> = (0..table.block_rows()).collect();
-    let block = table.read(&runtime.uncounted_stage(""), &rows, View::default()).unwrap();
+    let rows: Vec<usize> = (0..bench::block_rows(&table)).collect();
+    let block = bench::read(&table, &rows, &runtime).unwrap();
     let cleaner = Cleaner::new(&model, View::default());
     let mut state = cleaner.state();
     bencher

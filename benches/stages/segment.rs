@@ -8,7 +8,7 @@ use subseg::math::{Matrix, Random};
 use subseg::neighbors::{Affinity, Points, Weight, connect};
 use subseg::sketch::{Embedding, Probe, Spectrum};
 use subseg::store::Scratch;
-use subseg::table::{Selection, Table, View};
+use subseg::table::{Selection, Table, bench};
 use subseg::{Job, Runtime, SegmentOptions};
 
 const ROWS: usize = 200_000;
@@ -26,9 +26,7 @@ fn table(runtime: &Runtime) -> Table {
 }
 
 fn rows(runtime: &Runtime) -> Matrix {
-    table(runtime)
-        .read(&runtime.uncounted_stage(""), &(0..ROWS).collect::<Vec<_>>(), View::default())
-        .unwrap()
+    bench::read(&table(runtime), &(0..ROWS).collect::<Vec<_>>(), runtime).unwrap()
 }
 
 fn embedded(runtime: &Runtime) -> Matrix {
