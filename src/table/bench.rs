@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use super::bytes::{Access, Reading, Staging};
+use super::bytes::Staging;
 use super::formats::Opener;
-pub use super::formats::parquet::bench::Decompressor;
-use super::formats::parquet::{self, ParquetSource};
 pub use super::read::lane::View;
 use super::source::Opening;
 use super::{Inputs, Scan, Selection, Table};
@@ -26,13 +24,6 @@ pub fn open(path: &Path, scratch: &Scratch, runtime: &Runtime) -> Result<Table> 
 pub fn index(path: &Path, scratch: &Scratch, runtime: &Runtime) -> Result<usize> {
     let mut opening = Opening::new(runtime, Staging::new(scratch.folder()));
     Ok(Opener::default().open(&list(path)?.files[0], &mut opening)?.rows())
-}
-
-/// Decompresses each page of the first column of a Parquet file. Returns their bytes.
-pub fn load_pages(path: &Path, decompressor: Decompressor, runtime: &Runtime) -> Result<usize> {
-    let reader = Reading::new(runtime, Access::Sequential).open(&list(path)?.files[0])?;
-    let source = ParquetSource::open(&reader, &mut None, &mut Opening::new(runtime, Staging::unused()))?;
-    parquet::bench::load_pages(&source, &reader, decompressor, runtime)
 }
 
 /// Goes through all blocks, and does nothing with them.

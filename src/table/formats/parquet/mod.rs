@@ -3,8 +3,6 @@
 //! Of the footer only the place of each column chunk is kept. A cursor holds one page and one
 //! dictionary for each leaf of its column.
 
-#[cfg(feature = "bench")]
-pub(crate) mod bench;
 mod cursor;
 mod direct;
 mod footer;

@@ -165,55 +165,12 @@ pub(super) struct Loader {
 
 impl Loader {
     pub fn load(&self, entry: &PageEntry) -> Result<Page> {
-        // These codecs are so fast that the library's fresh buffer for each page is much of their cost.
-        if !matches!(self.codec, Compression::SNAPPY | Compression::ZSTD(_)) {
-            return self.parse(entry, self.codec);
-        }
-        let mut page = self.parse(entry, Compression::UNCOMPRESSED)?;
-        let level_bytes = match page {
-            Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
-            Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
-                def_levels_byte_len as usize + rep_levels_byte_len as usize
-            }
-            _ => 0,
-        };
-        let (Page::DataPage { buf, .. } | Page::DataPageV2 { buf, .. } | Page::DictionaryPage { buf, .. }) =
-            &mut page;
-        *buf = self.unpack(buf, level_bytes, entry.header.uncompressed as usize)?;
-        Ok(page)
-    }
-
-    /// The page as the library reads it, given that its codec is `codec`.
-    pub fn parse(&self, entry: &PageEntry, codec: Compression) -> Result<Page> {
         let length = entry.header.length as usize + entry.header.compressed as usize;
         let bytes = Arc::new(self.reader.bytes(entry.offset, length)?);
-        let chunk = ColumnChunkMetaData::builder(self.leaf.clone()).set_compression(codec);
+        let chunk = ColumnChunkMetaData::builder(self.leaf.clone()).set_compression(self.codec);
         let chunk = chunk.set_total_compressed_size(length as i64).build().map_err(damaged)?;
         let page = SerializedPageReader::new(bytes, &chunk, 0, None).and_then(|mut one| one.get_next_page());
         page.map_err(damaged)?.ok_or_else(|| damaged("a page is missing"))
-    }
-
-    /// The first `kept` bytes are not compressed.
-    fn unpack(&self, compressed: &[u8], kept: usize, uncompressed: usize) -> Result<Bytes> {
-        if kept > compressed.len().min(uncompressed) {
-            return Err(damaged("a page is shorter than its levels"));
-        }
-        let mut page = self.reader.lend(uncompressed);
-        page[..kept].copy_from_slice(&compressed[..kept]);
-        if kept < uncompressed {
-            let compressed = &compressed[kept..];
-            let page = &mut page[kept..];
-            let unpacked = match self.codec {
-                Compression::SNAPPY => {
-                    snap::raw::Decoder::new().decompress(compressed, page).map_err(damaged)?
-                }
-                _ => zstd::bulk::decompress_to_buffer(compressed, page).map_err(damaged)?,
-            };
-            if unpacked != uncompressed - kept {
-                return Err(damaged("a page does not unpack to its stated length"));
-            }
-        }
-        Ok(page.freeze())
     }
 }
 
