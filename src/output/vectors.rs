@@ -1,7 +1,7 @@
 //! The pages of a Parquet column of float vectors, made straight from the cells.
 //!
-//! The general writer spells out two levels for every cell and then run-length encodes them, which
-//! takes longer than decomposing the rows. For vectors of one length the runs are known in advance.
+//! The general writer spells out two levels for every cell and then run-length encodes them, and
+//! takes about twice as long. For vectors of one length the runs are known in advance.
 //! The cells are not compressed: fitted floats do not shrink.
 
 use arrow::array::{Array, FixedSizeListArray};

@@ -1,7 +1,7 @@
-//! What the readers of one pass share: a count of the bytes fetched, and buffers to use again.
+//! What the readers of one scan share: a count of the bytes fetched, and buffers to use again.
 //!
-//! The allocator gives large buffers back to the system, and the page faults of a fresh one cost
-//! more than filling it.
+//! A fresh buffer has to be zeroed, and often faulted in. That slows the scan of a wide Arrow file,
+//! which does little but fill buffers.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

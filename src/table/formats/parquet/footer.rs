@@ -1,5 +1,5 @@
 //! The footer. The Parquet crate parses its schema; the row groups are read here, because the crate
-//! would hold 400 bytes for each column of each, which in a wide file is more than the budget.
+//! would hold 500 bytes for each column of each, which in a wide file is more than the budget.
 
 use std::ops::Range;
 use std::sync::Mutex;
