@@ -2,7 +2,7 @@
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use subseg::bench::{self, Parts, Random};
+use subseg::bench::{self, Cleaner, Parts, Random, View};
 use subseg::generate::{Generator, LowRank, Recipe};
 use subseg::math::Matrix;
 use subseg::table::{Selection, Table};
@@ -43,8 +43,8 @@ fn row_fit(bencher: Bencher, missing: f64) {
     let runtime = Runtime::default();
     let table = table(missing, &runtime);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
-    let block = bench::rows(&table, 1000, &runtime).unwrap();
-    let cleaner = bench::cleaner(&model);
+    let block = bench::read(&table, &Vec::from_iter(0..1000), &runtime).unwrap();
+    let cleaner = Cleaner::new(&model, View::default());
     let mut state = cleaner.state();
     bencher
         .counter(ItemsCount::new(block.rows()))

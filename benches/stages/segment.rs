@@ -26,7 +26,7 @@ fn table(runtime: &Runtime) -> Table {
 }
 
 fn rows(runtime: &Runtime) -> Matrix {
-    bench::rows(&table(runtime), ROWS, runtime).unwrap()
+    bench::read(&table(runtime), &Vec::from_iter(0..ROWS), runtime).unwrap()
 }
 
 fn embedded(runtime: &Runtime) -> Matrix {

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::files::decomposition;
 use crate::decompose::{Parts, clean, pursuit};
+use crate::output::is_result;
 use crate::runtime::MIB;
 use crate::segment::fit;
 use crate::segment::prepare::pilot;
@@ -64,7 +65,7 @@ pub fn inspect(
     scratch: Option<&Path>,
     runtime: &Runtime,
 ) -> Result<Inspection> {
-    let inputs = Inputs::list(paths)?;
+    let inputs = Inputs::list(paths, is_result)?;
     let scratch = Scratch::temporary(scratch)?;
     let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
     Ok(Inspection {

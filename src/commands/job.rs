@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::output::summary::{FORMAT, Findings};
-use crate::output::{Destination, REPORT, ResultFolder, Summary};
+use crate::output::{Destination, REPORT, ResultFolder, Summary, is_result};
 use crate::report::{self, Figures};
 use crate::store::{Scratch, disk};
 use crate::table::{Features, Inputs, Selection, Table};
@@ -70,7 +70,7 @@ impl Job {
         work: &dyn Fn(&Workspace) -> Result<Outcome>,
     ) -> Result<Summary> {
         *runtime.journal() = Default::default();
-        let inputs = Inputs::list(&self.inputs)?;
+        let inputs = Inputs::list(&self.inputs, is_result)?;
         let identity = json!([
             VERSION,
             request.command,

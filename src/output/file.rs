@@ -20,13 +20,13 @@ use crate::store::disk::Sink;
 use crate::{Error, Result, Runtime};
 
 /// Encoded bytes in a row group, which the writer holds until the group is whole.
-const ROW_GROUP: usize = 8 * MIB;
+const ROW_GROUP_BYTES: usize = 8 * MIB;
 
 /// The most rows in a row group, as in pyarrow's files.
-const ROW_GROUP_ROWS: usize = 1 << 20;
+const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
 
 /// Bytes handed to the system at once.
-const BUFFER: usize = 128 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// A Parquet file being written.
 pub struct ParquetFile {
@@ -44,7 +44,7 @@ pub struct ParquetFile {
 
 impl ParquetFile {
     /// The memory that one holds.
-    pub const BYTES: usize = 2 * ROW_GROUP;
+    pub const BYTES: usize = 2 * ROW_GROUP_BYTES;
 
     /// Starts a file of that schema.
     pub fn new(sink: Sink, schema: SchemaRef, runtime: &Runtime) -> Result<Self> {
@@ -62,11 +62,8 @@ impl ParquetFile {
             }
         }
         let path = sink.path().to_owned();
-        let writer = ArrowWriter::try_new(
-            BufWriter::with_capacity(BUFFER, sink),
-            schema.clone(),
-            Some(properties.build()),
-        );
+        let buffered = BufWriter::with_capacity(BUFFER_BYTES, sink);
+        let writer = ArrowWriter::try_new(buffered, schema.clone(), Some(properties.build()));
         let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed(&path))?;
         let leaves = file.schema_descr();
         let chunk = |leaf| {
@@ -87,7 +84,7 @@ impl ParquetFile {
         self.encode(batch).map_err(failed(&self.path))?;
         let general = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes);
         let bytes: usize = general.chain(self.vectors.iter().flatten().map(VectorChunk::bytes)).sum();
-        if bytes >= ROW_GROUP || self.rows >= ROW_GROUP_ROWS {
+        if bytes >= ROW_GROUP_BYTES || self.rows >= MAX_ROW_GROUP_ROWS {
             self.end_row_group().map_err(failed(&self.path))?;
         }
         Ok(())
@@ -152,6 +149,7 @@ fn failed(path: &Path) -> impl FnOnce(ParquetError) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::sync::Arc;
 
     use arrow::array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array, RecordBatchReader};
@@ -174,27 +172,20 @@ mod tests {
                 let cells: Float64Array =
                     (0..rows * length).map(|i| (random.uniform() >= nulls).then_some(i as f64)).collect();
                 let item = Arc::new(Field::new_list_field(cell.clone(), nulls > 0.0));
-                let vectors: ArrayRef = Arc::new(FixedSizeListArray::new(
-                    item,
-                    length as i32,
-                    cast(&cells, &cell).unwrap(),
-                    None,
-                ));
+                let cells = cast(&cells, &cell).unwrap();
+                let vectors: ArrayRef = Arc::new(FixedSizeListArray::new(item, length as i32, cells, None));
                 let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(0..rows as i32));
-                let batch =
-                    RecordBatch::try_from_iter([("a", numbers.clone()), ("x", vectors), ("b", numbers)])
-                        .unwrap();
+                let columns = [("a", numbers.clone()), ("x", vectors), ("b", numbers)];
+                let batch = RecordBatch::try_from_iter(columns).unwrap();
                 assert!(VectorChunk::suits(batch.schema().field(1)));
 
-                let mut file =
-                    ParquetFile::new(Sink::create(&path).unwrap(), batch.schema(), &Runtime::default())
-                        .unwrap();
-                (0..rows)
-                    .step_by(19)
-                    .for_each(|first| file.write(&batch.slice(first, 19.min(rows - first))).unwrap());
+                let sink = Sink::create(&path).unwrap();
+                let mut file = ParquetFile::new(sink, batch.schema(), &Runtime::default()).unwrap();
+                for first in (0..rows).step_by(19) {
+                    file.write(&batch.slice(first, 19.min(rows - first))).unwrap();
+                }
                 file.close().unwrap();
-                let reader =
-                    ParquetRecordBatchReader::try_new(std::fs::File::open(&path).unwrap(), 100).unwrap();
+                let reader = ParquetRecordBatchReader::try_new(File::open(&path).unwrap(), 100).unwrap();
                 let found = concat_batches(&reader.schema(), &reader.map(Result::unwrap).collect::<Vec<_>>())
                     .unwrap();
                 assert!(found == batch, "{rows} x {length}");

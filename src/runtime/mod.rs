@@ -15,7 +15,7 @@ use budget::Budget;
 pub use budget::{MIB, Reservation};
 pub use observer::{Event, Observer, Warning};
 pub use parallel::Tasks;
-pub(crate) use parallel::lock;
+pub(crate) use parallel::{THREAD_BYTES, lock};
 pub use stage::{Stage, StageRecord};
 
 use crate::{Error, Result};

@@ -8,14 +8,14 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use super::Runtime;
+use super::{MIB, Runtime};
 use crate::{Error, Result};
 
 /// Tasks in flight for each worker. The second lets it go on while its last result waits its turn.
 const TASKS_IN_FLIGHT: usize = 2;
 
 /// Bytes that a thread holds beside its task: its stack, and faer's packing buffers.
-const THREAD_BYTES: usize = 2 << 20;
+pub(crate) const THREAD_BYTES: usize = 2 * MIB;
 
 /// The size of a parallel map.
 #[derive(Debug, Clone, Copy)]

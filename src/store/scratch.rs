@@ -67,7 +67,8 @@ impl Scratch {
         &self.folder
     }
 
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
+    /// The path of a file in it.
+    pub fn path(&self, name: &str) -> PathBuf {
         self.folder.join(name)
     }
 

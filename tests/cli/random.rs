@@ -27,6 +27,21 @@ impl Random {
     pub fn gaussian(&mut self, rows: usize, cols: usize) -> Matrix {
         Matrix::from_fn(rows, cols, |_, _| self.normal() as f32)
     }
+
+    /// Orthonormal rows, by Gram-Schmidt.
+    pub fn orthonormal(&mut self, rows: usize, cols: usize) -> Matrix {
+        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+        let mut basis = Matrix::zeros(0, cols);
+        for row in self.gaussian(rows, cols).iter_rows_mut() {
+            for earlier in basis.iter_rows() {
+                let along = dot(row, earlier);
+                row.iter_mut().zip(earlier).for_each(|(cell, other)| *cell -= along * other);
+            }
+            let length = dot(row, row).sqrt();
+            basis.push_row(&Vec::from_iter(row.iter().map(|cell| cell / length)));
+        }
+        basis
+    }
 }
 
 pub fn product(left: &Matrix, right: &Matrix) -> Matrix {

@@ -14,23 +14,34 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
+use npyz::Order;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use super::{Block, Features, Inputs, Role, Selection, Table, View};
+use super::{Block, Features, Inputs, Role, Scan, Selection, Table, View};
 use crate::math::Matrix;
 use crate::runtime::MIB;
 use crate::store::Scratch;
-use crate::table::Scan;
 use crate::{Result, Runtime};
 
+/// How an Arrow file is written.
+#[derive(Clone, Copy)]
+struct Ipc {
+    batch_rows: usize,
+    is_stream: bool,
+    codec: Option<CompressionType>,
+}
+
+/// An uncompressed file of one batch.
+const ONE_BATCH: Ipc = Ipc { batch_rows: usize::MAX, is_stream: false, codec: None };
+
 /// A folder for input files and scratch, and a runtime.
-struct Bench {
+struct Setup {
     scratch: Scratch,
     runtime: Runtime,
 }
 
-impl Bench {
+impl Setup {
     fn new() -> Self {
         Self::with(Runtime::new(Some(1024 * MIB), Some(3)))
     }
@@ -59,20 +70,14 @@ impl Bench {
         self.path(name)
     }
 
-    fn arrow(
-        &self,
-        name: &str,
-        batch: &RecordBatch,
-        rows: usize,
-        stream: bool,
-        codec: Option<CompressionType>,
-    ) -> PathBuf {
+    fn arrow(&self, name: &str, batch: &RecordBatch, layout: Ipc) -> PathBuf {
+        let Ipc { batch_rows: rows, is_stream, codec } = layout;
         let file = File::create(self.path(name)).unwrap();
         let options = IpcWriteOptions::default().try_with_compression(codec).unwrap();
         let batches = (0..batch.num_rows())
             .step_by(rows)
             .map(|first| batch.slice(first, rows.min(batch.num_rows() - first)));
-        if stream {
+        if is_stream {
             let mut writer = StreamWriter::try_new_with_options(file, &batch.schema(), options).unwrap();
             batches.for_each(|batch| writer.write(&batch).unwrap());
             writer.finish().unwrap();
@@ -84,13 +89,11 @@ impl Bench {
         self.path(name)
     }
 
-    fn npy(&self, name: &str, descr: &str, fortran: bool, shape: &str, body: &[u8]) -> PathBuf {
-        let order = if fortran { "True" } else { "False" };
+    fn npy(&self, name: &str, descr: &str, order: Order, shape: &str, body: &[u8]) -> PathBuf {
+        let order = if order == Order::Fortran { "True" } else { "False" };
         let header = format!("{{'descr': '{descr}', 'fortran_order': {order}, 'shape': ({shape}), }}\n");
-        self.file(
-            name,
-            [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), body].concat(),
-        )
+        let length = (header.len() as u16).to_le_bytes();
+        self.file(name, [b"\x93NUMPY\x01\0", &length[..], header.as_bytes(), body].concat())
     }
 
     fn open(&self, path: &Path) -> Result<Table> {
@@ -98,7 +101,8 @@ impl Bench {
     }
 
     fn open_with(&self, path: &Path, selection: &Selection, model: Option<&Features>) -> Result<Table> {
-        Table::open(&Inputs::list(&[path.to_owned()])?, selection, model, &self.scratch, &self.runtime)
+        let inputs = Inputs::list(&[path.to_owned()], is_result)?;
+        Table::open(&inputs, selection, model, &self.scratch, &self.runtime)
     }
 
     /// All rows, through a scan whose blocks are checked on the way.
@@ -114,17 +118,9 @@ impl Bench {
             all.append(&block);
             Ok(())
         };
-        table.scan(
-            Scan {
-                stage: &self.runtime.uncounted_stage("scan"),
-                view,
-                state_bytes: 0,
-                result_bytes: 4 * table.block_rows() * table.features().len(),
-            },
-            || (),
-            work,
-            keep,
-        )?;
+        let stage = &self.runtime.uncounted_stage("scan");
+        let result_bytes = size_of::<f32>() * table.block_rows() * table.features().len();
+        table.scan(Scan { stage, view, state_bytes: 0, result_bytes }, || (), work, keep)?;
         Ok(all)
     }
 
@@ -146,6 +142,10 @@ impl Bench {
     fn warnings(&self) -> Vec<String> {
         self.runtime.journal().warnings.drain(..).map(|warning| warning.code).collect()
     }
+}
+
+fn is_result(folder: &Path) -> bool {
+    folder.join("summary.json").is_file()
 }
 
 /// The rows as a vector column, with nulls for NaN.
@@ -173,11 +173,8 @@ fn assert_same(found: &Matrix, expected: &Matrix, what: &str) {
     assert_eq!((found.rows(), found.cols()), (expected.rows(), expected.cols()), "{what}");
     let differs =
         found.values().iter().zip(expected.values()).position(|(a, b)| a != b && !(a.is_nan() && b.is_nan()));
-    assert_eq!(
-        differs.map(|cell| (cell / found.cols(), cell % found.cols(), found.values()[cell])),
-        None,
-        "{what}"
-    );
+    let differs = differs.map(|cell| (cell / found.cols(), cell % found.cols(), found.values()[cell]));
+    assert_eq!(differs, None, "{what}");
 }
 
 /// Asserts an error of that status, whose message has all of `words`.

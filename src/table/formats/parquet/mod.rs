@@ -1,0 +1,71 @@
+//! Parquet, read page by page from any row.
+//!
+//! Of the footer only the place of each column chunk is kept. A cursor holds one page and one
+//! dictionary for each leaf of its column.
+
+mod cursor;
+mod direct;
+mod footer;
+mod general;
+mod header;
+mod index;
+mod pages;
+mod runs;
+mod thrift;
+
+use arrow::datatypes::Fields;
+
+use self::index::MAX_SMALL_CHUNK_BYTES;
+pub(crate) use self::index::ParquetSource;
+use self::pages::Directory;
+use crate::Result;
+use crate::table::bytes::Reading;
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
+
+impl Source for ParquetSource {
+    fn fields(&self) -> &Fields {
+        &self.fields
+    }
+
+    fn rows(&self) -> usize {
+        self.groups[self.groups.len() - 1]
+    }
+
+    fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
+        Ok(Box::new(cursor::ColumnCursor::new(self, column, request)?))
+    }
+
+    fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
+        let _kept_open = opening.reading.open(&self.file)?;
+        self.footprints = vec![Footprint::default(); uses.len()];
+        for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
+            self.footprints[column] = self.measure(column, &opening.reading)?;
+        }
+        Ok(())
+    }
+
+    /// Judges a column by the row group in which it is largest.
+    fn measure(&self, column: usize, reading: &Reading) -> Result<Footprint> {
+        let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.uncompressed).max();
+        let Some(group) = (0..self.groups.len() - 1).max_by_key(size) else {
+            return Ok(Footprint::default());
+        };
+        let rows = self.groups[group + 1] - self.groups[group];
+        let mut footprint = Footprint::default();
+        for chunk in self.chunks(group, column) {
+            let (bytes, pages) = if chunk.uncompressed <= MAX_SMALL_CHUNK_BYTES {
+                (2 * chunk.uncompressed as usize, 1)
+            } else {
+                let directory = Directory::walk(&reading.open(&self.file)?, chunk, reading.runtime)?;
+                (directory.footprint(), directory.pages.len().max(1))
+            };
+            footprint.bytes += bytes + cursor::LEAF_BYTES;
+            footprint.page_rows = footprint.page_rows.max(rows.div_ceil(pages));
+        }
+        Ok(footprint)
+    }
+
+    fn footprint(&self, column: usize) -> Footprint {
+        self.footprints.get(column).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,160 @@
+//! The rows of a text file in batches: split on one thread at a time, and parsed on all.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use csv::ByteRecord;
+
+use super::heading::Heading;
+use super::records::Records;
+use crate::runtime::{MIB, Tasks, lock};
+use crate::{InputError, Result, Runtime};
+
+/// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
+const CELL_BYTES: usize = 24;
+
+/// Bytes of a batch: enough that taking turns at the file costs little. More if that is
+/// fewer than [`MIN_BATCH_ROWS`].
+const BATCH_BYTES: usize = 4 * MIB;
+
+/// Rows from which the index and the reads of a staged batch cost little beside its values.
+const MIN_BATCH_ROWS: usize = 2048;
+
+/// A batch takes at most this fraction of the budget, which leaves room for several workers.
+const BATCH_BUDGET_DIVISOR: usize = 12;
+
+/// About the bytes of batches for each byte of a file, to guess how many batches it has.
+const BATCH_EXPANSION: usize = 8;
+
+/// What a spreadsheet's last line is called when it is no data point.
+const TOTALS: [&str; 5] = ["total", "totals", "grand total", "sum", "subtotal"];
+
+/// Consecutive rows, each with a cell for every column.
+#[derive(Default)]
+pub(super) struct TextBatch {
+    pub first_row: usize,
+    /// The line of each row.
+    pub lines: Vec<u64>,
+    cells: ByteRecord,
+    width: usize,
+}
+
+impl TextBatch {
+    pub fn rows(&self) -> usize {
+        self.lines.len()
+    }
+
+    pub fn cell(&self, row: usize, column: usize) -> &[u8] {
+        &self.cells[row * self.width + column]
+    }
+
+    /// Gives a cell as text, if it is UTF-8. Checking all at once is several times faster.
+    pub fn text<'a>(&'a self) -> impl Fn(usize, usize) -> Option<&'a str> + Copy {
+        let whole = str::from_utf8(self.cells.as_slice()).ok();
+        move |row, column| match whole {
+            Some(whole) => whole.get(self.cells.range(row * self.width + column)?),
+            None => str::from_utf8(self.cell(row, column)).ok(),
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        2 * self.cells.as_slice().len() + CELL_BYTES * self.cells.len()
+    }
+}
+
+pub(super) struct Body<'a> {
+    records: Records,
+    heading: &'a Heading,
+    /// The next record and its line. Looking ahead tells which is the last.
+    ahead: Option<(ByteRecord, u64)>,
+    spare: ByteRecord,
+    rows: usize,
+    batches: usize,
+    /// The line of totals, if the file ended with one.
+    pub totals: Option<u64>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
+        let mut record = ByteRecord::new();
+        let mut more = true;
+        for _ in 0..=heading.records {
+            more = records.next(&mut record)?;
+        }
+        let ahead = more.then_some((record, records.line));
+        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, batches: 0, totals: None })
+    }
+
+    /// Runs `work` on each batch, and hands the results to `consume` in order.
+    pub fn for_each<R: Send>(
+        &mut self,
+        runtime: &Runtime,
+        work: impl Fn(&TextBatch) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let most = runtime.memory() / BATCH_BUDGET_DIVISOR;
+        let batch_bytes =
+            BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
+        let count = 1 + BATCH_EXPANSION * self.records.file_bytes / batch_bytes;
+        let tasks = Tasks { count, worker_bytes: 2 * batch_bytes };
+        let mut waiting = BTreeMap::new();
+        let mut next = self.batches;
+        // How many batches there are shows only at the end, so tasks are started in rounds. A task
+        // takes whichever batch is next, which need not be in the order of the tasks.
+        while self.ahead.is_some() {
+            let body = Mutex::new(&mut *self);
+            let take = |batch: &mut TextBatch, _| {
+                let mut body = lock(&body);
+                let number = body.batches;
+                let filled = body.ahead.is_some().then(|| body.fill(batch, batch_bytes));
+                drop(body);
+                Ok(filled.map(|filled| (number, filled.and_then(|()| work(batch)))))
+            };
+            let reorder = |result: Option<(usize, Result<R>)>| {
+                waiting.extend(result);
+                while let Some(result) = waiting.remove(&next) {
+                    next += 1;
+                    consume(result?)?;
+                }
+                Ok(())
+            };
+            runtime.map_ordered(tasks, TextBatch::default, take, reorder)?;
+        }
+        Ok(())
+    }
+
+    fn fill(&mut self, batch: &mut TextBatch, bytes: usize) -> Result<()> {
+        let width = self.heading.names.len();
+        batch.first_row = self.rows;
+        batch.width = width;
+        batch.cells.clear();
+        batch.lines.clear();
+        self.batches += 1;
+        while batch.bytes() < bytes
+            && let Some((record, line)) = self.ahead.take()
+        {
+            let mut following = std::mem::take(&mut self.spare);
+            let is_last = !self.records.next(&mut following)?;
+            let first =
+                record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
+            let fits = record.len() >= self.heading.required
+                && (width..record.len()).all(|j| record[j].trim_ascii().is_empty());
+            let word = first.strip_suffix(b":").unwrap_or(first);
+            if is_last && TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total.as_bytes())) {
+                self.totals = Some(line);
+            } else if fits && !(first.is_empty() && self.heading.is_labelled) {
+                (0..width).for_each(|j| batch.cells.push_field(record.get(j).unwrap_or_default()));
+                batch.lines.push(line);
+                self.rows += 1;
+            } else if !first.is_empty() && !first.starts_with(b"#") {
+                let required = self.heading.required;
+                let cause = format!("line {line} has {} cells, where the table has {required}", record.len());
+                let remedy = "complete or remove that line, and quote any cell that holds the separator";
+                return Err(InputError::new(cause, remedy).row(self.rows).into());
+            }
+            self.ahead = (!is_last).then_some((following, self.records.line));
+            self.spare = record;
+        }
+        Ok(())
+    }
+}

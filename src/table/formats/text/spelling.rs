@@ -1,0 +1,141 @@
+//! What one cell of text spells.
+
+use arrow::compute::kernels::cast_utils::Parser;
+use arrow::datatypes::{Date32Type, Time32SecondType};
+
+/// Spellings of an unobserved cell, in any letter case.
+const MISSING: [&str; 9] = ["", "NA", "N/A", "NaN", "null", "None", "#N/A", "<NA>", "\\N"];
+
+/// What may stand between groups of three digits, whichever the decimal mark.
+const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
+
+/// The most characters of a unit after a number, such as `km/h`.
+const MAX_UNIT_CHARS: usize = 4;
+
+/// The decimal mark of a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Decimal {
+    Point,
+    Comma,
+}
+
+impl Decimal {
+    /// The mark that usually goes with a separator.
+    pub fn usual_with(separator: u8) -> Self {
+        if separator == b';' { Self::Comma } else { Self::Point }
+    }
+}
+
+/// After a padded separator, the reader leaves a cell's quotes on it.
+pub(super) fn unquoted(cell: &str) -> &str {
+    cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+}
+
+pub(super) fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|spelling| cell.eq_ignore_ascii_case(spelling))
+}
+
+/// Whether a trimmed cell is a number under either decimal mark.
+pub(super) fn is_number(cell: &str) -> bool {
+    either(cell).is_some()
+}
+
+pub(super) fn either(cell: &str) -> Option<f64> {
+    parse(cell, Decimal::Point).or_else(|| parse(cell, Decimal::Comma))
+}
+
+/// The number in a trimmed cell. Thousands may be marked, if every group has three digits.
+pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
+    let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+    if let Some(value) = (mark == '.' || !cell.contains('.')).then(|| cell.parse::<f64>().ok()).flatten() {
+        return Some(value).filter(|value| !value.is_nan());
+    }
+    let (sign, digits) = cell
+        .strip_prefix(['-', '−'])
+        .map_or((1.0, cell.strip_prefix('+').unwrap_or(cell)), |rest| (-1.0, rest));
+    let (whole, fraction) =
+        digits.split_once(mark).map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
+    if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
+        return None;
+    }
+    let mut plain = String::with_capacity(cell.len());
+    for (place, group) in whole.split(|letter| letter == other || GROUP_MARKS.contains(&letter)).enumerate() {
+        let leads = place != 1 || plain.len() <= 3 && !plain.starts_with('0');
+        if !leads || place > 0 && (group.len() != 3 || !group.bytes().all(|byte| byte.is_ascii_digit())) {
+            return None;
+        }
+        plain += group;
+    }
+    plain.extend(fraction.into_iter().flat_map(|fraction| [".", fraction]));
+    Some(sign * plain.parse::<f64>().ok()?)
+}
+
+/// Whether a cell is a number with a currency, a unit, brackets or a trailing sign.
+pub(super) fn is_decorated(cell: &str) -> bool {
+    let bare = cell.trim_start_matches(['$', '€', '£', '¥', '(', '<', '>', '-', ' ']);
+    let number = bare.trim_end_matches(|letter: char| !letter.is_ascii_digit());
+    let unit = &bare[number.len()..];
+    !unit.starts_with(char::is_alphabetic)
+        && unit.trim().chars().count() <= MAX_UNIT_CHARS
+        && is_number(number)
+}
+
+pub(super) fn boolean(cell: &str) -> Option<bool> {
+    ["false", "true"].iter().position(|word| cell.eq_ignore_ascii_case(word)).map(|place| place == 1)
+}
+
+/// Whether a cell opens like `2026-01-31`, `31/01/2026`, `1.31.26` or `12:30`. Arrow's parser knows
+/// only the first order of year, month and day, so the others are put into that one.
+pub(super) fn is_date(cell: &str) -> bool {
+    let opening = cell.split([' ', 'T']).next().unwrap_or_default();
+    let is_day = |year: &str, month: &str, day: &str| {
+        matches!(year.len(), 2 | 4) && Date32Type::parse(&format!("{year:0>4}-{month}-{day}")).is_some()
+    };
+    let is_split_by = |mark| {
+        matches!(opening.split(mark).collect::<Vec<_>>()[..], [first, second, third]
+            if is_day(first, second, third) || is_day(third, second, first) || is_day(third, first, second))
+    };
+    let clock = cell.get(.."12:30".len()).filter(|clock| clock.find(':') == Some(2));
+    clock.and_then(Time32SecondType::parse).is_some() || ['-', '/', '.'].into_iter().any(is_split_by)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_date_is_a_day_of_the_calendar_in_any_usual_order() {
+        let days = ["2026-01-31", "2026/1/5 7:00", "2026-01-31T12:30Z", "31/01/2026", "1.31.26", "29.02.00"];
+        for cell in days.into_iter().chain(["12:30", "23:59:59.5"]) {
+            assert!(is_date(cell), "{cell}");
+        }
+        for cell in ["", "2026", "12345", "1.2.3", "45-67-89", "2026-02-30", "2026-01/31", "12:61", "a-b-cd"]
+        {
+            assert!(!is_date(cell), "{cell}");
+        }
+    }
+
+    #[test]
+    fn each_spelling_has_its_value_under_each_decimal_mark() {
+        for (cell, point, comma) in [
+            ("12", Some(12.0), Some(12.0)),
+            ("-1.5e3", Some(-1500.0), None),
+            ("−0,25", None, Some(-0.25)),
+            ("1,5E-1", None, Some(0.15)),
+            ("1,234", Some(1234.0), Some(1.234)),
+            ("1.234", Some(1.234), Some(1234.0)),
+            ("0.234", Some(0.234), None),
+            ("1,234,567.5", Some(1_234_567.5), None),
+            ("1.234,5", None, Some(1234.5)),
+            ("1\u{a0}234,5", None, Some(1234.5)),
+            ("1234,567", None, Some(1234.567)),
+            ("1.2.3", None, None),
+            ("--1", None, None),
+            ("12 34", None, None),
+            ("nan", None, None),
+            (",", None, None),
+        ] {
+            assert_eq!((parse(cell, Decimal::Point), parse(cell, Decimal::Comma)), (point, comma), "{cell}");
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The columns that go on to the output, in row order, a bounded slice of each at a time.
+
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, SchemaRef};
+
+use super::cursor::TableCursor;
+use super::staged::PageLimit;
+use crate::runtime::{MIB, Reservation};
+use crate::table::bytes::{Access, Reading};
+use crate::table::columns::Column;
+use crate::table::joined::Table;
+use crate::table::messages::internal;
+use crate::table::source::{Cursor, Request};
+use crate::{InputError, Result, Runtime};
+
+/// Bytes of the slices of all columns together: small beside the writer that they go to.
+const ALL_SLICES_BYTES: usize = 4 * MIB;
+
+/// Bytes of one column's slice: under the least a read costs more than its copy, and the most is a page.
+const MIN_SLICE_BYTES: usize = 2 << 10;
+const MAX_SLICE_BYTES: usize = MIB;
+
+/// Bytes that a carried cell is counted as, which bounds the rows of a slice: a decimal or a text view.
+const CELL_BYTES: usize = 16;
+
+/// Columns whose pages take over a quarter of the free memory are staged, to leave the scan its room.
+const PAGES_BUDGET_DIVISOR: usize = 4;
+
+struct CarriedColumn<'a> {
+    cursor: TableCursor<'a>,
+    /// The slice at hand, and its rows in the table.
+    slice: ArrayRef,
+    rows: Range<usize>,
+}
+
+/// A reader of carried columns. See [`Table::carried`].
+pub(crate) struct Carried<'a> {
+    table: &'a Table,
+    schema: SchemaRef,
+    reading: Reading<'a>,
+    columns: Vec<CarriedColumn<'a>>,
+    row: usize,
+    _memory: Reservation,
+}
+
+impl Table {
+    /// Reads the carried columns, from the first row on.
+    pub(crate) fn carried<'a>(&'a self, runtime: &'a Runtime) -> Result<Carried<'a>> {
+        self.carried_where(runtime, |_| true)
+    }
+
+    /// Reads those of the carried columns that are `wanted`.
+    pub(crate) fn carried_where<'a>(
+        &'a self,
+        runtime: &'a Runtime,
+        wanted: impl Fn(&Column) -> bool,
+    ) -> Result<Carried<'a>> {
+        let carried = (0..self.columns.len()).filter(|&column| self.columns[column].carried);
+        let (places, columns): (Vec<usize>, Vec<usize>) =
+            carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
+        let schema = self.carried_schema.project(&places).map_err(internal)?.into();
+        let slice_bytes = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
+        if columns.len() > 1 {
+            let max_bytes = runtime.available() / PAGES_BUDGET_DIVISOR;
+            self.stage_beyond(&columns, PageLimit { max_bytes, min_column_bytes: slice_bytes }, runtime)?;
+        }
+        let bytes = self.footprint(&columns) + 2 * slice_bytes * columns.len();
+        let memory = runtime.reserve(bytes, "the carried columns")?;
+        let reading = Reading::new(runtime, Access::Random);
+        let cursor = |column| {
+            let request = Request {
+                length: self.vector_length(column),
+                max_rows: slice_bytes / CELL_BYTES,
+                max_bytes: slice_bytes,
+                ..Request::new(&reading)
+            };
+            let cursor = TableCursor::new(self, Some(column), request);
+            CarriedColumn { cursor, slice: new_empty_array(&DataType::Null), rows: 0..0 }
+        };
+        let columns = columns.into_iter().map(cursor).collect();
+        Ok(Carried { table: self, schema, reading, columns, row: 0, _memory: memory })
+    }
+}
+
+impl Carried<'_> {
+    /// The columns' names and types, which hold for all files.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// Makes `row` the next one read. What lies between is not fetched, where the format allows.
+    pub fn seek(&mut self, row: usize) {
+        self.row = row;
+    }
+
+    /// The bytes fetched from files since the last call.
+    pub fn take_bytes_read(&self) -> u64 {
+        self.reading.traffic.take_fetched()
+    }
+
+    /// The next rows: at least one, and at most `at_most`. Fewer come where they are large.
+    pub fn next(&mut self, at_most: usize) -> Result<RecordBatch> {
+        let row = self.row;
+        let rows = self.table.rows();
+        assert!(at_most > 0 && row < rows, "no row is left to carry");
+        self.reading.runtime.check()?;
+        let asked_end = rows.min(row.saturating_add(at_most));
+        let file = &self.table.files[self.table.file_of(row)];
+        for (column, field) in self.columns.iter_mut().zip(self.schema.fields()) {
+            if !column.rows.contains(&row) {
+                // Reading ahead pays only for a caller that goes through the rows in order.
+                let follows = row > 0 && row == column.rows.end;
+                // The old slice goes before the new one comes.
+                column.slice = new_empty_array(&DataType::Null);
+                column.rows = 0..0;
+                let array = column.cursor.array(row..if follows { rows } else { asked_end })?;
+                column.slice = file.guarded(Some(field.name()), || convert(array, field.data_type()))?;
+                column.rows = row..row + column.slice.len();
+            }
+        }
+        let count = self.columns.iter().fold(asked_end, |end, column| end.min(column.rows.end)) - row;
+        let arrays = self.columns.iter().map(|held| held.slice.slice(row - held.rows.start, count)).collect();
+        self.row += count;
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map_err(internal)
+    }
+}
+
+fn convert(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
+    let misfit = |error| {
+        let cause =
+            format!("its values do not fit {data_type}, the type that it has across the files ({error})");
+        InputError::new(cause, "give it one type, or leave it out with --exclude").into()
+    };
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    match array.data_type() {
+        same if same == data_type => Ok(array),
+        DataType::Null => Ok(new_null_array(data_type, array.len())),
+        _ => cast_with_options(&array, data_type, &strict).map_err(misfit),
+    }
+}

@@ -1,0 +1,9 @@
+//! The three ways to read an open table: [`scan`], [`slices`] and [`carried`].
+
+pub(super) mod carried;
+mod cursor;
+pub(super) mod lane;
+mod needs;
+pub(super) mod scan;
+mod slices;
+pub(super) mod staged;

@@ -1,0 +1,207 @@
+//! One pass over all rows, in blocks, on all threads.
+//!
+//! A task is a span of blocks. Its worker keeps its cursors from span to span, so a page is
+//! decompressed again only where it straddles the spans of two workers.
+
+use std::ops::Range;
+
+use super::lane::{Lane, LaneOrder, Lanes, View};
+use super::staged::{PageLimit, STAGING_BYTES};
+use crate::math::Matrix;
+use crate::runtime::{MIB, Stage, THREAD_BYTES, Tasks};
+use crate::table::bytes::{Access, Reading};
+use crate::table::joined::{Table, TableFile};
+use crate::{Result, Runtime};
+
+/// Bytes of a block: it stays in a core's own cache while it is worked on.
+const BLOCK_BYTES: usize = MIB;
+
+/// Keeps cheap what is done once for each block, such as adding a product of features by features.
+const MIN_BLOCK_ROWS: usize = 512;
+
+/// Lets a short, narrow table still spread over threads.
+const MAX_BLOCK_ROWS: usize = 4096;
+
+/// Overrides [`MIN_BLOCK_ROWS`], so that a block of very wide rows fits a small budget.
+const MAX_BLOCK_BYTES: usize = 16 * MIB;
+
+/// Scalar columns that are turned into rows together: a cache line of `f32`.
+const BAND_COLUMNS: usize = 16;
+
+/// Pages that a span should cover, so that those decompressed twice are a small share.
+const SPAN_PAGES: usize = 16;
+
+/// The most blocks of a span: progress is reported, and a failure noticed, once for each.
+const MAX_SPAN_BLOCKS: usize = 32;
+
+/// Spans for each thread, at least, so that all threads finish at about the same time.
+const MIN_SPANS_PER_THREAD: usize = 4;
+
+/// Bytes of one span's results, which wait in memory for their turn.
+const MAX_SPAN_RESULT_BYTES: usize = 8 * MIB;
+
+/// What a [`Table::scan`] reads, and the memory that its caller's work takes.
+#[derive(Clone, Copy)]
+pub(crate) struct Scan<'a> {
+    /// It is advanced by rows.
+    pub stage: &'a Stage<'a>,
+    /// The features, and their units.
+    pub view: View<'a>,
+    /// The size of one thread's state.
+    pub state_bytes: usize,
+    /// The most that one block's result holds.
+    pub result_bytes: usize,
+}
+
+/// Consecutive rows of a [`Table::scan`].
+#[derive(Debug)]
+pub struct Block<'a> {
+    /// The number of its first row in the table.
+    pub first_row: usize,
+    /// The cells, with NaN for those unobserved. They may be overwritten.
+    pub values: &'a mut Matrix<f32>,
+    /// Whether every cell is observed.
+    pub complete: bool,
+}
+
+/// The size of a scan's tasks.
+struct Spans {
+    rows: usize,
+    worker_bytes: usize,
+}
+
+struct Worker<'a> {
+    lanes: Vec<Lane<'a>>,
+    block: Matrix<f32>,
+    /// Up to [`BAND_COLUMNS`] columns, one after the other.
+    band: Vec<f32>,
+}
+
+impl Table {
+    /// The rows of each block of a scan but the last. It follows from the count of features alone.
+    pub(crate) fn block_rows(&self) -> usize {
+        let row_bytes = size_of::<f32>() * self.features.len().max(1);
+        let rows = (BLOCK_BYTES / row_bytes).clamp(MIN_BLOCK_ROWS, MAX_BLOCK_ROWS);
+        rows.min(MAX_BLOCK_BYTES / row_bytes).max(1)
+    }
+
+    /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
+    /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
+    /// gets its results in row order.
+    pub(crate) fn scan<S, R: Send>(
+        &self,
+        scan: Scan,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, Block) -> Result<R> + Sync,
+        mut consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let Scan { stage, view, .. } = scan;
+        let runtime = stage.runtime();
+        let chosen = view.features.map_or(self.features.len(), <[usize]>::len);
+        let reads_most = 2 * chosen > self.features.len() || self.features.is_vector();
+        let reading = Reading::new(runtime, if reads_most { Access::Sequential } else { Access::Random });
+        let lanes = Lanes::new(self, view, &reading, LaneOrder::SideBySide);
+        let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, &lanes)?;
+        let run_span = |(worker, state): &mut (Worker, S), span: usize| {
+            let start = span * span_rows;
+            let end = self.rows().min((span + 1) * span_rows);
+            let mut results = vec![];
+            for first_row in (start..end).step_by(self.block_rows()) {
+                runtime.check()?;
+                let complete = worker.fill(&lanes, first_row..end.min(first_row + self.block_rows()), end)?;
+                results.push(work(state, Block { first_row, values: &mut worker.block, complete })?);
+            }
+            Ok((end - start, results))
+        };
+        let finish_span = |(rows, results): (usize, Vec<R>)| {
+            results.into_iter().try_for_each(&mut consume)?;
+            stage.advance(rows);
+            Ok(())
+        };
+        let tasks = Tasks { count: self.rows().div_ceil(span_rows), worker_bytes };
+        let outcome = runtime.map_ordered(tasks, || (Worker::new(&lanes), init()), run_span, finish_span);
+        stage.read(reading.traffic.take_fetched());
+        self.verify_unchanged().and(outcome)
+    }
+
+    /// The memory that one worker of a [`scan`](Self::scan) needs for the table itself. Given more
+    /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
+    pub(crate) fn scan_bytes(&self, runtime: &Runtime) -> usize {
+        let reading = Reading::new(runtime, Access::Sequential);
+        let lanes = Lanes::new(self, View::default(), &reading, LaneOrder::SideBySide);
+        let one_column = self.largest_footprint(&lanes.columns());
+        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { STAGING_BYTES } else { 0 }
+    }
+
+    fn buffer_bytes(&self, lanes: &Lanes) -> usize {
+        self.block_rows() * (lanes.width + BAND_COLUMNS) * size_of::<f32>()
+            + lanes.count() * lanes.lane_bytes()
+    }
+
+    /// Stages the columns first, if their pages would leave no room for a second worker.
+    fn size_spans(&self, scan: Scan, lanes: &Lanes) -> Result<Spans> {
+        let Scan { stage, state_bytes, result_bytes, .. } = scan;
+        let runtime = stage.runtime();
+        let columns = lanes.columns();
+        let result_bytes = result_bytes + size_of::<usize>();
+        let fixed = state_bytes + self.buffer_bytes(lanes);
+        if columns.len() > 1 {
+            let room = (runtime.available() / runtime.threads().min(2))
+                .saturating_sub(fixed + 2 * result_bytes + THREAD_BYTES);
+            let before = self.staged_bytes();
+            let limit = PageLimit { max_bytes: room, min_column_bytes: lanes.lane_bytes() };
+            stage.read(self.stage_beyond(&columns, limit, runtime)?);
+            stage.wrote(self.staged_bytes() - before);
+        }
+        let fixed = fixed + self.footprint(&columns);
+        let page_rows = |file: &TableFile| columns.iter().map(|&j| file.footprint(j).page_rows).max();
+        let wanted_rows = SPAN_PAGES * self.files.iter().filter_map(page_rows).max().unwrap_or(0);
+        let wanted = wanted_rows.max(lanes.slice_rows()).div_ceil(self.block_rows());
+        let balanced = self.rows() / self.block_rows() / (MIN_SPANS_PER_THREAD * runtime.threads());
+        let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + THREAD_BYTES) / 2;
+        let affordable = room.min(MAX_SPAN_RESULT_BYTES) / result_bytes;
+        let blocks = wanted.min(balanced).min(affordable).clamp(1, MAX_SPAN_BLOCKS);
+        Ok(Spans { rows: blocks * self.block_rows(), worker_bytes: fixed + 2 * blocks * result_bytes })
+    }
+}
+
+impl<'a> Worker<'a> {
+    fn new(lanes: &'a Lanes) -> Self {
+        let lanes = (0..lanes.count()).map(|lane| lanes.lane(lane)).collect();
+        Self { lanes, block: Matrix::default(), band: vec![] }
+    }
+
+    /// Reads a block, and says whether all its cells are observed.
+    fn fill(&mut self, lanes: &Lanes, rows: Range<usize>, end_of_span: usize) -> Result<bool> {
+        let table = lanes.table;
+        self.block.reshape(rows.len(), lanes.width);
+        let horizon = if lanes.reads_ahead() { end_of_span } else { rows.end };
+        if let [only] = &mut self.lanes[..] {
+            only.fill(rows.clone(), horizon, self.block.values_mut())?;
+        } else {
+            // File by file, so that each is opened once and not once for each column.
+            for file in &table.files[table.file_of(rows.start)..=table.file_of(rows.end - 1)] {
+                let shared = file.rows.start.max(rows.start)..file.rows.end.min(rows.end);
+                self.transpose(shared.start - rows.start, shared, horizon)?;
+            }
+        }
+        lanes.check(self.block.values(), |row| rows.start + row)
+    }
+
+    /// Puts `rows` of the scalar columns into the block, from its row `top` on.
+    fn transpose(&mut self, top: usize, rows: Range<usize>, horizon: usize) -> Result<()> {
+        // A stride that is a power of two would put the whole band into one set of the cache.
+        let stride = rows.len().next_multiple_of(BAND_COLUMNS) | BAND_COLUMNS;
+        self.band.resize(BAND_COLUMNS * stride, 0.0);
+        for (first, band) in (0..).step_by(BAND_COLUMNS).zip(self.lanes.chunks_mut(BAND_COLUMNS)) {
+            for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
+                lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;
+            }
+            for i in 0..rows.len() {
+                let cells = &mut self.block.row_mut(top + i)[first..first + band.len()];
+                cells.iter_mut().enumerate().for_each(|(j, cell)| *cell = self.band[j * stride + i]);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! Columns whose pages do not fit the budget side by side. They are copied into the scratch
+//! file one at a time, and read from there in slices of any size.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, ArrayRef};
+use arrow::compute::concat;
+
+use crate::runtime::{MIB, Tasks, lock};
+use crate::table::bytes::{Access, Reading};
+use crate::table::formats::ipc::StagedCopy;
+use crate::table::joined::{StagedColumn, Table, TableFile};
+use crate::table::messages::damaged;
+use crate::table::source::{Request, SLICE_BYTES};
+use crate::{Result, Runtime};
+
+/// Bytes that a slice takes beside its values, as an array or in the index.
+const SLICE_OVERHEAD_BYTES: usize = 512;
+
+/// Cells after which a task takes no further file, so that one long column spreads over threads.
+const MAX_TASK_CELLS: usize = 1 << 22;
+
+/// Bytes that a worker holds while it copies a column, beside the pages.
+const COPY_BYTES: usize = 6 * SLICE_BYTES;
+
+/// Bytes that must be free beside a column's pages: the above, a thread, and the growing index.
+pub(crate) const STAGING_BYTES: usize = COPY_BYTES + 4 * MIB;
+
+/// The memory that the pages of some columns may take side by side.
+#[derive(Clone, Copy)]
+pub(crate) struct PageLimit {
+    pub max_bytes: usize,
+    /// A column whose pages take no more than this gains nothing from a copy.
+    pub min_column_bytes: usize,
+}
+
+/// One column of neighbouring files in which it has one type.
+struct CopyTask {
+    column: usize,
+    files: Range<usize>,
+}
+
+/// About the memory that the index takes once `columns` are staged in each of `files`.
+pub(crate) fn index_bytes(columns: usize, files: usize) -> usize {
+    columns * (2 * SLICE_OVERHEAD_BYTES + files * size_of::<OnceLock<StagedColumn>>())
+}
+
+/// Fails, naming the budget that would do, unless a column with pages of `bytes` can be copied.
+pub(crate) fn require_room(bytes: usize, runtime: &Runtime) -> Result<()> {
+    runtime.reserve(bytes + STAGING_BYTES, "the pages of one Parquet column").map(drop)
+}
+
+impl Table {
+    /// Makes cursors over `columns` fit `limit` together, by copying the columns of each file where
+    /// they would not. Returns the bytes read.
+    pub(crate) fn stage_beyond(&self, columns: &[usize], limit: PageLimit, runtime: &Runtime) -> Result<u64> {
+        let crowded: Vec<&TableFile> =
+            self.files.iter().filter(|file| limit.max_bytes < file.page_bytes(columns)).collect();
+        let mut tasks = Vec::<CopyTask>::new();
+        let mut largest = 0;
+        for &column in columns {
+            let length = self.vector_length(column).unwrap_or(1);
+            let mut cells = 0;
+            for (next, file) in crowded.iter().enumerate() {
+                if file.page_bytes(&[column]) <= limit.min_column_bytes {
+                    continue;
+                }
+                if let Some(task) = tasks.last_mut()
+                    && (task.column == column && task.files.end == next && cells < MAX_TASK_CELLS)
+                    && crowded[task.files.start].field(column) == file.field(column)
+                {
+                    task.files.end += 1;
+                } else {
+                    tasks.push(CopyTask { column, files: next..next + 1 });
+                    cells = 0;
+                }
+                cells += file.rows.len() * length;
+                largest = largest.max(file.page_bytes(&[column]));
+            }
+        }
+        if tasks.is_empty() {
+            return Ok(0);
+        }
+        let unstaged = crowded.iter().filter(|file| file.staged.get().is_none());
+        let slots: usize = unstaged.map(|file| file.source.fields().len()).sum();
+        self.keep(slots * size_of::<OnceLock<StagedColumn>>() + tasks.len() * SLICE_OVERHEAD_BYTES, runtime)?;
+        require_room(largest, runtime)?;
+        let reading = Reading::new(runtime, Access::Sequential);
+        let copy = |task: usize| self.copy(tasks[task].column, &crowded[tasks[task].files.clone()], &reading);
+        let grown =
+            runtime.collect(Tasks { count: tasks.len(), worker_bytes: largest + COPY_BYTES }, copy)?;
+        self.keep(grown.iter().sum(), runtime)?;
+        self.verify_unchanged()?;
+        Ok(reading.traffic.take_fetched())
+    }
+
+    fn keep(&self, bytes: usize, runtime: &Runtime) -> Result<()> {
+        let memory = runtime.reserve(bytes, "the index of the input files")?;
+        lock(&self.memory).push(memory);
+        Ok(())
+    }
+
+    /// Copies a column that has one type in all of `files`. Returns the bytes of its index.
+    fn copy(&self, column: usize, files: &[&TableFile], reading: &Reading) -> Result<usize> {
+        let places = || files.iter().filter_map(|file| Some((file, file.place(column)?)));
+        let request = Request { length: self.vector_length(column), ..Request::new(reading) };
+        let mut copy = StagedCopy::new(&self.staging, files[0].field(column).into_iter().cloned().collect())?;
+        let mut slices = vec![];
+        let mut waiting = 0;
+        let mut index_bytes = 0;
+        for (file, place) in places() {
+            file.guarded(Some(&self.columns[column].name), || {
+                for slice in file.source.slices(place, 0..file.rows.len(), request.clone())? {
+                    let slice = slice?;
+                    waiting +=
+                        slice.to_data().get_slice_memory_size().map_err(damaged)? + SLICE_OVERHEAD_BYTES;
+                    slices.push(slice);
+                    if waiting >= SLICE_BYTES / 2 {
+                        index_bytes += push_joined(&mut copy, &mut slices)?;
+                        waiting = 0;
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        index_bytes += push_joined(&mut copy, &mut slices)?;
+        let copy = Arc::new(copy.finish());
+        let mut first_row = 0;
+        for (file, place) in places() {
+            let slots =
+                file.staged.get_or_init(|| file.source.fields().iter().map(|_| OnceLock::new()).collect());
+            slots[place].get_or_init(|| StagedColumn { copy: copy.clone(), first_row });
+            first_row += file.rows.len();
+        }
+        Ok(index_bytes)
+    }
+}
+
+/// Appends `slices` as one, or one by one where their dictionaries cannot be joined.
+fn push_joined(copy: &mut StagedCopy, slices: &mut Vec<ArrayRef>) -> Result<usize> {
+    if let Ok(joined) = concat(&slices.iter().map(|slice| &**slice).collect::<Vec<&dyn Array>>()) {
+        *slices = vec![joined];
+    }
+    slices.drain(..).map(|slice| copy.push(vec![slice])).sum()
+}
