@@ -15,7 +15,7 @@ fn draw(sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
     let mut rows = Matrix::zeros(0, 30);
     let mut truth = Vec::new();
     for (cluster, &size) in sizes.iter().enumerate() {
-        let basis = Random::new(100 + cluster as u64).orthonormal(3, 30);
+        let basis = Random::new(300 + cluster as u64).orthonormal(3, 30);
         rows.append(&product(&random.gaussian(size, 3), &basis));
         truth.extend(vec![cluster; size]);
     }

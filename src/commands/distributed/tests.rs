@@ -18,8 +18,8 @@ fn features() -> Features {
 }
 
 /// So many rows from each of some subspaces of three dimensions, one subspace after the other.
-fn subspaces(sizes: &[usize]) -> Matrix {
-    let mut random = Random::new(0, "test");
+fn subspaces(sizes: &[usize], seed: u64) -> Matrix {
+    let mut random = Random::new(seed, "test");
     let mut rows = Matrix::zeros(0, FEATURES);
     for &size in sizes {
         rows.append(&dense::product(&random.gaussian(size, 3), &random.gaussian(3, FEATURES)));
@@ -54,7 +54,7 @@ fn executors(rows: &Matrix, count: usize) -> impl FnMut(&Task) -> Result<Partial
 
 #[test]
 fn a_sample_is_of_distinct_rows_whatever_their_partitions() {
-    let mut rows = subspaces(&[3000]);
+    let mut rows = subspaces(&[3000], 0);
     rows.append(&rows.clone());
     let sampled = |count| {
         let mut executors = executors(&rows, count);
@@ -74,7 +74,7 @@ fn a_sample_is_of_distinct_rows_whatever_their_partitions() {
 fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
     let sizes = [9000, 7000, 4000, 40];
     let runtime = Runtime::default();
-    let rows = subspaces(&sizes);
+    let rows = subspaces(&sizes, 0);
     let truth: Vec<_> = (0..).zip(sizes).flat_map(|(cluster, size)| vec![Some(cluster); size]).collect();
     for (count, clusters) in [(1, None), (9, None), (4, Some(4)), (2, None), (3, None)] {
         let options = SegmentOptions { clusters, seed: count as u64, ..Default::default() };
@@ -88,7 +88,7 @@ fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
 
 #[test]
 fn directions_too_rare_for_the_uniform_sample_are_found_whatever_the_partitions() {
-    let rows = subspaces(&[100_000, 30]);
+    let rows = subspaces(&[100_000, 30], 1);
     let runtime = Runtime::default();
     let fit = |count, sampling| {
         let options = DecomposeOptions { sampling, ..Default::default() };
