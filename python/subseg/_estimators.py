@@ -231,7 +231,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     random_state : int, RandomState or None, default=0
         An integer is the command line's `--seed`.
     sampling : {"adaptive", "uniform"}, default="adaptive"
-        "uniform" is one blind draw of rows and features, which misses rare directions.
+        "uniform" is one uniform sample of rows and features, which misses rare directions.
     memory : str or int, default=None
         A limit on working memory, such as "2GiB", beside `X` and one copy of it.
     threads : int, default=None

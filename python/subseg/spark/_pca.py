@@ -59,7 +59,7 @@ class RobustPCA(
 
     __module__ = "subseg.spark"
     k = whole_number("k", "the rank, not counting the offset; estimated if unset")
-    sampling = text("sampling", "adaptive, or uniform for one blind draw")
+    sampling = text("sampling", "adaptive, or uniform for one uniform sample")
     memory = text("memory", "a limit on working memory in the driver's Python process, such as 2GiB")
 
     def __init__(
