@@ -1,8 +1,8 @@
 //! The stages that the benchmarks time alone. All of this may change in any release.
 
 pub use crate::cut::{PieceCount, cut};
+pub use crate::decompose::Cleaner;
 pub use crate::decompose::pursuit::informative;
-pub use crate::decompose::{Cleaner, Parts};
 pub use crate::math::random::Random;
 pub use crate::neighbors::{Affinity, EdgeWeight, Points, connect};
 pub use crate::output::ParquetFile;

@@ -2,7 +2,8 @@
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use subseg::bench::{self, Cleaner, Parts, Random, View};
+use subseg::Parts;
+use subseg::bench::{self, Cleaner, Random, View};
 use subseg::generate::{Generator, LowRank, Recipe};
 use subseg::math::Matrix;
 use subseg::table::{Selection, Table};

@@ -47,8 +47,8 @@ pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console
     let recipe = Recipe::LowRank(LowRank { rank: 4, corrupted: 0.03, missing: 0.05, noise: 0.01 });
     let low_rank = job(recipe, "low_rank.parquet", "decomposed")?;
     let options = DecomposeOptions { seed, ..DecomposeOptions::default() };
-    let write_low_rank = true;
-    let decomposed = crate::decompose(&low_rank, &options, write_low_rank, &runtime)?;
+
+    let decomposed = crate::decompose(&low_rank, &options, crate::Parts::All, &runtime)?;
     let error = error_against_truth(&low_rank.output.join("low_rank.parquet"))?;
 
     let text = format!(

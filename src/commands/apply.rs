@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::files::{decomposition, labels};
 use super::findings::{self, Origin};
-use super::job::{Job, Outcome, Request, Workspace};
+use super::job::{Invocation, Job, Outcome, Workspace};
 use super::model::Model;
 use crate::decompose::Parts;
 use crate::output::{MODEL, read_model, unreadable_model};
@@ -15,21 +15,22 @@ use crate::segment::label::ClusterShares;
 use crate::{DecomposeModel, Result, Runtime, SegmentModel, Summary};
 
 /// Runs the table of `job` through the model in `result`, and writes what the command that made the
-/// model writes. `low_rank` says whether a decomposition's cleaned table is among that.
-pub fn apply(result: &Path, job: &Job, low_rank: bool, runtime: &Runtime) -> Result<Summary> {
+/// model writes. A model of `segment` has no use for `parts`.
+pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtime) -> Result<Summary> {
+    let parts = parts.into();
     let bytes = read_model(result)?;
     let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
     let model = Model::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
     let origin = Origin { result, checksum: xxh3_64(&bytes) };
-    let request = Request {
+    let invocation = Invocation {
         command: "apply",
-        identity: json!([origin.checksum, low_rank]),
+        identity: json!([origin.checksum, parts == Parts::All]),
         features: Some(model.features()),
     };
-    job.run(request, runtime, &|work| {
+    job.run(invocation, runtime, &|work| {
         let outcome = match &model {
             Model::Segment(model) => label(model, origin, work)?,
-            Model::Decompose(model) => split(model, low_rank.into(), origin, work)?,
+            Model::Decompose(model) => split(model, parts, origin, work)?,
         };
         work.folder.write(MODEL, &bytes)?;
         Ok(outcome)

@@ -4,23 +4,25 @@ use serde_json::json;
 
 use super::files::{decomposition, sample as sample_file};
 use super::findings::decompose as findings;
-use super::job::{Job, Outcome, Request, Workspace};
-use crate::decompose::{Provenance, fit, warnings};
+use super::job::{Invocation, Job, Outcome, Workspace};
+use crate::decompose::{Parts, Provenance, fit, warnings};
 use crate::output::MODEL;
 use crate::report::{Figures, Gatherer};
 use crate::{DecomposeModel, DecomposeOptions, Result, Runtime, Summary};
 
-/// Finds the model of a table and writes `low_rank.parquet` (if `low_rank`), `sparse.parquet`,
-/// `scores.parquet` and the model.
+/// Finds the model of a table and writes it, with `sparse.parquet`, `scores.parquet` and, if that is among
+/// the [`Parts`], `low_rank.parquet`.
 pub fn decompose(
     job: &Job,
     options: &DecomposeOptions,
-    low_rank: bool,
+    parts: impl Into<Parts>,
     runtime: &Runtime,
 ) -> Result<Summary> {
-    let parts = low_rank.into();
-    let request = Request { command: "decompose", identity: json!([options, low_rank]), features: None };
-    job.run(request, runtime, &|work| {
+    let parts = parts.into();
+    let low_rank = parts == Parts::All;
+    let invocation =
+        Invocation { command: "decompose", identity: json!([options, low_rank]), features: None };
+    job.run(invocation, runtime, &|work| {
         work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
         let (model, provenance) = fit_or_resume(work, options)?;
         let mut gatherer = Gatherer::new(&model, work.table.rows());
@@ -38,8 +40,8 @@ pub fn decompose(
 
 /// Finds the model of a table and writes it, with the rows behind it as `sample.parquet`.
 pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Result<Summary> {
-    let request = Request { command: "sample", identity: json!(options), features: None };
-    job.run(request, runtime, &|work| {
+    let invocation = Invocation { command: "sample", identity: json!(options), features: None };
+    job.run(invocation, runtime, &|work| {
         let (model, provenance) = fit_or_resume(work, options)?;
         sample_file::write(work, &provenance.sampled_rows)?;
         work.folder.write(MODEL, &model.to_bytes())?;

@@ -39,7 +39,7 @@ pub(crate) struct Workspace<'a> {
 }
 
 /// What a job is asked to do.
-pub(crate) struct Request<'a> {
+pub(crate) struct Invocation<'a> {
     pub command: &'static str,
     /// All that the result depends on, beside the input.
     pub identity: Value,
@@ -65,7 +65,7 @@ impl Job {
     /// Runs `work` and publishes what it wrote.
     pub(crate) fn run(
         &self,
-        request: Request,
+        invocation: Invocation,
         runtime: &Runtime,
         work: &dyn Fn(&Workspace) -> Result<Outcome>,
     ) -> Result<Summary> {
@@ -73,8 +73,8 @@ impl Job {
         let inputs = Inputs::list(&self.inputs, is_result)?;
         let identity = json!([
             VERSION,
-            request.command,
-            request.identity,
+            invocation.command,
+            invocation.identity,
             self.selection,
             inputs.fingerprint().to_string()
         ]);
@@ -99,7 +99,7 @@ impl Job {
 
         let attempt = || {
             let scratch = Scratch::keyed(scratch_folder.clone(), &key)?;
-            let table = Table::open(&inputs, &self.selection, request.features, &scratch, runtime)?;
+            let table = Table::open(&inputs, &self.selection, invocation.features, &scratch, runtime)?;
             let folder = destination.begin()?;
             let outcome = work(&Workspace { table: &table, scratch: &scratch, folder: &folder, runtime });
             // A file that changed explains any other failure, so it is reported first.
@@ -109,7 +109,7 @@ impl Job {
             let mut summary = Summary {
                 subseg: VERSION.to_owned(),
                 format: FORMAT,
-                command: request.command.to_owned(),
+                command: invocation.command.to_owned(),
                 rows: table.rows(),
                 features: table.features().len(),
                 warnings: journal.warnings,

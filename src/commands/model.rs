@@ -54,3 +54,10 @@ impl SegmentModel {
         Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
     }
 }
+
+impl DecomposeModel {
+    /// The model in a result folder of `decompose` or `sample`, or in its model file.
+    pub fn open(result: &Path) -> Result<Self> {
+        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
+    }
+}

@@ -4,7 +4,7 @@ use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::files::labels;
-use super::job::{Job, Outcome, Request, Workspace};
+use super::job::{Invocation, Job, Outcome, Workspace};
 use crate::output::MODEL;
 use crate::output::summary::{Findings, SegmentFindings};
 use crate::report::{Figures, SegmentFigures};
@@ -22,8 +22,8 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
         .is_some_and(|path| path.canonicalize().ok() == job.output.canonicalize().ok());
     let numbers = previous.as_ref().filter(|_| !in_place).map(|model| xxh3_64(&model.to_bytes()));
 
-    let request = Request { command: "segment", identity: json!([options, numbers]), features: None };
-    job.run(request, runtime, &|work| {
+    let invocation = Invocation { command: "segment", identity: json!([options, numbers]), features: None };
+    job.run(invocation, runtime, &|work| {
         let Workspace { table, scratch, folder, runtime } = *work;
         labels::require_space(work)?;
         let found = fit_in(table, options, previous.as_ref(), scratch, runtime)?;

@@ -19,9 +19,10 @@ const MAX_Z: f32 = 1e15;
 /// The rank that memory is planned for, before the real one is known.
 const USUAL_RANK: usize = 16;
 
-/// Which parts of a [`Split`] are computed.
+/// Which parts of a decomposition are wanted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
+    /// The low-rank rows, the sparse cells and the scores.
     All,
     /// All but the low-rank rows, which are as large as the input.
     WithoutLowRank,
@@ -40,7 +41,7 @@ pub struct Split<T> {
     /// The clean rows, if they were asked for. A cell that could not be filled is NaN.
     pub low_rank: Matrix<T>,
     /// The observed cells that stand out of the noise, in the order of rows and features.
-    pub sparse: Cells<T>,
+    pub sparse: SparseCells<T>,
     /// Each row's coordinates in the basis; NaN where too little is observed.
     pub coefficients: Matrix,
     /// The root mean square of `z` over each row's observed cells; NaN where too little is observed.
@@ -55,7 +56,7 @@ pub struct Split<T> {
 
 /// Cells that stand out, as columns of one length.
 #[derive(Debug, Clone, Default)]
-pub struct Cells<T> {
+pub struct SparseCells<T> {
     /// The row within the block.
     pub row: Vec<u32>,
     pub feature: Vec<i32>,
@@ -158,7 +159,7 @@ impl<'a> Cleaner<'a> {
         // Room for a quarter more cells than are usual saves growing five lists by doubling.
         let share = 1.25 * self.model.baseline.corrupted_cells.clamp(0.0, 0.8);
         let usual = (share * block.values().len() as f64) as usize;
-        split.sparse = Cells {
+        split.sparse = SparseCells {
             row: Vec::with_capacity(usual),
             feature: Vec::with_capacity(usual),
             observed: Vec::with_capacity(usual),
@@ -292,8 +293,8 @@ impl DecomposeModel {
         work: impl Fn(Split<T>, &Block, &Cleaner) -> R + Sync,
         consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
-        self.features.require_width(table)?;
-        // Cells that `f32` holds are read as they are, so that `observed` is the input's own value.
+        self.features.require_in(table)?;
+        // SparseCells that `f32` holds are read as they are, so that `observed` is the input's own value.
         let factor = self.factor();
         let view = if table.is_double() { self.standard_view(&factor) } else { View::default() };
         let state_bytes = Cleaner::bytes(self.rank(), self.features.len());

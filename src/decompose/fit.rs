@@ -1,29 +1,11 @@
 //! The method: pursue the subspace in slices, then see how corrupted the uniform sample is under it.
 
-use serde::{Deserialize, Serialize};
-
-use super::pursuit::{self, Pursuit};
+use super::pursuit::{self, Provenance, Pursuit};
 use super::{Cleaner, CorruptionShares, DecomposeModel, DecomposeOptions, Parts, Totals, warnings};
 use crate::math::Matrix;
 use crate::store::Checkpoint;
 use crate::table::{Features, Table};
 use crate::{Result, Runtime};
-
-/// How a model was found.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Provenance {
-    /// The rows behind the basis, rising.
-    pub sampled_rows: Vec<usize>,
-    /// The features that span it, rising.
-    pub sampled_features: Vec<usize>,
-    /// The rank after each round of sampling, the uniform one included.
-    pub rank_by_round: Vec<usize>,
-    /// The root mean square of the coefficients along each direction, in the uniform sample.
-    pub strengths: Vec<f32>,
-    /// The error of predicting held-out cells by the common directions, over that by the offset alone.
-    pub held_out_error: f32,
-}
 
 impl Checkpoint for (DecomposeModel, Provenance) {}
 
@@ -45,28 +27,12 @@ pub fn fit(
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<(DecomposeModel, Provenance)> {
-    let Pursuit {
-        units,
-        basis,
-        noise,
-        level,
-        strengths,
-        held_out_error,
-        ranks,
-        rows,
-        features: spanning,
-        uniform_sample,
-    } = pursuit::pursue(table, eligible_rows, options, runtime)?;
+    table.require_cells()?;
+    let Pursuit { units, basis, noise, level, provenance, uniform_sample } =
+        pursuit::pursue(table, eligible_rows, options, runtime)?;
     let baseline = CorruptionShares::default();
     let model = DecomposeModel { features: features.clone(), units, basis, noise, level, baseline };
     let baseline = shares(&model, &uniform_sample, table.block_rows(), runtime)?;
-    let provenance = Provenance {
-        sampled_rows: rows,
-        sampled_features: spanning,
-        rank_by_round: ranks,
-        strengths,
-        held_out_error,
-    };
     Ok((model.with_baseline(baseline), provenance))
 }
 

@@ -16,7 +16,8 @@ mod totals;
 pub mod warnings;
 
 pub use clean::{Cleaner, Parts, Split};
-pub use fit::{Provenance, fit};
-pub use model::DecomposeModel;
+pub use fit::fit;
+pub use model::{CorruptionShares, DecomposeModel};
 pub use options::{DecomposeOptions, Sampling};
-pub use totals::{CorruptionShares, Totals};
+pub use pursuit::Provenance;
+pub use totals::Totals;

@@ -2,7 +2,6 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::CorruptionShares;
 use super::pursuit::Units;
 use crate::math::{Matrix, dense};
 use crate::table::{Features, View};
@@ -18,6 +17,17 @@ pub struct DecomposeModel {
     /// The median residual of a typical row, in standard units.
     pub(super) level: f32,
     pub(super) baseline: CorruptionShares,
+}
+
+/// How much of a table is bad.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct CorruptionShares {
+    /// The share of observed cells that stand out of the noise.
+    pub corrupted_cells: f64,
+    /// The share of cells that are missing.
+    pub missing_cells: f64,
+    /// The share of rows in which most cells are far from the fit.
+    pub unexplained_rows: f64,
 }
 
 impl DecomposeModel {
@@ -62,7 +72,12 @@ impl DecomposeModel {
     }
 
     /// The clean rows of these `coefficients`, in the input's units.
+    ///
+    /// # Panics
+    ///
+    /// Unless each row has [`rank`](Self::rank) coefficients.
     pub fn reconstruct(&self, coefficients: &Matrix<f64>) -> Matrix<f64> {
+        assert_eq!(coefficients.cols(), self.rank(), "a row needs one coefficient for each direction");
         let mut rows = dense::product(coefficients, &self.basis.cast());
         for row in rows.iter_rows_mut() {
             for ((cell, centre), scale) in row.iter_mut().zip(self.centre()).zip(self.scale()) {

@@ -1,7 +1,7 @@
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Float32Type;
 
-use super::clean::Cells;
+use super::clean::SparseCells;
 use super::pursuit::testing::{clusters, corrupt, error, low_rank, noisy};
 use super::*;
 use crate::Runtime;
@@ -47,7 +47,7 @@ fn recovers_tall_and_wide_tables_and_lists_their_spikes() {
         );
 
         let mut rest = table.clone();
-        let Cells { row, feature, observed, expected, .. } = split.sparse;
+        let SparseCells { row, feature, observed, expected, .. } = split.sparse;
         for (line, (&i, &j)) in row.iter().zip(&feature).enumerate() {
             assert_eq!(observed[line], table[(i as usize, j as usize)]);
             rest[(i as usize, j as usize)] = expected[line];

@@ -1,22 +1,9 @@
 //! Counts over decomposed rows, and whether they have drifted from a model's baseline.
 
-use serde::{Deserialize, Serialize};
-
-use super::Split;
+use super::{CorruptionShares, Split};
 
 /// How many of the worst rows, and of the worst features, are kept.
 const WORST_COUNT: usize = 10;
-
-/// How much of a table is bad.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct CorruptionShares {
-    /// The share of observed cells that stand out of the noise.
-    pub corrupted_cells: f64,
-    /// The share of cells that are missing.
-    pub missing_cells: f64,
-    /// The share of rows in which most cells are far from the fit.
-    pub unexplained_rows: f64,
-}
 
 /// What the blocks so far add up to.
 #[derive(Debug, Clone, Default)]

@@ -48,7 +48,7 @@ impl Real for f64 {
 
 /// A dense matrix, stored row after row.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Parts<T>")]
+#[serde(try_from = "Unchecked<T>")]
 pub struct Matrix<T = f32> {
     rows: usize,
     cols: usize,
@@ -56,16 +56,16 @@ pub struct Matrix<T = f32> {
 }
 
 #[derive(Deserialize)]
-struct Parts<T> {
+struct Unchecked<T> {
     rows: usize,
     cols: usize,
     values: Vec<T>,
 }
 
-impl<T> TryFrom<Parts<T>> for Matrix<T> {
+impl<T> TryFrom<Unchecked<T>> for Matrix<T> {
     type Error = &'static str;
 
-    fn try_from(Parts { rows, cols, values }: Parts<T>) -> Result<Self, Self::Error> {
+    fn try_from(Unchecked { rows, cols, values }: Unchecked<T>) -> Result<Self, Self::Error> {
         let whole = rows.checked_mul(cols) == Some(values.len());
         whole.then_some(Self { rows, cols, values }).ok_or("a matrix has the wrong count of values")
     }

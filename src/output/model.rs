@@ -27,16 +27,24 @@ pub fn read_model(result: &Path) -> Result<Vec<u8>> {
     Ok(fs::read(&path).map_err(|error| refuse(error.to_string()))?)
 }
 
-/// The error for a model that cannot be opened.
+/// The error for the model in `result`, which cannot be opened.
 pub fn unreadable_model(result: &Path, cause: Unreadable) -> Error {
-    let (cause, remedy) = match cause {
+    refusal(cause).file(model_path(result)).into()
+}
+
+impl From<Unreadable> for Error {
+    fn from(cause: Unreadable) -> Self {
+        refusal(cause).into()
+    }
+}
+
+fn refusal(cause: Unreadable) -> InputError {
+    let unopened = format!("the model cannot be opened: {cause}");
+    match cause {
         Unreadable::Kind => {
-            ("it is the model of another command".into(), "name the result of the same command")
+            InputError::new("it is the model of another command", "name the result of the same command")
         }
-        Unreadable::Version(_) => (format!("the model cannot be opened: {cause}"), "upgrade subseg"),
-        Unreadable::Damaged => {
-            (format!("the model cannot be opened: {cause}"), "restore it, or fit it again")
-        }
-    };
-    InputError::new(cause, remedy).file(model_path(result)).into()
+        Unreadable::Version(_) => InputError::new(unopened, "upgrade subseg"),
+        Unreadable::Damaged => InputError::new(unopened, "restore it, or fit it again"),
+    }
 }

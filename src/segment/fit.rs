@@ -76,6 +76,7 @@ pub(crate) fn fit_in(
     runtime: &Runtime,
 ) -> Result<Segmentation> {
     options.validate()?;
+    table.require_cells()?;
     require_rows(table.rows(), options)?;
     previous.map(|previous| numbering::match_features(previous, table)).transpose()?;
     drop(runtime.reserve(min_bytes(table, options), "a table of this size")?);

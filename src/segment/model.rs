@@ -50,7 +50,7 @@ impl SegmentModel {
 
     /// Labels every row of `table`, which has this model's features, in memory.
     pub fn label(&self, table: &Table, runtime: &Runtime) -> Result<Labels> {
-        self.features.require_width(table)?;
+        self.features.require_in(table)?;
         let stage = runtime.stage("label", table.rows(), "rows");
         let mut labels = Labels::default();
         let keep = |rows: Vec<Assignment>| {

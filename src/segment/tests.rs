@@ -1,7 +1,7 @@
 use super::*;
 use crate::Runtime;
 use crate::decompose::pursuit::testing::{clusters, corrupt};
-use crate::math::Random;
+use crate::math::{Matrix, Random};
 use crate::store::Scratch;
 use crate::table::Table;
 
@@ -51,6 +51,20 @@ fn a_table_of_other_features_is_refused() {
     let model =
         fit(&subspaces(&[100; 2], 12), &SegmentOptions::default(), None, &scratch, &runtime).unwrap().model;
     assert_eq!(model.label(&subspaces(&[10], 13), &runtime).unwrap_err().status(), 3);
+}
+
+#[test]
+fn an_empty_matrix_is_refused_by_both_fits() {
+    let runtime = Runtime::default();
+    let scratch = Scratch::temporary(None).unwrap();
+    for (rows, features) in [(0, 6), (6, 0)] {
+        let table = Table::from_matrix(Matrix::<f32>::zeros(rows, features));
+        let segmented = fit(&table, &SegmentOptions::default(), None, &scratch, &runtime).unwrap_err();
+        let decomposed = crate::DecomposeModel::fit(&table, &Default::default(), &runtime).unwrap_err();
+        for error in [segmented, decomposed] {
+            assert!(error.to_string().contains(&format!("{rows} rows of {features} features")), "{error}");
+        }
+    }
 }
 
 #[test]

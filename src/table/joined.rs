@@ -85,6 +85,15 @@ impl Table {
         columns.iter().map(|&column| self.footprint(&[column])).max().unwrap_or(0)
     }
 
+    /// Fails if there is nothing to fit, which only a matrix allows.
+    pub(crate) fn require_cells(&self) -> Result<()> {
+        if self.rows() == 0 || self.features.is_empty() {
+            let cause = format!("the table has {} rows of {} features", self.rows(), self.features.len());
+            return Err(InputError::new(cause, "check the job that wrote it").into());
+        }
+        Ok(())
+    }
+
     /// The columns of those features that the table has.
     pub(super) fn present_features(&self) -> Vec<usize> {
         self.feature_columns.iter().flatten().copied().collect()
@@ -104,16 +113,19 @@ impl Table {
 }
 
 impl Features {
-    /// Fails unless `table` has as many features as these, which are those of a model.
-    pub(crate) fn require_width(&self, table: &Table) -> Result<()> {
-        let found = table.features.len();
-        if found != self.len() {
-            let cause = format!("the table has {found} features, and the model has {}", self.len());
-            return Err(
-                InputError::new(cause, "give a table like the one that the model was fitted to").into()
-            );
-        }
-        Ok(())
+    /// Fails unless `table` has these features, which are those of a model. Where both have names, they
+    /// must agree.
+    pub(crate) fn require_in(&self, table: &Table) -> Result<()> {
+        let cause = match (&table.features, self) {
+            (found, _) if found.len() != self.len() => {
+                format!("the table has {} features, and the model has {}", found.len(), self.len())
+            }
+            (Self::Named(found), Self::Named(own)) if found != own => {
+                "the table's features have other names than the model's, or another order".into()
+            }
+            _ => return Ok(()),
+        };
+        Err(InputError::new(cause, "give `Table::from_batches` the model's features").into())
     }
 }
 

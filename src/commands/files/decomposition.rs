@@ -9,7 +9,7 @@ use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Schema};
 
 use crate::commands::job::Workspace;
-use crate::decompose::clean::{Cells, cell_bytes};
+use crate::decompose::clean::{SparseCells, cell_bytes};
 use crate::decompose::columns::{
     Float, feature_columns, feature_fields, floats, score_columns, score_fields,
 };
@@ -176,7 +176,7 @@ impl<'a> SparseFile<'a> {
     /// Appends some `lines` of the cells of the block at `first_row`. `carried` starts at its row `skipped`.
     fn write<T: Float>(
         &mut self,
-        cells: &Cells<T>,
+        cells: &SparseCells<T>,
         lines: Range<usize>,
         first_row: usize,
         carried: &RecordBatch,

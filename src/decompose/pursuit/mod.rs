@@ -12,6 +12,7 @@ mod convex;
 mod directions;
 mod factors;
 mod informative;
+mod outcome;
 mod rank;
 mod robust;
 mod row_fit;
@@ -27,6 +28,7 @@ pub(crate) use directions::{OUTLIER_SIGMAS, UNEXPLAINED_LEVEL_RATIO};
 pub(crate) use factors::{FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL};
 #[cfg(feature = "bench")]
 pub use informative::informative;
+pub use outcome::{Provenance, Pursuit};
 pub(crate) use row_fit::RELATIVE_ROUNDING;
 pub use row_fit::{RowFit, RowFitQuality, RowFitState};
 pub(crate) use sampling::{min_bytes, uniform_sample_rows};
@@ -34,35 +36,8 @@ use search::SubspaceSearch;
 pub use units::Units;
 
 use crate::decompose::{DecomposeOptions, Sampling};
-use crate::math::Matrix;
 use crate::table::Table;
 use crate::{Error, Result, Runtime};
-
-/// The affine subspace that a table's rows lie near, and the slices that it was found from.
-#[derive(Debug, Clone)]
-pub struct Pursuit {
-    /// Standard units, whose origin lies in the subspace.
-    pub units: Units,
-    /// Orthonormal rows in standard units, strongest first.
-    pub basis: Matrix,
-    /// The standard deviation of each feature's noise, in standard units. It is infinite for a
-    /// feature that the sample observed too seldom to place.
-    pub noise: Vec<f32>,
-    /// The median residual of a typical row, in standard units.
-    pub level: f32,
-    /// The root mean square of the sample's coefficients along each direction.
-    pub strengths: Vec<f32>,
-    /// The error of predicting held-out cells by the common directions, over that by the offset alone.
-    pub held_out_error: f32,
-    /// The rank after each round.
-    pub ranks: Vec<usize>,
-    /// The rows behind the basis, rising.
-    pub rows: Vec<usize>,
-    /// The features that span it, rising.
-    pub features: Vec<usize>,
-    /// The rows of the uniform sample, in standard units.
-    pub uniform_sample: Matrix,
-}
 
 /// Finds the subspace of `table`. The uniform sample is from its first `eligible` rows, usually all.
 pub fn pursue(

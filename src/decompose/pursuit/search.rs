@@ -1,9 +1,9 @@
 //! The rounds of Algorithm 1: survey a slice of the features, read the rows that it points to, and refit.
 
-use super::Pursuit;
 use super::directions::{DirectionFinder, unexplained};
 use super::factors::{Factors, FitKind, StandardizedSample};
 use super::informative::informative;
+use super::outcome::{Provenance, Pursuit};
 use super::row_fit::RELATIVE_ROUNDING;
 use super::sampling::{
     BATCH_ROWS, CORE_FEATURES, SAMPLES_PER_DIRECTION, initial_bytes, row_bytes, uniform_sample,
@@ -255,16 +255,20 @@ impl<'a> SubspaceSearch<'a> {
         rows.sort_unstable();
         let strength =
             |along: &[f32]| (vector::energy(&along[..uniform.rows()]) / uniform.rows() as f32).sqrt();
-        Ok(Pursuit {
-            level: factors.level(),
+        let provenance = Provenance {
+            sampled_rows: rows,
+            sampled_features: self.features,
+            rank_by_round: self.ranks,
             strengths: factors.coefficients.transposed().iter_rows().map(strength).collect(),
+            held_out_error: self.held_out_error,
+        };
+        let level = factors.level();
+        Ok(Pursuit {
+            units,
             basis: factors.basis,
             noise: factors.noise,
-            held_out_error: self.held_out_error,
-            ranks: self.ranks,
-            features: self.features,
-            units,
-            rows,
+            level,
+            provenance,
             uniform_sample: uniform,
         })
     }

@@ -117,7 +117,23 @@ impl Summary {
         let path = folder.join(SUMMARY);
         let refuse = |cause: String| InputError::new(cause, "name a folder that subseg wrote").file(&path);
         let text = fs::read(&path).map_err(|error| refuse(error.to_string()))?;
-        Ok(serde_json::from_slice(&text).map_err(|error| refuse(format!("not a summary ({error})")))?)
+        let summary: Self =
+            serde_json::from_slice(&text).map_err(|error| refuse(format!("not a summary ({error})")))?;
+        if !summary.is_whole() {
+            return Err(refuse(format!("it lacks some of what {} finds", summary.command)).into());
+        }
+        Ok(summary)
+    }
+
+    /// Whether the findings have each part that the command writes. A part that does not parse reads as absent.
+    fn is_whole(&self) -> bool {
+        match (&self.findings, self.command.as_str()) {
+            (Findings::Segment(found), "apply") => found.applied.is_some(),
+            (Findings::Segment(found), _) => found.fit.is_some(),
+            (Findings::Decompose(found), "apply") => found.applied.is_some() && found.decomposed.is_some(),
+            (Findings::Decompose(found), "sample") => found.slices.is_some(),
+            (Findings::Decompose(found), _) => found.slices.is_some() && found.decomposed.is_some(),
+        }
     }
 
     /// Checks each file in `folder` against the manifest. `proceed` is asked between reads.
@@ -169,6 +185,22 @@ mod tests {
     fn a_stored_summary_of_each_command_opens_whole() {
         for stored in stored() {
             assert_eq!(json!(Summary::deserialize(&stored).unwrap()), stored);
+        }
+    }
+
+    #[test]
+    fn a_summary_with_a_damaged_part_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = |stored: &Value| {
+            fs::write(folder.path().join(SUMMARY), stored.to_string()).unwrap();
+            Summary::open(folder.path())
+        };
+        for (mut stored, field) in
+            stored().into_iter().zip(["labelled_by", "unfitted_rows", "rounds", "baseline", "baseline"])
+        {
+            assert!(open(&stored).is_ok());
+            stored[field] = "other".into();
+            assert!(open(&stored).unwrap_err().to_string().contains("lacks"), "{field}");
         }
     }
 

@@ -30,7 +30,7 @@ pub struct DecomposeFigures {
     /// Equal runs of rows, in order.
     pub ranges: Vec<RowRange>,
     /// Highest score first.
-    pub worst_rows: Vec<WorstRow>,
+    pub worst_rows: Vec<ScoredRow>,
     /// Names, and counts of corrupted cells, most first.
     pub worst_features: Vec<(String, u64)>,
 }
@@ -44,7 +44,7 @@ pub struct RowRange {
     pub highest: f32,
 }
 
-pub struct WorstRow {
+pub struct ScoredRow {
     pub row: usize,
     pub score: f32,
     pub corrupted: usize,
@@ -91,7 +91,7 @@ pub struct Gatherer<'a> {
     /// The grid's cells that stand out.
     corrupted: Vec<(usize, usize)>,
     ranges: Vec<RowRange>,
-    worst: Vec<WorstRow>,
+    worst: Vec<ScoredRow>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -141,7 +141,7 @@ impl<'a> Gatherer<'a> {
                 let cell = cells.start + argmax(sparse.z[cells.clone()].iter().map(|z| z.abs()));
                 (self.model.features().name(sparse.feature[cell] as usize), sparse.z[cell])
             });
-            self.worst.insert(place, WorstRow { row, score, corrupted: cells.len(), worst_cell });
+            self.worst.insert(place, ScoredRow { row, score, corrupted: cells.len(), worst_cell });
         }
     }
 

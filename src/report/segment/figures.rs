@@ -36,11 +36,11 @@ pub struct SegmentFigures {
     pub unassigned: usize,
     /// Largest first.
     pub clusters: Vec<Cluster>,
-    /// The numbers of the clusters that `points` were drawn from, rising.
+    /// The numbers of the clusters that `dots` were drawn from, rising.
     pub pictured: Vec<i32>,
     /// Between the pictured clusters, from 0 to 1.
     pub affinity: Matrix,
-    pub points: Vec<Point>,
+    pub dots: Vec<Dot>,
     /// Rising, with no gaps.
     pub residuals: Vec<Bin>,
     /// The least, the middle and the largest of the outlier thresholds.
@@ -48,7 +48,7 @@ pub struct SegmentFigures {
 }
 
 /// A sampled row on the map, in any units.
-pub struct Point {
+pub struct Dot {
     pub place: [f32; 2],
     pub cluster: i32,
     pub outlier: bool,
@@ -82,7 +82,7 @@ impl SegmentFigures {
         let outliers: Vec<bool> = rows.iter().map(|row| row.is_outlier(&found.model.thresholds)).collect();
         let distances = distances(classifier, &pictured, &rows, &coordinates, runtime)?;
         let places = map::arrange(&neighbors(&coordinates, &distances), &groups);
-        let point = |i: usize| Point { place: places[i], cluster: pictured[groups[i]], outlier: outliers[i] };
+        let dot = |i: usize| Dot { place: places[i], cluster: pictured[groups[i]], outlier: outliers[i] };
 
         let mut thresholds = found.model.thresholds.clone();
         thresholds.sort_by(f32::total_cmp);
@@ -94,7 +94,7 @@ impl SegmentFigures {
             outliers: findings.outliers,
             unassigned: findings.unassigned,
             affinity: affinity(&distances, &groups, &outliers),
-            points: (0..rows.len()).map(point).collect(),
+            dots: (0..rows.len()).map(dot).collect(),
             residuals: bins(found, thresholds),
             clusters,
             pictured,

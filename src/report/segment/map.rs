@@ -1,18 +1,18 @@
 //! Places a small sample of rows in the plane, for the report.
 //!
 //! No linear projection parts subspaces, which all pass through the origin. So this is a neighbour
-//! embedding, with the forces of UMAP (McInnes et al., 2018): each point is pulled toward its nearest
-//! and pushed from some others. Time grows with the square of the points, and memory with their count.
+//! embedding, with the forces of UMAP (McInnes et al., 2018): each dot is pulled toward its nearest
+//! and pushed from some others. Time grows with the square of the dots, and memory with their count.
 
 use crate::math::Random;
 
-/// The nearest points that pull on each.
+/// The nearest dots that pull on each.
 pub const NEIGHBORS: usize = 8;
 
-/// The other points that push on each in a sweep.
+/// The other dots that push on each in a sweep.
 const NEGATIVE_SAMPLES: usize = 24;
 
-/// Sweeps over the points. Few do, since groups start apart.
+/// Sweeps over the dots. Few do, since groups start apart.
 const SWEEPS: usize = 60;
 
 /// A pull ends at this distance, which keeps an island from shrinking to a dot.
@@ -39,7 +39,7 @@ pub fn nearest(closeness: impl Iterator<Item = f32>, own: usize) -> Vec<usize> {
     best.into_iter().map(|kept| kept.1).collect()
 }
 
-/// A place for each point. The points are in random order, and those of a group start together.
+/// A place for each dot. The dots are in random order, and those of a group start together.
 pub fn arrange(neighbors: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
     const GOLDEN_ANGLE: f32 = 2.399_963;
     let count = groups.len();
@@ -53,8 +53,8 @@ pub fn arrange(neighbors: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
     let negatives = NEGATIVE_SAMPLES.min(count);
     for sweep in 0..SWEEPS {
         let step = FIRST_STEP * (1.0 - sweep as f32 / SWEEPS as f32);
-        for (point, neighbors) in neighbors.iter().enumerate() {
-            let [x, y] = places[point];
+        for (dot, neighbors) in neighbors.iter().enumerate() {
+            let [x, y] = places[dot];
             let mut force = [0.0; 2];
             let mut exert = |[other_x, other_y]: [f32; 2], strength: fn(f32) -> f32| {
                 let dx = x - other_x;
@@ -70,7 +70,7 @@ pub fn arrange(neighbors: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
             for &other in &places[random.below(count - negatives + 1)..][..negatives] {
                 exert(other, |square| MAX_REPULSION / ((0.2 + square) * (1.0 + square)));
             }
-            places[point] = [x + step * force[0], y + step * force[1]];
+            places[dot] = [x + step * force[0], y + step * force[1]];
         }
     }
     places
@@ -80,7 +80,7 @@ pub fn arrange(neighbors: &[Vec<usize>], groups: &[usize]) -> Vec<[f32; 2]> {
 mod tests {
     use super::*;
 
-    /// The share of points whose nearest on the map is of their own group, when each point's
+    /// The share of dots whose nearest on the map is of their own group, when each dot's
     /// neighbours are drawn from those `stride` apart.
     fn purity(stride: usize) -> f64 {
         let groups: Vec<usize> = (0..600).map(|i| i % 4).collect();

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::figures::{Bin, Point, SegmentFigures};
+use super::figures::{Bin, Dot, SegmentFigures};
 use crate::Summary;
 use crate::math::stats::median;
 use crate::output::summary::Cluster;
@@ -76,7 +76,7 @@ impl SegmentFigures {
     fn map(&self) -> Markup {
         const MARGIN: f64 = 22.0;
         let [(left, wide), (top, high)] = [0, 1].map(|axis| {
-            let values = self.points.iter().map(|point| f64::from(point.place[axis]));
+            let values = self.dots.iter().map(|dot| f64::from(dot.place[axis]));
             let low = values.clone().fold(f64::INFINITY, f64::min);
             (low, values.fold(low, f64::max) - low)
         });
@@ -84,12 +84,11 @@ impl SegmentFigures {
             true => MARGIN + (f64::from(offset) - low) / span * (size - 2.0 * MARGIN),
             false => size / 2.0,
         };
-        let place = |point: &Point| {
-            (fit(point.place[0], left, wide, HALF_WIDTH), fit(point.place[1], top, high, PICTURE_HEIGHT))
+        let place = |dot: &Dot| {
+            (fit(dot.place[0], left, wide, HALF_WIDTH), fit(dot.place[1], top, high, PICTURE_HEIGHT))
         };
-        let members =
-            |cluster| self.points.iter().filter(move |point| point.cluster == cluster && !point.outlier);
-        let crosses: String = (self.points.iter().filter(|point| point.outlier).map(place))
+        let members = |cluster| self.dots.iter().filter(move |dot| dot.cluster == cluster && !dot.outlier);
+        let crosses: String = (self.dots.iter().filter(|dot| dot.outlier).map(place))
             .map(|(x, y)| format!("M{} {}l4 4m0-4l-4 4", pixel(x - 2.0), pixel(y - 2.0)))
             .collect();
         let content = html! {
@@ -100,7 +99,7 @@ impl SegmentFigures {
         };
         let caption = format!(
             "{}, each near those that fit the same subspaces. Distinct clusters form islands, which are placed arbitrarily.{}{}",
-            counted(self.points.len(), "sampled row"),
+            counted(self.dots.len(), "sampled row"),
             if crosses.is_empty() { "" } else { " A cross is an outlier." },
             self.left_out()
         );

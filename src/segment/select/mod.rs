@@ -4,7 +4,7 @@
 //! cut finer than asked. If the pieces settle into a mixture of true subspaces, that mixture labels
 //! the rows. If not, as with images or text, the pieces are merged and the graph's labels stand.
 //!
-//! [`propose`] judges from samples of the pieces, and [`settle`] tries its proposal on every row.
+//! [`propose()`] judges from samples of the pieces, and [`settle()`] tries its proposal on every row.
 
 mod local;
 mod pieces;

@@ -22,7 +22,7 @@ const MIN_TASKS_PER_THREAD: usize = 4;
 const MAX_GAP_CELLS: usize = 1024;
 
 #[derive(Default)]
-struct Worker<'a> {
+struct SliceWorker<'a> {
     /// The last task's lane and its number. Its page may serve the next task too.
     lane: Option<(usize, Lane<'a>)>,
     /// Keeps the file open from one lane to the next.
@@ -55,7 +55,7 @@ impl Table {
             let group = groups[task / count].clone();
             let lane = task % count;
             let mut cells = vec![T::default(); group.len() * width];
-            Worker::read(worker, &lanes, lane, &rows[group.clone()], &mut cells)?;
+            SliceWorker::read(worker, &lanes, lane, &rows[group.clone()], &mut cells)?;
             Ok((group, lane, cells))
         };
         let place = |(group, lane, cells): (Range<usize>, usize, Vec<T>)| {
@@ -65,7 +65,7 @@ impl Table {
             Ok(())
         };
         let tasks = Tasks { count: groups.len() * count, worker_bytes };
-        let outcome = runtime.map_ordered(tasks, Worker::default, read_task, place);
+        let outcome = runtime.map_ordered(tasks, SliceWorker::default, read_task, place);
         stage.read(reading.traffic.take_fetched());
         self.verify_unchanged().and(outcome)?;
         lanes.check(matrix.values(), |i| rows[i])?;
@@ -86,7 +86,7 @@ impl Table {
     }
 }
 
-impl<'a> Worker<'a> {
+impl<'a> SliceWorker<'a> {
     fn read<T: Real>(
         &mut self,
         lanes: &'a Lanes,

@@ -56,7 +56,7 @@ pub(crate) trait Source: Send + Sync {
         column: usize,
         mut rows: Range<usize>,
         request: Request<'a>,
-    ) -> Result<Slices<'a>> {
+    ) -> Result<Arrays<'a>> {
         let mut cursor = self.cursor(column, request.clone())?;
         Ok(Box::new(std::iter::from_fn(move || {
             (!rows.is_empty()).then(|| {
@@ -88,7 +88,7 @@ pub(crate) trait Source: Send + Sync {
     }
 }
 
-type Slices<'a> = Box<dyn Iterator<Item = Result<ArrayRef>> + 'a>;
+type Arrays<'a> = Box<dyn Iterator<Item = Result<ArrayRef>> + 'a>;
 
 /// Reads one column, from any row. Going forward is cheapest.
 ///

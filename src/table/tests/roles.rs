@@ -98,11 +98,15 @@ fn a_model_finds_its_features_by_name() {
 }
 
 #[test]
-fn a_model_refuses_a_table_of_another_width() {
+fn a_model_refuses_a_table_of_other_features() {
     let model = Features::Named(names(&["a", "b"]));
     let table = |width| Table::from_matrix(Matrix::<f32>::zeros(5, width));
-    assert!(model.require_width(&table(2)).is_ok());
-    assert_refused(model.require_width(&table(3)), 3, &["table has 3 features", "model has 2"]);
+    assert!(model.require_in(&table(2)).is_ok());
+    assert_refused(model.require_in(&table(3)), 3, &["table has 3 features", "model has 2"]);
+    let reversed = RecordBatch::try_from_iter([("b", reals()), ("a", reals())]).unwrap();
+    let open = |model| in_memory(&reversed, &Selection::default(), model).unwrap();
+    assert_refused(model.require_in(&open(None)), 3, &["another order"]);
+    assert!(model.require_in(&open(Some(&model))).is_ok());
 }
 
 #[test]

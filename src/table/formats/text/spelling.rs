@@ -92,11 +92,17 @@ pub(super) fn is_date(cell: &str) -> bool {
         matches!(year.len(), 2 | 4) && Date32Type::parse(&format!("{year:0>4}-{month}-{day}")).is_some()
     };
     let is_split_by = |mark| {
-        matches!(opening.split(mark).collect::<Vec<_>>()[..], [first, second, third]
-            if is_day(first, second, third) || is_day(third, second, first) || is_day(third, first, second))
+        let [first, second, third] = opening.split(mark).collect::<Vec<_>>()[..] else { return false };
+        [(first, second, third), (third, first, second)]
+            .into_iter()
+            .any(|(year, one, other)| is_day(year, one, other) || is_day(year, other, one))
     };
-    let clock = cell.get(.."12:30".len()).filter(|clock| clock.find(':') == Some(2));
-    clock.and_then(Time32SecondType::parse).is_some() || ['-', '/', '.'].into_iter().any(is_split_by)
+    // A duration or a timetable may pass 24 hours.
+    let is_clock = |(hours, rest): (&str, &str)| {
+        let minutes = rest.get(..2).and_then(|minutes| Time32SecondType::parse(&format!("00:{minutes}")));
+        hours.len() == 2 && hours.parse::<u8>().is_ok() && minutes.is_some()
+    };
+    cell.split_once(':').is_some_and(is_clock) || ['-', '/', '.'].into_iter().any(is_split_by)
 }
 
 #[cfg(test)]
@@ -106,7 +112,7 @@ mod tests {
     #[test]
     fn a_date_is_a_day_of_the_calendar_in_any_usual_order() {
         let days = ["2026-01-31", "2026/1/5 7:00", "2026-01-31T12:30Z", "31/01/2026", "1.31.26", "29.02.00"];
-        for cell in days.into_iter().chain(["12:30", "23:59:59.5"]) {
+        for cell in days.into_iter().chain(["2026-31-01", "12:30", "23:59:59.5", "25:10:00"]) {
             assert!(is_date(cell), "{cell}");
         }
         for cell in ["", "2026", "12345", "1.2.3", "45-67-89", "2026-02-30", "2026-01/31", "12:61", "a-b-cd"]
