@@ -29,7 +29,7 @@
 //! # Tables in memory
 //!
 //! [`table::Table::from_batches`] and [`table::Table::from_matrix`] wrap data that is already loaded.
-//! [`segment::fit`] and [`DecomposeModel::fit`] then return models, and write no result folder.
+//! [`segment::fit()`] and [`DecomposeModel::fit`] then return models, and write no result folder.
 //!
 //! ```
 //! use subseg::math::Matrix;

@@ -1,6 +1,6 @@
 //! Robust PCA: a table as a low-rank part plus sparse corruptions.
 //!
-//! [`fit`] finds the [`DecomposeModel`] from slices of the table, by [`pursuit`]. A [`Cleaner`] then splits
+//! [`fit()`] finds the [`DecomposeModel`] from slices of the table, by [`pursuit`]. A [`Cleaner`] then splits
 //! any row by that model. Memory does not depend on the count of rows.
 
 pub mod clean;

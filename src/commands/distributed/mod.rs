@@ -1,6 +1,6 @@
 //! Fitting a model to a table whose partitions are on other machines.
 //!
-//! The driver calls [`segment`] or [`decompose`] with its [`Executors`]. Each pass over the table is a
+//! The driver calls [`segment()`] or [`decompose()`] with its [`Executors`]. Each pass over the table is a
 //! [`Task`], which runs on the Arrow batches of every partition and gives a [`Partial`]. Those merge, in
 //! any order, into one whose size does not grow with the rows. Labelling is then a map over batches,
 //! with [`SegmentModel::label`](crate::SegmentModel::label) or

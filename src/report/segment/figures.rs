@@ -1,4 +1,4 @@
-//! The figures of a segmentation: from its census, and from a [`sample`](super::sample) of its rows.
+//! The figures of a segmentation: from its census, and from a [`sample`] of its rows.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
