@@ -19,7 +19,6 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use subseg::Runtime;
 use subseg::bench::{self, ParquetFile, Random, Sink};
 use subseg::math::Matrix;
-
 use subseg::store::Scratch;
 
 #[global_allocator]

@@ -23,7 +23,6 @@ mod _native {
     use subseg::{DecomposeModel, Job, Model};
 
     use crate::errors::{exception, parse};
-
     use crate::run::{Host, Resources, run};
     use crate::{model, tables};
 

@@ -2,13 +2,11 @@
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-
 use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
 use bytes::Bytes;
 use pyo3::pybacked::PyBackedBytes;
-
 use subseg::table::{Features, Selection, Table};
 use subseg::{Error, InputError, Result, Runtime};
 

@@ -44,7 +44,7 @@ fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outco
     if let Some(message) = shares.drift(&model.baseline, census.rows) {
         work.runtime.warn("drift", message);
     }
-    let findings = findings::segment::applied(model, origin, &census, outliers);
+    let findings = findings::segment::applied(model, origin, &census, outliers, shares);
     Ok(Outcome { findings, options: json!({}), figures: None })
 }
 

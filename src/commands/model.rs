@@ -20,7 +20,7 @@ pub enum Model {
 impl Model {
     /// The model in a result folder or a model file.
     pub fn open(result: &Path) -> Result<Self> {
-        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
+        open(result, Self::from_bytes)
     }
 
     /// The model in the bytes of its file.
@@ -51,13 +51,17 @@ impl Model {
 impl SegmentModel {
     /// The model in a result folder of `segment`, or in its model file.
     pub fn open(result: &Path) -> Result<Self> {
-        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
+        open(result, Self::from_bytes)
     }
 }
 
 impl DecomposeModel {
     /// The model in a result folder of `decompose` or `sample`, or in its model file.
     pub fn open(result: &Path) -> Result<Self> {
-        Self::from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
+        open(result, Self::from_bytes)
     }
+}
+
+fn open<M>(result: &Path, from_bytes: fn(&[u8]) -> Result<M, Unreadable>) -> Result<M> {
+    from_bytes(&read_model(result)?).map_err(|cause| unreadable_model(result, cause))
 }

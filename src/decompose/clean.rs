@@ -9,7 +9,6 @@ use super::pursuit::{
 };
 use crate::Result;
 use crate::math::{Matrix, Real, vector};
-
 use crate::runtime::Stage;
 use crate::table::{Block, Scan, Table, View};
 

@@ -114,7 +114,6 @@ impl TryFrom<MatrixV1> for Matrix {
     type Error = Unreadable;
 
     fn try_from(MatrixV1 { rows, cols, values }: MatrixV1) -> Result<Self, Unreadable> {
-        let is_whole = rows.checked_mul(cols) == Some(values.len());
-        is_whole.then(|| Self::from_vec(rows, cols, values)).ok_or(Unreadable::Damaged)
+        Self::checked(rows, cols, values).ok_or(Unreadable::Damaged)
     }
 }

@@ -66,8 +66,14 @@ impl<T> TryFrom<Unchecked<T>> for Matrix<T> {
     type Error = &'static str;
 
     fn try_from(Unchecked { rows, cols, values }: Unchecked<T>) -> Result<Self, Self::Error> {
-        let whole = rows.checked_mul(cols) == Some(values.len());
-        whole.then_some(Self { rows, cols, values }).ok_or("a matrix has the wrong count of values")
+        Self::checked(rows, cols, values).ok_or("a matrix has the wrong count of values")
+    }
+}
+
+impl<T> Matrix<T> {
+    /// `None` unless there are `rows * cols` values.
+    pub(crate) fn checked(rows: usize, cols: usize, values: Vec<T>) -> Option<Self> {
+        (rows.checked_mul(cols) == Some(values.len())).then_some(Self { rows, cols, values })
     }
 }
 

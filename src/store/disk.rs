@@ -150,19 +150,20 @@ use faults::fault;
 #[cfg(test)]
 pub(crate) mod faults {
     use super::*;
+    use crate::runtime::lock;
 
     static ARMED: std::sync::Mutex<Vec<(PathBuf, usize)>> = std::sync::Mutex::new(Vec::new());
 
     /// Runs `task` with operation number `nth` under `folder` failing; says whether it was reached.
     pub fn inject<R>(folder: &Path, nth: usize, task: impl FnOnce() -> R) -> (R, bool) {
-        ARMED.lock().unwrap().push((folder.to_owned(), nth));
+        lock(&ARMED).push((folder.to_owned(), nth));
         let outcome = task();
-        let unreached = ARMED.lock().unwrap().extract_if(.., |(armed, _)| armed == folder).count();
+        let unreached = lock(&ARMED).extract_if(.., |(armed, _)| armed == folder).count();
         (outcome, unreached == 0)
     }
 
     pub(super) fn fault(path: &Path) -> io::Result<()> {
-        let mut armed = ARMED.lock().unwrap();
+        let mut armed = lock(&ARMED);
         let Some(place) = armed.iter().position(|(folder, _)| path.starts_with(folder)) else {
             return Ok(());
         };

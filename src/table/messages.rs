@@ -25,9 +25,9 @@ pub(crate) fn changed(path: &Path) -> Error {
     InputError::new("it changed during the run", "run again once nothing is writing to it").file(path).into()
 }
 
-/// The error for a library call that no input should make fail.
-pub(crate) fn internal(error: impl Display) -> Error {
-    Error::Internal(error.to_string())
+/// The error for a table, or a pass over one, without rows.
+pub(crate) fn no_rows() -> Error {
+    InputError::new("the table has no rows", "check the job that wrote it").into()
 }
 
 /// " and 3 more", or nothing.

@@ -40,6 +40,7 @@ mod tests;
 
 pub use columns::{Column, Features, Role, Selection};
 pub use joined::Table;
+pub(crate) use messages::no_rows;
 pub(crate) use open::inputs::Inputs;
 pub(crate) use read::carried::Carried;
 pub(crate) use read::lane::View;

@@ -6,11 +6,11 @@
 
 use std::collections::HashSet;
 
-use super::sample::{RowSample, no_rows};
+use super::sample::RowSample;
 use super::task::{Executors, Task, Work};
 use crate::decompose::{DecomposeModel, DecomposeOptions, Sampling, fit, pursuit, warnings};
 use crate::math::{Matrix, Random};
-use crate::table::{Features, Table};
+use crate::table::{Features, Table, no_rows};
 use crate::{Result, Runtime};
 
 /// Passes for unexplained rows at most. Another is made only if the last changed the model.

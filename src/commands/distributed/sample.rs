@@ -6,10 +6,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::Result;
 use crate::math::Matrix;
 use crate::runtime::Stage;
-use crate::table::{Table, View};
-use crate::{Error, InputError, Result};
+use crate::table::{Table, View, no_rows};
 
 /// A sample of 2,048 rows gives the density of keys to about 2%, so this much over fills a larger one.
 const DENSITY_MARGIN: f64 = 1.1;
@@ -90,9 +90,4 @@ impl RowSample {
         self.rows.into_values().for_each(|row| cells.extend(row));
         Ok(Matrix::from_vec(rows, features, cells))
     }
-}
-
-/// The error for a pass that met no rows.
-pub fn no_rows() -> Error {
-    InputError::new("the table has no rows", "check the job that wrote it").into()
 }

@@ -4,7 +4,7 @@
 //! last is repeated whenever its worst fitted rows show rare subspaces. The graph and the cut are of the
 //! larger sample alone, so the driver's memory follows from the count of features and not of rows.
 
-use super::sample::{RowSample, no_rows};
+use super::sample::RowSample;
 use super::task::{Executors, Partial, Task, Work};
 use crate::math::Random;
 use crate::segment::label::Classifier;
@@ -12,7 +12,7 @@ use crate::segment::numbering::Numbering;
 use crate::segment::prepare::{SketchPlan, survey};
 use crate::segment::{SegmentModel, SegmentOptions, fit, select, warnings};
 use crate::store::Scratch;
-use crate::table::{Features, Table};
+use crate::table::{Features, Table, no_rows};
 use crate::{Error, Result, Runtime};
 
 /// Cells of the driver's sample: 64 MiB, which passes through a Spark driver with the default heap.

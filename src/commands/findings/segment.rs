@@ -44,9 +44,15 @@ impl From<&Segmentation> for SegmentFindings {
 }
 
 /// Of a pass with an earlier model.
-pub fn applied(model: &SegmentModel, origin: Origin, census: &Census, outliers: usize) -> Findings {
+pub fn applied(
+    model: &SegmentModel,
+    origin: Origin,
+    census: &Census,
+    outliers: usize,
+    shares: ClusterShares,
+) -> Findings {
     Findings::Segment(Box::new(SegmentFindings {
-        shares: Some(ClusterShares::new(&model.classifier, census, outliers).into()),
+        shares: Some(shares.into()),
         applied: Some(origin.applied("segment", model.baseline.clone().into())),
         ..of_census(model, census, outliers)
     }))

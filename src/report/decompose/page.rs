@@ -4,7 +4,6 @@ use maud::{Markup, html};
 
 use super::figures::{DecomposeFigures, RowRange};
 use crate::Summary;
-
 use crate::math::stats::quantile;
 use crate::report::layout::{Content, card, meter, tile, wide_card};
 use crate::report::plot::{Axis, FULL_WIDTH, HALF_WIDTH, Plot, legend};

@@ -17,12 +17,12 @@ use super::formats::Opener;
 use super::formats::memory::MemorySource;
 use super::joined::{Table, TableFile, guarded};
 use super::limits;
-use super::messages::some_of;
+use super::messages::{no_rows, some_of};
 use super::read::staged::PageLimit;
 use super::source::{Opening, Source, Use};
 use crate::math::{Matrix, Real};
 use crate::store::Scratch;
-use crate::{Error, InputError, Result, Runtime};
+use crate::{Error, Result, Runtime};
 
 /// Bytes that a file takes in memory beside its index.
 const FILE_BYTES: usize = 1024;
@@ -220,7 +220,7 @@ fn usage(column: &Column) -> Use {
 fn join(mut sources: Vec<Opened>, opening: &mut Opening) -> Result<(Vec<TableFile>, Vec<FieldRef>)> {
     sources.retain(|(source, _)| source.rows() > 0);
     if sources.is_empty() {
-        return Err(InputError::new("the table has no rows", "check the job that wrote it").into());
+        return Err(no_rows());
     }
     let Matched { fields, places } =
         Matched::of(sources.iter().map(|(source, _)| (source.fields(), source.rows())));

@@ -12,9 +12,8 @@ use crate::runtime::{MIB, Reservation};
 use crate::table::bytes::{Access, Reading};
 use crate::table::columns::Column;
 use crate::table::joined::Table;
-use crate::table::messages::internal;
 use crate::table::source::{Cursor, Request};
-use crate::{InputError, Result, Runtime};
+use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes of the slices of all columns together: small beside the writer that they go to.
 const ALL_SLICES_BYTES: usize = 4 * MIB;
@@ -61,7 +60,7 @@ impl Table {
         let carried = (0..self.columns.len()).filter(|&column| self.columns[column].carried);
         let (places, columns): (Vec<usize>, Vec<usize>) =
             carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
-        let schema = self.carried_schema.project(&places).map_err(internal)?.into();
+        let schema = self.carried_schema.project(&places).map_err(Error::internal)?.into();
         let slice_bytes = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
         if columns.len() > 1 {
             let max_bytes = runtime.available() / PAGES_BUDGET_DIVISOR;
@@ -125,7 +124,7 @@ impl Carried<'_> {
         let arrays = self.columns.iter().map(|held| held.slice.slice(row - held.rows.start, count)).collect();
         self.row += count;
         let options = RecordBatchOptions::new().with_row_count(Some(count));
-        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map_err(internal)
+        RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map_err(Error::internal)
     }
 }
 

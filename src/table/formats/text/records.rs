@@ -11,7 +11,6 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::spelling::is_number;
 use crate::table::bytes::{Access, DataFile, Reader, Reading};
 use crate::table::limits;
-use crate::table::messages::internal;
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes from which the encoding is told, and that are read at a time.
@@ -202,5 +201,5 @@ impl Read for Limited {
 
 /// The error that a file's stream wrapped.
 fn failure(error: io::Error) -> Error {
-    error.downcast().unwrap_or_else(internal)
+    error.downcast().unwrap_or_else(Error::internal)
 }
