@@ -114,7 +114,7 @@ pub use commands::model::Model;
 pub use commands::score::score;
 pub use commands::segment::segment;
 pub use commands::{distributed, generate};
-pub use decompose::{DecomposeModel, DecomposeOptions, Parts, Provenance, Sampling};
+pub use decompose::{DecomposeModel, DecomposeOptions, Order, Parts, Provenance, Sampling};
 pub use error::{Error, InputError, Result};
 pub use math::matching::Agreement;
 pub use output::summary::{self, Summary};

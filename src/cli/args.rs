@@ -9,7 +9,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use super::console::{Console, Logging};
 use crate::table::Selection;
-use crate::{DecomposeOptions, Job, Method, Runtime, Sampling, SegmentOptions};
+use crate::{DecomposeOptions, Job, Method, Parts, Runtime, Sampling, SegmentOptions};
 
 const STATUSES: &str = "Exit status: 0 done; 2 wrong options, or an output in the way; 3 input that cannot be \
 used; 4 not enough memory or disk, or a failed write; 130 and 143 stopped by a signal; 1 a bug.";
@@ -40,15 +40,14 @@ pub enum Command {
         #[command(flatten)]
         resources: Resources,
     },
-    /// Split the table into a low-rank part and sparse corruptions
+    /// Find the bad cells and rows, fill the gaps, and split the table into a low-rank part and corruptions
     Decompose {
         #[command(flatten)]
         job: JobArgs,
         #[command(flatten)]
         options: DecomposeArgs,
-        /// Skip low_rank.parquet, the one output that is as large as the input
-        #[arg(long)]
-        no_low_rank: bool,
+        #[command(flatten)]
+        parts: PartArgs,
         #[command(flatten)]
         resources: Resources,
     },
@@ -67,9 +66,8 @@ pub enum Command {
         result: PathBuf,
         #[command(flatten)]
         job: JobArgs,
-        /// Skip low_rank.parquet, the one output that is as large as the input
-        #[arg(long)]
-        no_low_rank: bool,
+        #[command(flatten)]
+        parts: PartArgs,
         #[command(flatten)]
         resources: Resources,
     },
@@ -142,6 +140,15 @@ pub struct ColumnArgs {
     /// The only columns to carry to the output; '' for none [default: all but the features]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Columns")]
     keep: Option<Vec<String>>,
+    /// Values that stand for no reading, where the data cannot tell, such as 0. A model remembers them
+    #[arg(
+        long,
+        value_name = "V,...",
+        value_delimiter = ',',
+        allow_hyphen_values = true,
+        help_heading = "Columns"
+    )]
+    missing: Vec<f64>,
 }
 
 impl ColumnArgs {
@@ -151,6 +158,7 @@ impl ColumnArgs {
             features: self.features.map(named),
             exclude: named(self.exclude),
             keep: self.keep.map(named),
+            missing: self.missing,
         }
     }
 }
@@ -223,6 +231,22 @@ pub struct DecomposeArgs {
 impl DecomposeArgs {
     pub fn resolve(self, resources: &Resources) -> DecomposeOptions {
         DecomposeOptions { rank: self.rank, sampling: self.sampling, seed: resources.seed }
+    }
+}
+
+#[derive(Args)]
+pub struct PartArgs {
+    /// Skip clean.parquet, which is as large as the input
+    #[arg(long)]
+    no_clean: bool,
+    /// Skip low_rank.parquet, which is as large as the input
+    #[arg(long)]
+    no_low_rank: bool,
+}
+
+impl PartArgs {
+    pub fn resolve(self) -> Parts {
+        Parts { clean: !self.no_clean, low_rank: !self.no_low_rank }
     }
 }
 

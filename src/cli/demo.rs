@@ -48,7 +48,7 @@ pub fn run(output: Option<PathBuf>, resources: &Resources, console: &Arc<Console
     let low_rank = job(recipe, "low_rank.parquet", "decomposed")?;
     let options = DecomposeOptions { seed, ..DecomposeOptions::default() };
 
-    let decomposed = crate::decompose(&low_rank, &options, crate::Parts::All, &runtime)?;
+    let decomposed = crate::decompose(&low_rank, &options, crate::Parts::ALL, &runtime)?;
     let error = error_against_truth(&low_rank.output.join("low_rank.parquet"))?;
 
     let text = format!(

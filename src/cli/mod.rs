@@ -61,10 +61,10 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
             let summary = crate::segment(&job, &options.resolve(&resources), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }
-        Command::Decompose { job, options, no_low_rank, resources } => {
+        Command::Decompose { job, options, parts, resources } => {
             let job = job.resolve(&resources);
             let options = options.resolve(&resources);
-            let summary = crate::decompose(&job, &options, !no_low_rank, &resources.runtime(console))?;
+            let summary = crate::decompose(&job, &options, parts.resolve(), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }
         Command::Sample { job, options, resources } => {
@@ -72,9 +72,9 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
             let summary = crate::sample(&job, &options.resolve(&resources), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }
-        Command::Apply { result, job, no_low_rank, resources } => {
+        Command::Apply { result, job, parts, resources } => {
             let job = job.resolve(&resources);
-            let summary = crate::apply(&result, &job, !no_low_rank, &resources.runtime(console))?;
+            let summary = crate::apply(&result, &job, parts.resolve(), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }
         Command::Inspect { paths, columns, resources } => {

@@ -9,8 +9,10 @@ use super::files::{decomposition, labels};
 use super::findings::{self, Origin};
 use super::job::{Invocation, Job, Outcome, Workspace};
 use super::model::Model;
-use crate::decompose::Parts;
+use crate::decompose::drift::Drift;
+use crate::decompose::{Parts, warnings};
 use crate::output::{MODEL, read_model, unreadable_model};
+use crate::report::{Figures, Gatherer};
 use crate::segment::label::ClusterShares;
 use crate::{DecomposeModel, Result, Runtime, SegmentModel, Summary};
 
@@ -24,7 +26,7 @@ pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtim
     let origin = Origin { result, checksum: xxh3_64(&bytes) };
     let invocation = Invocation {
         command: "apply",
-        identity: json!([origin.checksum, parts == Parts::All]),
+        identity: json!([origin.checksum, parts.clean, parts.low_rank]),
         features: Some(model.features()),
     };
     job.run(invocation, runtime, &|work| {
@@ -50,10 +52,16 @@ fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outco
 
 fn split(model: &DecomposeModel, parts: Parts, origin: Origin, work: &Workspace) -> Result<Outcome> {
     work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
-    let totals = decomposition::write(work, model, parts, None)?;
-    if let Some(message) = totals.drift(model.baseline()) {
+    warnings::raise(model, work.runtime);
+    let mut gatherer = Gatherer::new(model, work.table.rows());
+    let totals = decomposition::write(work, model, parts, &mut gatherer)?;
+    let drift = Drift::of(model, &totals);
+    if let Some(message) = &drift.message {
         work.runtime.warn("drift", message);
     }
-    let findings = findings::decompose::applied(model, origin, &totals);
-    Ok(Outcome { findings, options: json!({ "low_rank": parts == Parts::All }), figures: None })
+    Ok(Outcome {
+        findings: findings::decompose::applied(model, origin, &totals, &drift),
+        options: json!({ "clean": parts.clean, "low_rank": parts.low_rank }),
+        figures: Some(Figures::Decompose(gatherer.finish())),
+    })
 }

@@ -10,8 +10,8 @@ use crate::output::MODEL;
 use crate::report::{Figures, Gatherer};
 use crate::{DecomposeModel, DecomposeOptions, Result, Runtime, Summary};
 
-/// Finds the model of a table and writes it, with `sparse.parquet`, `scores.parquet` and, if that is among
-/// the [`Parts`], `low_rank.parquet`.
+/// Finds the model of a table and writes it, with `sparse.parquet`, `scores.parquet` and, as the [`Parts`]
+/// say, `clean.parquet` and `low_rank.parquet`.
 pub fn decompose(
     job: &Job,
     options: &DecomposeOptions,
@@ -19,20 +19,23 @@ pub fn decompose(
     runtime: &Runtime,
 ) -> Result<Summary> {
     let parts = parts.into();
-    let low_rank = parts == Parts::All;
-    let invocation =
-        Invocation { command: "decompose", identity: json!([options, low_rank]), features: None };
+    let invocation = Invocation {
+        command: "decompose",
+        identity: json!([options, parts.clean, parts.low_rank]),
+        features: None,
+    };
     job.run(invocation, runtime, &|work| {
         work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
-        let (model, provenance) = fit_or_resume(work, options)?;
+        let (mut model, provenance) = fit_or_resume(work, options)?;
         let mut gatherer = Gatherer::new(&model, work.table.rows());
-        let totals = decomposition::write(work, &model, parts, Some(&mut gatherer))?;
-        let figures = gatherer.finish(&totals, &provenance.strengths);
-        let model = model.with_baseline(totals.shares());
+        let totals = decomposition::write(work, &model, parts, &mut gatherer)?;
+        let figures = gatherer.finish();
+        model.set_baseline(&totals);
         work.folder.write(MODEL, &model.to_bytes())?;
 
         let mut options = json!(DecomposeOptions { rank: Some(model.rank()), ..*options });
-        options["low_rank"] = low_rank.into();
+        options["clean"] = parts.clean.into();
+        options["low_rank"] = parts.low_rank.into();
         let findings = findings::decomposed(&model, provenance, &totals);
         Ok(Outcome { findings, options, figures: Some(Figures::Decompose(figures)) })
     })
@@ -57,6 +60,6 @@ fn fit_or_resume(work: &Workspace, options: &DecomposeOptions) -> Result<(Decomp
     let Workspace { table, scratch, runtime, .. } = *work;
     let (model, provenance) = scratch
         .checkpoint(runtime, "model", || fit(table, table.features(), table.rows(), options, runtime))?;
-    warnings::raise(&model, &provenance, runtime);
+    warnings::raise(&model, runtime);
     Ok((model, provenance))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::files::decomposition;
-use crate::decompose::{Parts, clean, pursuit};
+use crate::decompose::{self, Parts};
 use crate::output::is_result;
 use crate::runtime::MIB;
 use crate::segment::fit;
@@ -83,8 +83,8 @@ fn needs(table: &Table, runtime: &Runtime) -> CommandNeeds {
     let options = SegmentOptions::default();
     let rank = pilot::default_rank(&options).min(features);
     let reading = table.scan_bytes(runtime) + READING_BYTES;
-    let pursuing = pursuit::min_bytes(table.rows(), features);
-    let splitting = clean::scan_bytes(table) + decomposition::memory_bytes(table);
+    let pursuing = decompose::fit::min_bytes(table.rows(), features);
+    let splitting = decompose::scan::scan_bytes(table) + decomposition::memory_bytes(table);
     CommandNeeds {
         segment: Needs {
             memory: table.least_budget(fit::min_bytes(table, &options)),
@@ -93,7 +93,7 @@ fn needs(table: &Table, runtime: &Runtime) -> CommandNeeds {
         },
         decompose: Needs {
             memory: table.least_budget(reading + pursuing.max(splitting)),
-            scratch: copies + decomposition::disk_bytes(table, Parts::All),
+            scratch: copies + decomposition::disk_bytes(table, Parts::ALL),
             passes: 1,
         },
         sample: Needs {

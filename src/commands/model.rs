@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::decompose::stored::V1;
+use crate::decompose::stored::V2;
 use crate::output::{read_model, unreadable_model};
 use crate::store::Unreadable;
 use crate::table::Features;
@@ -25,7 +25,7 @@ impl Model {
 
     /// The model in the bytes of its file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
-        Ok(match V1.matches(bytes) {
+        Ok(match V2.matches(bytes) {
             true => Self::Decompose(DecomposeModel::from_bytes(bytes)?.into()),
             false => Self::Segment(SegmentModel::from_bytes(bytes)?.into()),
         })

@@ -1,319 +1,325 @@
-//! Rows through a fitted model: their low-rank part, the cells that stand out, and their scores.
+//! Rows through a fitted model: their wrong cells, their fills, their low-rank part and their scores.
 //!
-//! One robust fit a row, which depends on no other row. Memory is the basis and one block's results.
+//! A block is cleaned with a margin of rows on each side, and depends on nothing else. Memory is the model
+//! and a few copies of one block.
+
+use std::ops::Range;
 
 use super::DecomposeModel;
-use super::pursuit::{
-    FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL, OUTLIER_SIGMAS, RELATIVE_ROUNDING, RowFit, RowFitQuality,
-    RowFitState, UNEXPLAINED_LEVEL_RATIO,
-};
-use crate::Result;
-use crate::math::{Matrix, Real, vector};
-use crate::runtime::Stage;
-use crate::table::{Block, Scan, Table, View};
+use super::low_rank::{Projector, ProjectorState};
+use super::readings::{FrozenCells, MAX_FROZEN_ROWS};
+use super::rows::{Field, Judge, Order, RegimeBuffers, Scales, Solver, Status, Stretch};
+use super::split::{Parts, SparseCells, Split, Tally};
+use crate::math::vector::{for_each_marked, vectorized};
+use crate::math::{Matrix, Real};
+use crate::table::View;
 
-/// `z` is clamped to this size, so that the sum of its squares stays finite.
-const MAX_Z: f32 = 1e15;
+/// Rows on each side of a block. Frozen runs are seen whole, and the rows beyond say next to nothing.
+pub const MARGIN_ROWS: usize = MAX_FROZEN_ROWS;
 
-/// The rank that memory is planned for, before the real one is known.
-const USUAL_RANK: usize = 16;
+/// Cells that are cleaned at once where rows stand alone: they stay in the first-level cache.
+const CHUNK_CELLS: usize = 1 << 10;
 
-/// Which parts of a decomposition are wanted.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Parts {
-    /// The low-rank rows, the sparse cells and the scores.
-    All,
-    /// All but the low-rank rows, which are as large as the input.
-    WithoutLowRank,
-}
+/// A row with fewer cells than the rank is fitted all the same, from this share of its cells on.
+const MIN_OBSERVED_SHARE: f64 = 0.1;
 
-impl From<bool> for Parts {
-    /// From whether the low-rank rows are wanted.
-    fn from(low_rank: bool) -> Self {
-        if low_rank { Self::All } else { Self::WithoutLowRank }
-    }
-}
-
-/// A block of rows, decomposed. Values are in the input's units.
-#[derive(Debug, Clone, Default)]
-pub struct Split<T> {
-    /// The clean rows, if they were asked for. A cell that could not be filled is NaN.
-    pub low_rank: Matrix<T>,
-    /// The observed cells that stand out of the noise, in the order of rows and features.
-    pub sparse: SparseCells<T>,
-    /// Each row's coordinates in the basis; NaN where too little is observed.
-    pub coefficients: Matrix,
-    /// The root mean square of `z` over each row's observed cells; NaN where too little is observed.
-    pub scores: Vec<f32>,
-    /// Each row's count of cells in `sparse`.
-    pub corrupted: Vec<i32>,
-    /// Each row's count of missing cells.
-    pub missing: Vec<i32>,
-    /// The rows in which most cells are far from the fit.
-    pub unexplained: Vec<usize>,
-}
-
-/// Cells that stand out, as columns of one length.
-#[derive(Debug, Clone, Default)]
-pub struct SparseCells<T> {
-    /// The row within the block.
-    pub row: Vec<u32>,
-    pub feature: Vec<i32>,
-    pub observed: Vec<T>,
-    /// Its fitted value.
-    pub expected: Vec<T>,
-    /// The difference, in units of the feature's noise.
-    pub z: Vec<f32>,
-}
-
-/// `scale · value + shift` for each feature.
-#[derive(Debug, Clone)]
-struct Affine {
-    scale: Vec<f64>,
-    shift: Vec<f64>,
-}
-
-impl Affine {
-    #[inline(always)]
-    fn at(&self, j: usize, value: f32) -> f64 {
-        self.scale[j] * f64::from(value) + self.shift[j]
-    }
-
-    #[inline(always)]
-    fn map<T: Real>(&self, values: &[f32], out: &mut [T]) {
-        for (((out, &value), scale), shift) in out.iter_mut().zip(values).zip(&self.scale).zip(&self.shift) {
-            *out = T::of(scale * f64::from(value) + shift);
-        }
-    }
-}
-
-/// A model made ready for blocks that were read under one [`View`].
+/// A model made ready for blocks of rows in the input's units.
 #[derive(Debug, Clone)]
 pub struct Cleaner<'a> {
     model: &'a DecomposeModel,
-    fit: RowFit,
-    read_to_standard: Affine,
-    read_to_input: Affine,
-    standard_to_input: Affine,
-    unmodelled: Vec<usize>,
+    order: Order,
+    projector: Projector<'a>,
+    judge: Judge<'a>,
+    scales: &'a Scales,
+    alone: Field<'a>,
+    /// For each feature, the share of a fill's variance that is left once its neighbours are known.
+    row_shares: Vec<f64>,
+    min_observed: usize,
 }
 
 /// One thread's buffers.
 #[derive(Debug, Clone)]
 pub struct CleanerState {
-    fit: RowFitState,
-    standard: Vec<f32>,
-    z: Vec<f32>,
+    projector: ProjectorState,
+    stretch: Stretch,
+    solver: Solver,
+    regimes: RegimeBuffers,
+    /// The features of a row that are gaps or wrong.
+    unknown: Vec<usize>,
+}
+
+/// One row of a block.
+#[derive(Clone, Copy)]
+struct Row<'a> {
+    /// As it was read.
+    input: &'a [f64],
+    in_block: usize,
+    in_stretch: usize,
 }
 
 impl<'a> Cleaner<'a> {
-    /// For blocks of all the model's features, centred and scaled as `view` says.
-    pub fn new(model: &'a DecomposeModel, view: View) -> Self {
-        assert!(view.features.is_none(), "a model needs all its features");
-        let count = model.scale().len();
-        let read_to_input = Affine {
-            scale: view
-                .factor
-                .map_or_else(|| vec![1.0; count], |factor| factor.iter().map(|f| f.recip()).collect()),
-            shift: view.centre.map_or_else(|| vec![0.0; count], <[f64]>::to_vec),
-        };
-        let read_to_standard = Affine {
-            scale: (0..count).map(|j| read_to_input.scale[j] / model.scale()[j]).collect(),
-            shift: (0..count)
-                .map(|j| (read_to_input.shift[j] - model.centre()[j]) / model.scale()[j])
-                .collect(),
-        };
+    pub fn new(model: &'a DecomposeModel, order: Order) -> Self {
+        let (judge, scales) = model.rows.judge(order);
+        let alone = Field::new(&model.rows.alone, None);
+        let share = |(alone, all): (&f64, &f64)| (alone / all).min(1.0);
+        let features = model.features().len();
         Self {
-            fit: RowFit::new(model.basis())
-                .tolerating(model.noise().iter().map(|noise| FULL_WEIGHT_SIGMAS * noise)),
-            standard_to_input: Affine { scale: model.scale().to_vec(), shift: model.centre().to_vec() },
-            unmodelled: model.unmodelled(),
-            read_to_standard,
-            read_to_input,
+            projector: Projector::new(&model.low_rank, View::default()),
+            row_shares: alone.diagonal.iter().zip(&judge.field.diagonal).map(share).collect(),
+            min_observed: model.rank().min((MIN_OBSERVED_SHARE * features as f64).ceil() as usize).max(1),
             model,
+            order,
+            judge,
+            scales,
+            alone,
         }
     }
 
-    /// A bound on the bytes of a cleaner, and on those of one state.
-    pub fn bytes(rank: usize, features: usize) -> usize {
-        RowFit::bytes(rank, features) + 48 * features
+    /// A bound on the bytes of a cleaner, and on those of a state that cleans that many rows together.
+    pub fn bytes(rank: usize, features: usize, rows: usize) -> usize {
+        let cells = (rows * features).max(CHUNK_CELLS);
+        Projector::bytes(rank, features) + (Stretch::CELL_BYTES + Solver::CELL_BYTES) * cells
     }
 
-    /// A cell of feature `j` as it was read, in standard units.
-    pub fn standardize(&self, j: usize, cell: f32) -> f32 {
-        self.read_to_standard.at(j, cell) as f32
+    /// Whether rows are cleaned together.
+    pub fn is_in_order(&self) -> bool {
+        self.judge.field.reach() > 0
+    }
+
+    /// A cell of feature `j`, in standard units.
+    pub fn standardize(&self, j: usize, cell: f64) -> f32 {
+        ((cell - self.model.centre()[j]) / self.model.scale()[j]) as f32
     }
 
     pub fn state(&self) -> CleanerState {
-        let row = vec![0.0; self.model.scale().len()];
-        CleanerState { fit: self.fit.state(), standard: row.clone(), z: row }
+        CleanerState {
+            projector: self.projector.state(),
+            stretch: Stretch::with_capacity(1, self.model.features().len()),
+            solver: Solver::default(),
+            regimes: RegimeBuffers::default(),
+            unknown: Vec::new(),
+        }
     }
 
-    pub fn split<T: Real>(&self, state: &mut CleanerState, block: &Matrix, parts: Parts) -> Split<T> {
-        let mut split = Split {
-            low_rank: Matrix::zeros(if parts == Parts::All { block.rows() } else { 0 }, block.cols()),
-            coefficients: Matrix::zeros(block.rows(), self.model.rank()),
-            ..Split::default()
-        };
+    /// Cleans the rows `block` of `window`. The others are its margins.
+    pub fn split<T: Real>(
+        &self,
+        state: &mut CleanerState,
+        window: &Matrix<f64>,
+        block: Range<usize>,
+        parts: Parts,
+    ) -> Split<T> {
+        let features = window.cols();
+        let if_wanted = |wanted: bool| Matrix::zeros(if wanted { block.len() } else { 0 }, features);
         // Room for a quarter more cells than are usual saves growing five lists by doubling.
         let share = 1.25 * self.model.baseline.corrupted_cells.clamp(0.0, 0.8);
-        let usual = (share * block.values().len() as f64) as usize;
-        split.sparse = SparseCells {
-            row: Vec::with_capacity(usual),
-            feature: Vec::with_capacity(usual),
-            observed: Vec::with_capacity(usual),
-            expected: Vec::with_capacity(usual),
-            z: Vec::with_capacity(usual),
+        let mut split = Split {
+            clean: if_wanted(parts.clean),
+            low_rank: if_wanted(parts.low_rank),
+            sparse: SparseCells::with_capacity((share * (block.len() * features) as f64) as usize),
+            coefficients: Matrix::zeros(block.len(), self.model.rank()),
+            tally: Tally::new(features),
+            ..Split::default()
         };
-        vector::vectorized(
+        let frozen = match self.order {
+            Order::Kept => {
+                FrozenCells::find(window, self.model.profiles.iter().map(|profile| &profile.repeats))
+            }
+            Order::Ignored => FrozenCells::default(),
+        };
+        let (rows, each) = match self.is_in_order() {
+            true => (0..window.rows(), window.rows()),
+            false => (block.clone(), CHUNK_CELLS / features),
+        };
+        vectorized(
             #[inline(always)]
             || {
-                for (i, row) in block.iter_rows().enumerate() {
-                    self.split_row(state, i, row, &mut split);
+                for first in rows.clone().step_by(each.max(1)) {
+                    let together = first..rows.end.min(first + each.max(1));
+                    let row = |i: usize| Row {
+                        input: window.row(i),
+                        in_block: i - block.start,
+                        in_stretch: i - first,
+                    };
+                    state.stretch.clear();
+                    for i in together.clone() {
+                        self.projector.standardize(&mut state.projector, window.row(i));
+                        frozen.in_row(i).for_each(|j| state.projector.row[j] = f64::NAN);
+                        let projection = self.projector.fit(&mut state.projector);
+                        state.stretch.push(&state.projector, projection);
+                        if block.contains(&i) {
+                            self.put_low_rank(&state.projector, row(i), &mut split);
+                        }
+                    }
+                    state.stretch.screen(&self.model.rows.screen);
+                    state.stretch.search(&self.judge, &mut state.solver);
+                    state.stretch.conclude(&self.judge, self.scales, &mut state.solver);
+                    for i in together.filter(|i| block.contains(i)) {
+                        self.put_row(state, row(i), &mut split);
+                    }
                 }
             },
         );
+        self.keep_within_range(&mut split);
         split
     }
 
-    /// Replaces the corrupted and missing cells of a block with their fitted values, in the block's
-    /// own units. The other cells keep their noise, and a row with too little observed stays as it is.
-    pub fn repair(&self, state: &mut CleanerState, block: &mut Matrix) {
-        let Affine { scale, shift } = &self.read_to_standard;
-        vector::vectorized(
-            #[inline(always)]
-            || {
-                for row in block.iter_rows_mut() {
-                    if self.judge(state, row).0.level.is_nan() {
-                        continue;
-                    }
-                    for (j, cell) in row.iter_mut().enumerate() {
-                        if state.z[j].abs() > OUTLIER_SIGMAS
-                            || (cell.is_nan() && self.model.noise()[j].is_finite())
-                        {
-                            *cell = ((f64::from(state.fit.fitted()[j]) - shift[j]) / scale[j]) as f32;
-                        }
-                    }
-                }
+    /// From the projector's last fit.
+    #[inline(always)]
+    fn put_low_rank<T: Real>(&self, projected: &ProjectorState, row: Row, split: &mut Split<T>) {
+        split.coefficients.row_mut(row.in_block).copy_from_slice(projected.fit.coefficients());
+        if split.low_rank.rows() > 0 {
+            let units = self.model.centre().iter().zip(self.model.scale());
+            let cells = projected.fit.fitted().iter().zip(self.model.noise()).zip(row.input);
+            let out = split.low_rank.row_mut(row.in_block);
+            for ((out, ((&fitted, noise), &input)), (centre, scale)) in out.iter_mut().zip(cells).zip(units) {
+                *out = T::of(if noise.is_finite() { centre + scale * f64::from(fitted) } else { input });
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn put_row<T: Real>(&self, state: &mut CleanerState, row: Row, split: &mut Split<T>) {
+        let cells = state.stretch.cells(row.in_stretch);
+        state.unknown.clear();
+        let mut missing = 0;
+        let status = &state.stretch.status[cells.clone()];
+        for_each_marked(
+            status,
+            |status| status != Status::Sound,
+            |j| {
+                let counts = &mut split.tally.counts[j];
+                counts.unusual += u64::from(status[j] == Status::Unusual);
+                counts.missing += u64::from(row.input[j].is_nan());
+                missing += i32::from(row.input[j].is_nan());
+                state.unknown.extend(status[j].is_unknown().then_some(j));
             },
         );
-    }
-
-    /// Fits a row and sets each cell's `z`, which is 0 if it is missing. Also returns the row's size.
-    #[inline(always)]
-    fn judge(&self, state: &mut CleanerState, row: &[f32]) -> (RowFitQuality, f32) {
-        self.read_to_standard.map(row, &mut state.standard);
-        self.unmodelled.iter().for_each(|&j| state.standard[j] = f32::NAN);
-        let quality = self.fit.fit(&mut state.fit, &state.standard);
-        let size = (state.fit.coefficients().iter().map(|value| value * value).sum::<f32>()
-            / row.len() as f32)
-            .sqrt();
-        let cells = state.standard.iter().zip(state.fit.fitted()).zip(self.model.noise());
-        for (z, ((cell, fitted), &noise)) in state.z.iter_mut().zip(cells) {
-            let rounding = RELATIVE_ROUNDING * size;
-            let ratio = (cell - fitted) / if noise > rounding { noise } else { rounding };
-            *z = if ratio.is_nan() { 0.0 } else { ratio.clamp(-MAX_Z, MAX_Z) };
+        split.missing.push(missing);
+        add_sound_cells(&mut split.tally, row.input, &state.stretch.observed[cells], status);
+        if split.clean.rows() > 0 {
+            split
+                .clean
+                .row_mut(row.in_block)
+                .iter_mut()
+                .zip(row.input)
+                .for_each(|(out, &cell)| *out = T::of(cell));
         }
-        (quality, size)
+
+        let listed = split.sparse.row.len();
+        if !state.unknown.is_empty() && self.can_fill(&state.stretch, row.in_stretch) {
+            self.put_fills(state, row, split);
+        }
+        split.corrupted.push((split.sparse.row.len() - listed) as i32);
+        self.put_score(state, row, split);
     }
 
+    /// Whether a row has enough cells, or follows from one nearby that has.
     #[inline(always)]
-    fn split_row<T: Real>(&self, state: &mut CleanerState, i: usize, row: &[f32], split: &mut Split<T>) {
-        let (RowFitQuality { level, observed }, size) = self.judge(state, row);
-        let passed = self.unmodelled.iter().filter(|&&j| !row[j].is_nan()).count();
-        split.missing.push((row.len() - observed - passed) as i32);
-        let low_rank = (i < split.low_rank.rows()).then(|| split.low_rank.row_mut(i));
-        if level.is_nan() {
-            if let Some(out) = low_rank {
-                self.read_to_input.map(row, out);
+    fn can_fill(&self, stretch: &Stretch, row: usize) -> bool {
+        let has_enough = |row: usize| stretch.projections[row].observed >= self.min_observed;
+        let mut nearby = row.saturating_sub(MARGIN_ROWS)..stretch.rows().min(row + MARGIN_ROWS + 1);
+        has_enough(row) || (self.is_in_order() && nearby.any(has_enough))
+    }
+
+    /// Writes the estimates of the unknown cells, and lists those that were observed.
+    #[inline(always)]
+    fn put_fills<T: Real>(&self, state: &mut CleanerState, row: Row, split: &mut Split<T>) {
+        let CleanerState { stretch, regimes: buffers, unknown, .. } = state;
+        let cells = stretch.cells(row.in_stretch);
+        let values = &mut stretch.values[cells.clone()];
+        if let Some(regimes) = &self.model.rows.regimes {
+            for (&j, correction) in unknown.iter().zip(regimes.corrections(values, unknown, buffers)) {
+                values[j] += self.row_shares[j] * correction;
             }
-            split.coefficients.row_mut(i).fill(f32::NAN);
+        }
+        for &j in unknown.iter().filter(|&&j| self.model.low_rank.is_modelled(j)) {
+            let expected = T::of(self.model.centre()[j] + self.model.scale()[j] * values[j]);
+            if split.clean.rows() > 0 {
+                split.clean[(row.in_block, j)] = expected;
+                split.replaced.push((row.in_block * row.input.len() + j) as u32);
+            }
+            if row.input[j].is_nan() {
+                continue;
+            }
+            let cell = cells.start + j;
+            let is_frozen = stretch.status[cell] == Status::Gap;
+            let frozen_z = || (self.standardize(j, row.input[j]) - values[j] as f32) / stretch.noise[cell];
+            split.tally.counts[j].listed += 1;
+            split.tally.counts[j].frozen += u64::from(is_frozen);
+            split.sparse.row.push(row.in_block as u32);
+            split.sparse.feature.push(j as i32);
+            split.sparse.observed.push(T::of(row.input[j]));
+            split.sparse.expected.push(expected);
+            split.sparse.z.push(if is_frozen { frozen_z() } else { stretch.z[cell] });
+        }
+    }
+
+    /// Scores a row as it was read, and fits its low-rank part again if it has gaps, now that they are filled.
+    #[inline(always)]
+    fn put_score<T: Real>(&self, state: &mut CleanerState, row: Row, split: &mut Split<T>) {
+        let cells = state.stretch.cells(row.in_stretch);
+        let (observed, values) = (&state.stretch.observed[cells.clone()], &state.stretch.values[cells]);
+        let projection = state.stretch.projections[row.in_stretch];
+        if projection.observed < self.min_observed {
             split.scores.push(f32::NAN);
-            split.corrupted.push(0);
+            split.anomalous.push(false);
+            split.coefficients.row_mut(row.in_block).fill(f32::NAN);
+            if split.low_rank.rows() > 0 {
+                split
+                    .low_rank
+                    .row_mut(row.in_block)
+                    .iter_mut()
+                    .zip(row.input)
+                    .for_each(|(out, &cell)| *out = T::of(cell));
+            }
             return;
         }
-
-        let fitted = state.fit.fitted();
-        if let Some(out) = low_rank {
-            self.standard_to_input.map(fitted, out);
-            self.unmodelled.iter().for_each(|&j| out[j] = T::of(self.read_to_input.at(j, row[j])));
-        }
-        split.coefficients.row_mut(i).copy_from_slice(state.fit.coefficients());
-        split.scores.push((vector::energy(&state.z) / observed as f32).sqrt());
-        if level > (UNEXPLAINED_LEVEL_RATIO * self.model.level).max(NEGLIGIBLE_RESIDUAL * size) {
-            split.unexplained.push(i);
-        }
-
-        let sparse = &mut split.sparse;
-        let mut count = 0;
-        for (word, zs) in state.z.chunks(32).enumerate() {
-            let mut marks = 0u32;
-            for (bit, z) in zs.iter().enumerate() {
-                marks |= u32::from(z.abs() > OUTLIER_SIGMAS) << bit;
+        let score =
+            (state.solver.distance(&self.alone, observed, values) / projection.observed as f64).sqrt() as f32;
+        split.scores.push(score);
+        split.anomalous.push(score > self.model.rows.score_limit(projection.observed));
+        split.unexplained += usize::from(projection.unexplained);
+        if projection.observed < observed.len() {
+            for ((out, &cell), &fill) in state.projector.row.iter_mut().zip(observed).zip(values) {
+                *out = if cell.is_nan() { fill } else { cell };
             }
-            count += marks.count_ones();
-            while marks != 0 {
-                let j = 32 * word + marks.trailing_zeros() as usize;
-                marks &= marks - 1;
-                sparse.row.push(i as u32);
-                sparse.feature.push(j as i32);
-                sparse.observed.push(T::of(self.read_to_input.at(j, row[j])));
-                sparse.expected.push(T::of(self.standard_to_input.at(j, fitted[j])));
-                sparse.z.push(state.z[j]);
+            self.projector.fit(&mut state.projector);
+            self.put_low_rank(&state.projector, row, split);
+        }
+    }
+
+    /// Clamps the replaced cells to the range of the sound ones: those of the model's sample and, unless rows
+    /// must not depend on each other, those of the block.
+    fn keep_within_range<T: Real>(&self, split: &mut Split<T>) {
+        let features = self.model.features().len();
+        for &place in &split.replaced {
+            let j = place as usize % features;
+            let [mut low, mut high] = self.model.profiles[j].range;
+            if self.order == Order::Kept {
+                (low, high) = (low.min(split.tally.lows[j]), high.max(split.tally.highs[j]));
+            }
+            let cell = &mut split.clean.values_mut()[place as usize];
+            if low <= high {
+                *cell = T::of(Into::<f64>::into(*cell).clamp(low, high));
             }
         }
-        split.corrupted.push(count as i32);
     }
 }
 
-/// The bytes of a block's [`Split`] at worst, when every cell stands out, less its coefficients.
-fn split_bytes(table: &Table) -> usize {
-    table.block_rows() * (table.features().len() * (12 + 3 * cell_bytes(table)) + 12)
-}
-
-/// The size of a cell in a table's results, which keep its precision.
-pub fn cell_bytes(table: &Table) -> usize {
-    if table.is_double() { size_of::<f64>() } else { size_of::<f32>() }
-}
-
-/// The bytes of a scan on one thread, at a usual rank.
-pub fn scan_bytes(table: &Table) -> usize {
-    2 * (Cleaner::bytes(USUAL_RANK, table.features().len()) + split_bytes(table))
-}
-
-impl DecomposeModel {
-    /// Decomposes every row of `table`, in one pass. `work` sees each block and its split in parallel, and
-    /// `consume` gets its results in order.
-    pub(crate) fn scan<T: Real, R: Send>(
-        &self,
-        table: &Table,
-        parts: Parts,
-        stage: &Stage,
-        work: impl Fn(Split<T>, &Block, &Cleaner) -> R + Sync,
-        consume: impl FnMut(R) -> Result<()> + Send,
-    ) -> Result<()> {
-        self.features.require_in(table)?;
-        // SparseCells that `f32` holds are read as they are, so that `observed` is the input's own value.
-        let factor = self.factor();
-        let view = if table.is_double() { self.standard_view(&factor) } else { View::default() };
-        let state_bytes = Cleaner::bytes(self.rank(), self.features.len());
-        let result_bytes = split_bytes(table) + 4 * table.block_rows() * self.rank();
-        let _memory = stage.runtime().reserve(state_bytes, "the basis")?;
-        let cleaner = Cleaner::new(self, view);
-        let split = |state: &mut _, block: Block| {
-            Ok(work(cleaner.split(state, block.values, parts), &block, &cleaner))
-        };
-        table.scan(Scan { stage, view, state_bytes, result_bytes }, || cleaner.state(), split, consume)
-    }
-
-    /// The rows of `table` in which most cells are far from the fit.
-    pub(crate) fn unexplained_rows(&self, table: &Table, stage: &Stage) -> Result<Vec<usize>> {
-        let mut rows = Vec::new();
-        let pick = |split: Split<f32>, block: &Block, _: &Cleaner| (block.first_row, split.unexplained);
-        self.scan(table, Parts::WithoutLowRank, stage, pick, |(first_row, unexplained)| {
-            rows.extend(unexplained.iter().map(|row| first_row + row));
-            Ok(())
-        })?;
-        Ok(rows)
+/// Adds a row, as it was read and in `standard` units.
+#[inline(always)]
+fn add_sound_cells(tally: &mut Tally, input: &[f64], standard: &[f64], status: &[Status]) {
+    let count = status.len();
+    let (input, standard) = (&input[..count], &standard[..count]);
+    let (sums, squares) = (&mut tally.sums[..count], &mut tally.squares[..count]);
+    let (lows, highs) = (&mut tally.lows[..count], &mut tally.highs[..count]);
+    for j in 0..count {
+        let is_sound = !status[j].is_unknown();
+        let cell = if is_sound { standard[j] } else { 0.0 };
+        sums[j] += cell;
+        squares[j] += cell * cell;
+        lows[j] = if is_sound & (input[j] < lows[j]) { input[j] } else { lows[j] };
+        highs[j] = if is_sound & (input[j] > highs[j]) { input[j] } else { highs[j] };
     }
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeListArray, Int32Array, ListArray, PrimitiveArray, RecordBatch};
+use arrow::array::{
+    ArrayRef, BooleanArray, FixedSizeListArray, Int32Array, ListArray, PrimitiveArray, RecordBatch,
+};
 use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::compute::concat_batches;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, FieldRef, Float32Type, Float64Type, Schema};
 
-use super::{DecomposeModel, Parts, Split};
+use super::scan::Pass;
+use super::{DecomposeModel, Order, Parts, Split};
 use crate::math::{Matrix, Real};
 use crate::table::{Features, Table};
 use crate::{Error, Result, Runtime};
@@ -68,10 +71,11 @@ pub fn feature_columns<T: Float>(features: &Features, rows: Matrix<T>) -> Vec<Ar
     }
 }
 
-/// `score`, `corrupted`, `missing` and `coefficients`.
+/// `score`, `anomalous`, `corrupted`, `missing` and `coefficients`.
 pub fn score_fields() -> Vec<Field> {
     vec![
         Field::new("score", DataType::Float32, true),
+        Field::new("anomalous", DataType::Boolean, false),
         Field::new("corrupted", DataType::Int32, false),
         Field::new("missing", DataType::Int32, false),
         Field::new("coefficients", DataType::List(coefficient_item()), true),
@@ -88,6 +92,7 @@ pub fn score_columns<T>(split: &Split<T>) -> Vec<ArrayRef> {
     let nulls = scores.nulls().cloned();
     vec![
         scores,
+        Arc::new(BooleanArray::from(split.anomalous.clone())),
         Arc::new(Int32Array::from(split.corrupted.clone())),
         Arc::new(Int32Array::from(split.missing.clone())),
         Arc::new(ListArray::new(coefficient_item(), offsets, floats(values), nulls)),
@@ -95,8 +100,8 @@ pub fn score_columns<T>(split: &Split<T>) -> Vec<ArrayRef> {
 }
 
 impl DecomposeModel {
-    /// The `score`, `corrupted`, `missing` and `coefficients` of each row of `table`, which has this
-    /// model's features, in memory.
+    /// The columns of `scores.parquet` for each row of `table`, which has this model's features, in memory.
+    /// Each row stands alone.
     pub fn transform(&self, table: &Table, runtime: &Runtime) -> Result<RecordBatch> {
         let schema = Arc::new(Schema::new(score_fields()));
         let mut batches = Vec::new();
@@ -105,7 +110,27 @@ impl DecomposeModel {
             batches.push(RecordBatch::try_new(schema.clone(), columns).map_err(Error::internal)?);
             Ok(())
         };
-        self.scan::<f32, _>(table, Parts::WithoutLowRank, &stage, |split, _, _| score_columns(&split), keep)?;
+        let pass = Pass { parts: Parts::NONE, order: Order::Ignored };
+        self.scan::<f32, _>(table, pass, &stage, |split, _, _| Ok(score_columns(&split)), keep)?;
         concat_batches(&schema, &batches).map_err(Error::internal)
+    }
+
+    /// The rows of `table`, which has this model's features, with their gaps filled and their wrong cells
+    /// repaired, in memory. A gap that cannot be filled is NaN.
+    pub fn clean(&self, table: &Table, order: Order, runtime: &Runtime) -> Result<Matrix<f64>> {
+        let mut rows = Matrix::zeros(0, self.features().len());
+        let stage = runtime.stage("clean", table.rows(), "rows");
+        let pass = Pass { parts: Parts { clean: true, low_rank: false }, order };
+        self.scan(
+            table,
+            pass,
+            &stage,
+            |split, _, _| Ok(split.clean),
+            |block| {
+                rows.append(&block);
+                Ok(())
+            },
+        )?;
+        Ok(rows)
     }
 }

@@ -1,11 +1,20 @@
-//! The method: pursue the subspace in slices, then see how corrupted the uniform sample is under it.
+//! The method: draw a sample, pursue the subspace in slices, fit the row model to the sample, and see what
+//! the sample is like under it.
 
+use super::model::Profile;
 use super::pursuit::{self, Provenance, Pursuit};
-use super::{Cleaner, CorruptionShares, DecomposeModel, DecomposeOptions, Parts, Totals, warnings};
-use crate::math::Matrix;
+use super::rows::{Trained, train, training_bytes};
+use super::sample::Sample;
+use super::{Cleaner, CorruptionShares, DecomposeModel, DecomposeOptions, Order, Parts, Totals, warnings};
+use crate::math::stats::median;
+use crate::runtime::Tasks;
 use crate::store::Checkpoint;
 use crate::table::{Features, Table};
 use crate::{Result, Runtime};
+
+/// A table has no structure when predicting a cell leaves more than this share of the error that its
+/// feature's centre leaves, by the subspace and by the row model alike.
+const MAX_RELATIVE_ERROR: f32 = 0.8;
 
 impl Checkpoint for (DecomposeModel, Provenance) {}
 
@@ -13,7 +22,7 @@ impl DecomposeModel {
     /// Finds the model of `table`, reading only slices of it.
     pub fn fit(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<(Self, Provenance)> {
         let (model, provenance) = fit(table, table.features(), table.rows(), options, runtime)?;
-        warnings::raise(&model, &provenance, runtime);
+        warnings::raise(&model, runtime);
         Ok((model, provenance))
     }
 }
@@ -28,30 +37,64 @@ pub fn fit(
     runtime: &Runtime,
 ) -> Result<(DecomposeModel, Provenance)> {
     table.require_cells()?;
-    let Pursuit { units, basis, noise, level, provenance, uniform_sample } =
-        pursuit::pursue(table, eligible_rows, options, runtime)?;
-    let baseline = CorruptionShares::default();
-    let model = DecomposeModel { features: features.clone(), units, basis, noise, level, baseline };
-    let baseline = shares(&model, &uniform_sample, table.block_rows(), runtime)?;
-    Ok((model.with_baseline(baseline), provenance))
+    let (sample, uniform) = Sample::draw(table, eligible_rows, options, runtime)?;
+    let Pursuit { low_rank, provenance, rare } =
+        pursuit::pursue(table, uniform, &sample.codes, options, runtime)?;
+    let Trained { model: rows, errors } = train(&sample, &rare, &low_rank, runtime)?;
+    let mut model = DecomposeModel {
+        features: features.clone(),
+        codes: sample.codes.clone(),
+        profiles: errors.into_iter().map(Profile::unknown).collect(),
+        has_structure: true,
+        baseline: CorruptionShares::default(),
+        low_rank,
+        rows,
+    };
+
+    let totals = clean(&model, &sample, runtime)?;
+    model.set_baseline(&totals);
+    for (j, (profile, repeats)) in model.profiles.iter_mut().zip(sample.repeats).enumerate() {
+        profile.range = [totals.tally.lows[j], totals.tally.highs[j]];
+        (profile.mean, profile.deviation) = totals.moments(j);
+        profile.is_mostly_constant = sample.levels[j].usual.is_some();
+        profile.repeats = repeats;
+    }
+    let predictability = median(model.profiles.iter().map(Profile::predictability));
+    model.has_structure = provenance.held_out_error.min((1.0 - predictability).sqrt()) <= MAX_RELATIVE_ERROR;
+    Ok((model, provenance))
 }
 
-/// How much of `sample`, which is in standard units, is bad.
-fn shares(
-    model: &DecomposeModel,
-    sample: &Matrix,
-    block_rows: usize,
-    runtime: &Runtime,
-) -> Result<CorruptionShares> {
-    let _memory = runtime.reserve(2 * Cleaner::bytes(model.rank(), sample.cols()), "the basis")?;
-    let factor = model.factor();
-    let cleaner = Cleaner::new(model, model.standard_view(&factor));
-    let mut state = cleaner.state();
-    let mut totals = Totals::new(sample.cols());
-    for first in (0..sample.rows()).step_by(block_rows) {
-        runtime.check()?;
-        let block = sample.select_rows(first..sample.rows().min(first + block_rows));
-        totals.add(&cleaner.split::<f32>(&mut state, &block, Parts::WithoutLowRank));
-    }
-    Ok(totals.shares())
+/// The count of rows that a fit draws from a long table.
+pub fn sample_rows(features: usize, rank: usize) -> usize {
+    Sample::rows(u32::MAX as usize, features, rank)
+}
+
+/// The memory that a fit takes beside the table's, at a low rank.
+pub fn min_bytes(rows: usize, features: usize) -> usize {
+    let drawn = Sample::rows(rows, features, 0);
+    Sample::bytes(drawn, features) + pursuit::min_bytes(rows, features).max(training_bytes(drawn, features))
+}
+
+/// What cleaning the sample adds up to.
+fn clean(model: &DecomposeModel, sample: &Sample, runtime: &Runtime) -> Result<Totals> {
+    let features = sample.cells.cols();
+    let pieces = sample.pieces();
+    let rows = pieces.iter().map(|piece| piece.len()).max().unwrap_or(0);
+    let worker_bytes = 2 * Cleaner::bytes(model.rank(), features, rows);
+    let cleaner = Cleaner::new(model, Order::Kept);
+    let split = |state: &mut _, task: usize| {
+        let rows = sample.cells.select_rows(pieces[task].clone());
+        Ok(cleaner.split::<f32>(state, &rows, 0..rows.rows(), Parts::NONE))
+    };
+    let mut totals = Totals::new(features);
+    runtime.map_ordered(
+        Tasks { count: pieces.len(), worker_bytes },
+        || cleaner.state(),
+        split,
+        |split| {
+            totals.add(&split);
+            Ok(())
+        },
+    )?;
+    Ok(totals)
 }

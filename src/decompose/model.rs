@@ -2,32 +2,91 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::pursuit::Units;
+use super::low_rank::LowRank;
+use super::readings::Repeats;
+use super::rows::RowModel;
 use crate::math::{Matrix, dense};
-use crate::table::{Features, View};
+use crate::table::{Features, MissingCode};
 
-/// An affine subspace and the noise around it. A clean row is
-/// `centre + scale ⊙ (coefficients · basis)`. Its size does not depend on the count of rows.
+/// What the rows of a table are like: the subspace that they lie near, and how each cell follows from the
+/// others. Its size does not depend on the count of rows.
+///
+/// A row of the subspace is `centre + scale ⊙ (coefficients · basis)`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct DecomposeModel {
     pub(super) features: Features,
-    pub(super) units: Units,
-    pub(super) basis: Matrix,
-    pub(super) noise: Vec<f32>,
-    /// The median residual of a typical row, in standard units.
-    pub(super) level: f32,
+    /// Those that were found, and those that the user gave.
+    pub(super) codes: Vec<MissingCode>,
+    pub(super) low_rank: LowRank,
+    pub(super) rows: RowModel,
+    /// One for each feature.
+    pub(super) profiles: Vec<Profile>,
+    /// Whether the table had anything to predict a cell by.
+    pub(super) has_structure: bool,
     pub(super) baseline: CorruptionShares,
+}
+
+/// What one feature was like in the fitted table.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Profile {
+    /// The least and the greatest sound cell of the sample, in the input's units.
+    pub range: [f64; 2],
+    /// Of the sound cells, in standard units. The deviation is NaN if it is not known.
+    pub mean: f32,
+    pub deviation: f32,
+    /// The root mean square error with which the other cells predict those, in standard units.
+    pub error: f32,
+    pub is_mostly_constant: bool,
+    pub repeats: Repeats,
+    pub shares: FeatureShares,
+}
+
+impl Profile {
+    /// Of a feature of which only its `error` is known.
+    pub fn unknown(error: f32) -> Self {
+        Self {
+            range: [f64::NEG_INFINITY, f64::INFINITY],
+            mean: 0.0,
+            deviation: f32::NAN,
+            is_mostly_constant: false,
+            repeats: Repeats::default(),
+            shares: FeatureShares::default(),
+            error,
+        }
+    }
+
+    /// The share of its variance that the other cells predict; NaN if it has none.
+    pub fn predictability(&self) -> f32 {
+        if self.deviation > 0.0 {
+            (1.0 - (self.error / self.deviation).powi(2)).clamp(0.0, 1.0)
+        } else {
+            f32::NAN
+        }
+    }
+}
+
+/// How much of one feature is bad.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct FeatureShares {
+    /// Of all its cells.
+    pub missing: f32,
+    /// Of its observed cells.
+    pub listed: f32,
+    /// The same, with those that stood out and were not found wrong.
+    pub doubted: f32,
 }
 
 /// How much of a table is bad.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct CorruptionShares {
-    /// The share of observed cells that stand out of the noise.
+    /// The share of observed cells that are wrong.
     pub corrupted_cells: f64,
     /// The share of cells that are missing.
     pub missing_cells: f64,
     /// The share of rows in which most cells are far from the fit.
     pub unexplained_rows: f64,
+    /// The share of rows whose score is past what sound rows reach.
+    pub anomalous_rows: f64,
 }
 
 impl DecomposeModel {
@@ -38,27 +97,28 @@ impl DecomposeModel {
 
     /// The count of directions, which is 0 when the centre is all the structure there is.
     pub fn rank(&self) -> usize {
-        self.basis.rows()
+        self.low_rank.rank()
     }
 
     /// A point of the subspace, in the input's units.
     pub fn centre(&self) -> &[f64] {
-        &self.units.centre
+        &self.low_rank.units.centre
     }
 
     /// Each feature's standard unit, in the input's units.
     pub fn scale(&self) -> &[f64] {
-        &self.units.scale
+        &self.low_rank.units.scale
     }
 
     /// Orthonormal rows in standard units, strongest first.
     pub fn basis(&self) -> &Matrix {
-        &self.basis
+        &self.low_rank.basis
     }
 
-    /// The standard deviation of each feature's noise in standard units; infinite if it is not modelled.
+    /// The standard deviation of each feature about the subspace, in standard units; infinite if the feature
+    /// is not modelled.
     pub fn noise(&self) -> &[f32] {
-        &self.noise
+        &self.low_rank.noise
     }
 
     /// The shares of bad cells and rows in the table that it was fitted to.
@@ -66,39 +126,45 @@ impl DecomposeModel {
         self.baseline
     }
 
-    /// The same model, with shares that were counted on more rows than its fit read.
-    pub(crate) fn with_baseline(self, baseline: CorruptionShares) -> Self {
-        Self { baseline, ..self }
+    pub(crate) fn low_rank(&self) -> &LowRank {
+        &self.low_rank
     }
 
-    /// The clean rows of these `coefficients`, in the input's units.
+    pub(crate) fn profiles(&self) -> &[Profile] {
+        &self.profiles
+    }
+
+    /// The values that stand for no reading in a feature.
+    pub(crate) fn codes(&self, feature: usize) -> impl Iterator<Item = f64> {
+        self.codes
+            .iter()
+            .filter(move |code| code.feature.is_none_or(|own| own == feature))
+            .map(|code| code.value)
+    }
+
+    /// The score that sound rows with no gaps stay under.
+    pub(crate) fn score_limit(&self) -> f32 {
+        self.rows.score_limit(self.features.len())
+    }
+
+    /// Whether a row is judged and filled by its neighbours too.
+    pub fn uses_order(&self) -> bool {
+        self.rows.in_order.is_some()
+    }
+
+    /// The low-rank rows of these `coefficients`, in the input's units.
     ///
     /// # Panics
     ///
     /// Unless each row has [`rank`](Self::rank) coefficients.
     pub fn reconstruct(&self, coefficients: &Matrix<f64>) -> Matrix<f64> {
         assert_eq!(coefficients.cols(), self.rank(), "a row needs one coefficient for each direction");
-        let mut rows = dense::product(coefficients, &self.basis.cast());
+        let mut rows = dense::product(coefficients, &self.low_rank.basis.cast());
         for row in rows.iter_rows_mut() {
             for ((cell, centre), scale) in row.iter_mut().zip(self.centre()).zip(self.scale()) {
                 *cell = centre + scale * *cell;
             }
         }
         rows
-    }
-
-    /// The reciprocal of each feature's scale.
-    pub(super) fn factor(&self) -> Vec<f64> {
-        self.scale().iter().map(|scale| scale.recip()).collect()
-    }
-
-    /// The view that reads a table in standard units, given [`factor`](Self::factor).
-    pub(super) fn standard_view<'a>(&'a self, factor: &'a [f64]) -> View<'a> {
-        View { features: None, centre: Some(self.centre()), factor: Some(factor) }
-    }
-
-    /// The features that had too few values to be modelled.
-    pub(super) fn unmodelled(&self) -> Vec<usize> {
-        (0..self.noise.len()).filter(|&j| self.noise[j].is_infinite()).collect()
     }
 }

@@ -1,6 +1,8 @@
-//! Counts over decomposed rows, and whether they have drifted from a model's baseline.
+//! Counts over cleaned rows.
 
-use super::{CorruptionShares, Split};
+use super::model::FeatureShares;
+use super::split::Tally;
+use super::{CorruptionShares, DecomposeModel, Split};
 
 /// How many of the worst rows, and of the worst features, are kept.
 const WORST_COUNT: usize = 10;
@@ -9,28 +11,27 @@ const WORST_COUNT: usize = 10;
 #[derive(Debug, Clone, Default)]
 pub struct Totals {
     pub rows: usize,
-    pub missing: u64,
+    pub anomalous: usize,
     pub unexplained: usize,
     /// Rows with too little observed to fit.
     pub unfitted: usize,
-    /// Corrupted cells in each feature.
-    pub by_feature: Vec<u64>,
+    pub tally: Tally,
     /// The rows of highest score, each with that score, highest first.
     pub worst: Vec<(usize, f32)>,
 }
 
 impl Totals {
     pub fn new(features: usize) -> Self {
-        Self { by_feature: vec![0; features], ..Self::default() }
+        Self { tally: Tally::new(features), ..Self::default() }
     }
 
     /// Adds the next block.
     pub fn add<T>(&mut self, split: &Split<T>) {
         let first_row = self.rows;
         self.rows += split.scores.len();
-        self.unexplained += split.unexplained.len();
-        self.missing += split.missing.iter().map(|&count| count as u64).sum::<u64>();
-        split.sparse.feature.iter().for_each(|&j| self.by_feature[j as usize] += 1);
+        self.unexplained += split.unexplained;
+        self.anomalous += split.anomalous.iter().filter(|&&is_anomalous| is_anomalous).count();
+        self.tally.add(&split.tally);
         for (row, &score) in (first_row..).zip(&split.scores) {
             if score.is_nan() {
                 self.unfitted += 1;
@@ -44,44 +45,68 @@ impl Totals {
     }
 
     pub fn corrupted(&self) -> u64 {
-        self.by_feature.iter().sum()
+        self.tally.counts.iter().map(|counts| counts.listed).sum()
+    }
+
+    pub fn missing(&self) -> u64 {
+        self.tally.counts.iter().map(|counts| counts.missing).sum()
     }
 
     /// The features with the most corrupted cells, most first.
     pub fn worst_features(&self) -> Vec<usize> {
-        let mut features: Vec<usize> =
-            (0..self.by_feature.len()).filter(|&j| self.by_feature[j] > 0).collect();
-        features.sort_by_key(|&j| std::cmp::Reverse(self.by_feature[j]));
+        let counts = &self.tally.counts;
+        let mut features: Vec<usize> = (0..counts.len()).filter(|&j| counts[j].listed > 0).collect();
+        features.sort_by_key(|&j| std::cmp::Reverse(counts[j].listed));
         features.truncate(WORST_COUNT);
         features
     }
 
     pub fn shares(&self) -> CorruptionShares {
-        let cells = self.rows as f64 * self.by_feature.len() as f64;
+        let cells = self.rows as f64 * self.tally.counts.len() as f64;
         CorruptionShares {
-            corrupted_cells: self.corrupted() as f64 / (cells - self.missing as f64).max(1.0),
-            missing_cells: self.missing as f64 / cells,
+            corrupted_cells: self.corrupted() as f64 / (cells - self.missing() as f64).max(1.0),
+            missing_cells: self.missing() as f64 / cells,
             unexplained_rows: self.unexplained as f64 / self.rows as f64,
+            anomalous_rows: self.anomalous as f64 / self.rows as f64,
         }
     }
 
-    /// What has grown far beyond `baseline`, in words, if anything has.
-    pub fn drift(&self, baseline: CorruptionShares) -> Option<String> {
-        /// A share has drifted when it exceeds twice the baseline by this much, and by more than
-        /// three rows could give.
-        const DRIFT_MARGIN: f64 = 0.02;
-        let now = self.shares();
-        let margin = DRIFT_MARGIN.max(3.0 / self.rows as f64);
-        let shares = [
-            ("rows do not fit", now.unexplained_rows, baseline.unexplained_rows),
-            ("cells are corrupted", now.corrupted_cells, baseline.corrupted_cells),
-            ("cells are missing", now.missing_cells, baseline.missing_cells),
-        ];
-        let (what, now, then) = shares.into_iter().find(|(_, now, then)| *now > 2.0 * then + margin)?;
-        Some(format!(
-            "{:.1}% of {what}, against {:.1}% when the model was fitted; check the input, or fit a new model",
-            100.0 * now,
-            100.0 * then
-        ))
+    /// A feature's count of cells that are not gaps.
+    pub fn observed(&self, feature: usize) -> u64 {
+        self.rows as u64 - self.tally.counts[feature].missing
+    }
+
+    /// And of those that are sound too.
+    pub fn sound(&self, feature: usize) -> u64 {
+        self.observed(feature) - self.tally.counts[feature].listed
+    }
+
+    pub fn feature_shares(&self, feature: usize) -> FeatureShares {
+        let counts = self.tally.counts[feature];
+        let of_observed = |cells: u64| cells as f32 / self.observed(feature).max(1) as f32;
+        FeatureShares {
+            missing: counts.missing as f32 / self.rows as f32,
+            listed: of_observed(counts.listed),
+            doubted: of_observed(counts.listed + counts.unusual),
+        }
+    }
+
+    /// The mean and the deviation of a feature's sound cells, in standard units; NaN if it has none.
+    pub fn moments(&self, feature: usize) -> (f32, f32) {
+        let count = self.sound(feature) as f64;
+        let mean = self.tally.sums[feature] / count;
+        let is_constant = self.tally.lows[feature] == self.tally.highs[feature];
+        let variance = if is_constant { 0.0 } else { self.tally.squares[feature] / count - mean * mean };
+        (mean as f32, variance.abs().sqrt() as f32)
+    }
+}
+
+impl DecomposeModel {
+    /// Takes the shares of bad cells and rows in `totals` as those that are usual.
+    pub(crate) fn set_baseline(&mut self, totals: &Totals) {
+        self.baseline = totals.shares();
+        for (j, profile) in self.profiles.iter_mut().enumerate() {
+            profile.shares = totals.feature_shares(j);
+        }
     }
 }

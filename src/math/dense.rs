@@ -44,6 +44,54 @@ pub fn row_products<T: Real>(a: &Matrix<T>, b: &Matrix<T>) -> Matrix<T> {
     multiply(view(a), view(b).transpose())
 }
 
+/// `out += factor · a · b`, for `a` and `out` given row after row.
+pub fn add_product(factor: f64, a: &[f64], b: &Matrix<f64>, out: &mut [f64]) {
+    accumulate(factor, a, view(b), out);
+}
+
+/// `out += a · bᵀ`, for `a` and `out` given row after row.
+pub fn add_row_products(a: &[f64], b: &Matrix<f64>, out: &mut [f64]) {
+    accumulate(1.0, a, view(b).transpose(), out);
+}
+
+fn accumulate(factor: f64, a: &[f64], b: MatRef<'_, f64>, out: &mut [f64]) {
+    if !a.is_empty() && !out.is_empty() {
+        let rows = a.len() / b.nrows();
+        let out = MatMut::from_row_major_slice_mut(out, rows, b.ncols());
+        matmul(out, Accum::Add, MatRef::from_row_major_slice(a, rows, b.nrows()), b, factor, Par::Seq);
+    }
+}
+
+/// The inner product, summed in lanes so that it is SIMD work.
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a_lanes, a_rest), (b_lanes, b_rest)) = (a.as_chunks::<8>(), b.as_chunks::<8>());
+    let mut sums = [0.0; 8];
+    for (a, b) in a_lanes.iter().zip(b_lanes) {
+        (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);
+    }
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
+}
+
+/// Inverts a positive definite matrix of `size` rows in place, and returns the logarithm of its determinant.
+/// It is for the few cells of one row, where a factorization would spend its time on allocating.
+pub fn invert_small(a: &mut [f64], size: usize) -> f64 {
+    let mut log_determinant = 0.0;
+    for k in 0..size {
+        let pivot = a[k * size + k].max(f64::MIN_POSITIVE.sqrt());
+        log_determinant += pivot.ln();
+        a[k * size + k] = 1.0;
+        let (before, rest) = a.split_at_mut(k * size);
+        let (row, after) = rest.split_at_mut(size);
+        row.iter_mut().for_each(|cell| *cell /= pivot);
+        for other in before.chunks_exact_mut(size).chain(after.chunks_exact_mut(size)) {
+            let factor = std::mem::take(&mut other[k]);
+            other.iter_mut().zip(&*row).for_each(|(cell, own)| *cell -= factor * own);
+        }
+    }
+    log_determinant
+}
+
 /// The lower triangle of `aᵀ · a`, into `out`. Cells above the diagonal are left as they were.
 pub fn lower_gram<T: Real>(a: &Matrix<T>, out: &mut Matrix<T>) {
     out.reshape(a.cols(), a.cols());

@@ -63,6 +63,22 @@ pub fn argmax<T: PartialOrd + Copy>(values: impl IntoIterator<Item = T>) -> usiz
     values.into_iter().enumerate().reduce(larger).map_or(0, |(place, _)| place)
 }
 
+/// Calls `visit` with the place of each of `values` that is `marked`. The tests are SIMD work, and only the
+/// marked cost a branch.
+#[inline(always)]
+pub fn for_each_marked<T: Copy>(values: &[T], marked: impl Fn(T) -> bool, mut visit: impl FnMut(usize)) {
+    for (word, values) in values.chunks(32).enumerate() {
+        let mut bits = 0u32;
+        for (bit, &value) in values.iter().enumerate() {
+            bits |= u32::from(marked(value)) << bit;
+        }
+        while bits != 0 {
+            visit(32 * word + bits.trailing_zeros() as usize);
+            bits &= bits - 1;
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,18 +8,24 @@ use serde::{Deserialize, Serialize};
 use super::SegmentModel;
 use super::label::{Classifier, ClusterShares};
 use super::prepare::{Completion, Preparation};
-use crate::decompose::stored::{DecomposeV1, FeaturesV1, MatrixV1};
+use crate::decompose::LowRank;
+use crate::decompose::stored::{CodeV2, DecomposeV1, FeaturesV1, LowRankV2, MatrixV1};
 use crate::store::framed::{Format, Unreadable};
 use crate::subspace::Component;
+use crate::table::MissingCode;
 
 const V1: Format = Format { kind: *b"SEGM", version: 1 };
+const V2: Format = Format { version: 2, ..V1 };
+
+/// Version 1 with only the subspace to repair by, and then the codes for no reading.
+type SegmentV2 = (SegmentV1<LowRankV2>, Vec<CodeV2>);
 
 #[derive(Serialize, Deserialize)]
-struct SegmentV1 {
+struct SegmentV1<Repair = DecomposeV1> {
     features: FeaturesV1,
     centre: Option<Vec<f64>>,
     factor: Option<Vec<f64>>,
-    repair: Option<DecomposeV1>,
+    repair: Option<Repair>,
     ignored: Vec<usize>,
     loadings: MatrixV1,
     basis: MatrixV1,
@@ -43,24 +49,29 @@ struct ComponentV1 {
 impl SegmentModel {
     /// The bytes of its file, which every later release opens.
     pub fn to_bytes(&self) -> Vec<u8> {
-        V1.encode(&SegmentV1::from(self.clone()))
+        V2.encode(&SegmentV2::from(self.clone()))
     }
 
     /// The model in the bytes of its file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
-        V1.decode::<SegmentV1>(bytes)?.try_into()
+        match V2.decode::<SegmentV2>(bytes) {
+            Err(Unreadable::Version(1)) => V1.decode::<SegmentV1>(bytes)?.open(Vec::new()),
+            stored => {
+                stored.and_then(|(model, codes)| model.open(codes.into_iter().map(Into::into).collect()))
+            }
+        }
     }
 }
 
-impl From<SegmentModel> for SegmentV1 {
+impl From<SegmentModel> for SegmentV2 {
     fn from(SegmentModel { features, classifier, thresholds, next_number, baseline }: SegmentModel) -> Self {
         let Classifier { preparation, basis, components, clusters } = classifier;
-        let Preparation { centre, factor, repair, ignored, completion } = preparation;
+        let Preparation { centre, factor, codes, repair, ignored, completion } = preparation;
         let stored = |((component, cluster), threshold)| {
             let Component { basis, variances, noise, size, gap } = component;
             ComponentV1 { axes: basis.into(), variances, noise, size, gap, cluster, threshold }
         };
-        Self {
+        let model = SegmentV1 {
             features: features.into(),
             centre,
             factor,
@@ -72,39 +83,39 @@ impl From<SegmentModel> for SegmentV1 {
             next_number,
             baseline: [baseline.outliers, baseline.unassigned, baseline.missing, baseline.median_residual],
             cluster_shares: baseline.clusters,
-        }
+        };
+        (model, codes.into_iter().map(Into::into).collect())
     }
 }
 
-impl TryFrom<SegmentV1> for SegmentModel {
-    type Error = Unreadable;
-
-    fn try_from(stored: SegmentV1) -> Result<Self, Unreadable> {
+impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
+    fn open(self, codes: Vec<MissingCode>) -> Result<SegmentModel, Unreadable> {
         let preparation = Preparation {
-            centre: stored.centre,
-            factor: stored.factor,
-            repair: stored.repair.map(TryInto::try_into).transpose()?,
-            ignored: stored.ignored,
-            completion: Completion { loadings: stored.loadings.try_into()? },
+            codes,
+            centre: self.centre,
+            factor: self.factor,
+            repair: self.repair.map(TryInto::try_into).transpose()?,
+            ignored: self.ignored,
+            completion: Completion { loadings: self.loadings.try_into()? },
         };
-        let clusters = stored.components.iter().map(|component| component.cluster).collect();
-        let thresholds = stored.components.iter().map(|component| component.threshold).collect();
+        let clusters = self.components.iter().map(|component| component.cluster).collect();
+        let thresholds = self.components.iter().map(|component| component.threshold).collect();
         let component = |ComponentV1 { axes, variances, noise, size, gap, .. }| {
             Ok(Component { basis: axes.try_into()?, variances, noise, size, gap })
         };
-        let components = stored.components.into_iter().map(component).collect::<Result<_, _>>()?;
-        let [outliers, unassigned, missing, median_residual] = stored.baseline;
-        let model = Self {
-            features: stored.features.into(),
-            classifier: Classifier { preparation, basis: stored.basis.try_into()?, components, clusters },
+        let components = self.components.into_iter().map(component).collect::<Result<_, _>>()?;
+        let [outliers, unassigned, missing, median_residual] = self.baseline;
+        let model = SegmentModel {
+            features: self.features.into(),
+            classifier: Classifier { preparation, basis: self.basis.try_into()?, components, clusters },
             thresholds,
-            next_number: stored.next_number,
+            next_number: self.next_number,
             baseline: ClusterShares {
                 outliers,
                 unassigned,
                 missing,
                 median_residual,
-                clusters: stored.cluster_shares,
+                clusters: self.cluster_shares,
             },
         };
         if shapes_agree(&model) { Ok(model) } else { Err(Unreadable::Damaged) }

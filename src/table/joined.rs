@@ -8,7 +8,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 
 use super::bytes::{DataFile, Staging};
-use super::columns::{Column, Features};
+use super::columns::{Column, Features, MissingCode};
 use super::formats::ipc::IpcSource;
 use super::messages::damaged;
 use super::source::{Footprint, Source};
@@ -24,9 +24,13 @@ pub struct Table {
     /// The column of each named feature, or of the vector. A model's feature may have none.
     pub(super) feature_columns: Vec<Option<usize>>,
     pub(super) double: bool,
+    /// The values that the user has declared to be gaps.
+    pub(super) codes: Vec<MissingCode>,
     /// The columns that come from folder names, with a value for each file.
     pub(super) partitions: Vec<(usize, ArrayRef)>,
     pub(super) carried_schema: SchemaRef,
+    /// The field of each of `feature_columns` that is there, in a type that holds its values in all files.
+    pub(super) feature_schema: SchemaRef,
     pub(super) staging: Arc<Staging>,
     /// The memory of the indexes, which grows if columns are staged later.
     pub(super) memory: Mutex<Vec<Reservation>>,
@@ -51,6 +55,18 @@ impl Table {
     /// Whether the type of some feature holds more than `f32` does.
     pub(crate) fn is_double(&self) -> bool {
         self.double
+    }
+
+    /// The values that are read as gaps under every view.
+    pub(crate) fn codes(&self) -> &[MissingCode] {
+        &self.codes
+    }
+
+    /// The columns that hold the features, in the order of the features.
+    pub(crate) fn feature_fields(&self) -> impl Iterator<Item = FeatureField<'_>> {
+        let present = self.feature_columns.iter().enumerate().filter_map(|(j, column)| Some((j, (*column)?)));
+        let describe = |((feature, column), field)| FeatureField { column, feature, field };
+        present.zip(self.feature_schema.fields()).map(describe)
     }
 
     /// Bytes that the table has written to the scratch folder so far.
@@ -110,6 +126,15 @@ impl Table {
         let data_type = move |file| TableFile::field(file, column).map(|field| field.data_type()).or(folder);
         self.files.iter().filter_map(move |file| Some((file, data_type(file)?)))
     }
+}
+
+/// A column that holds a feature, or the vector of all of them.
+pub(crate) struct FeatureField<'a> {
+    /// Its place among the table's columns.
+    pub column: usize,
+    /// The first feature that it holds.
+    pub feature: usize,
+    pub field: &'a FieldRef,
 }
 
 impl Features {

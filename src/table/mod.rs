@@ -39,9 +39,11 @@ mod source;
 mod tests;
 
 pub use columns::{Column, Features, Role, Selection};
+pub(crate) use columns::{MissingCode, item, portable};
+pub(crate) use joined::FeatureField;
 pub use joined::Table;
 pub(crate) use messages::no_rows;
 pub(crate) use open::inputs::Inputs;
 pub(crate) use read::carried::Carried;
 pub(crate) use read::lane::View;
-pub(crate) use read::scan::{Block, Scan};
+pub(crate) use read::scan::{Block, Scan, Window};

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::sample::RowSample;
 use super::task::{Executors, Task, Work};
-use crate::decompose::{DecomposeModel, DecomposeOptions, Sampling, fit, pursuit, warnings};
+use crate::decompose::{DecomposeModel, DecomposeOptions, Sampling, fit, warnings};
 use crate::math::{Matrix, Random};
 use crate::table::{Features, Table, no_rows};
 use crate::{Result, Runtime};
@@ -29,7 +29,7 @@ pub fn decompose(
 ) -> Result<DecomposeModel> {
     let width = features.len().max(1);
     let seed = Random::new(options.seed, "distributed").bits();
-    let uniform_rows = pursuit::uniform_sample_rows(width, options.rank.unwrap_or(0).min(width));
+    let uniform_rows = fit::sample_rows(width, options.rank.unwrap_or(0).min(width));
     let round_rows = (ROUND_CELLS / width).clamp(*ROUND_ROWS.start(), *ROUND_ROWS.end());
     let bytes = 2 * RowSample::bytes(uniform_rows + MAX_ROUNDS * round_rows, width);
     let _memory = runtime.reserve(bytes, "the sampled rows")?;
@@ -49,18 +49,18 @@ pub fn decompose(
     let eligible = Some(add(&mut rows, first)).filter(|&count| count > 0).ok_or_else(no_rows)?;
     let fit =
         |rows: &Matrix<f64>| fit(&Table::from_matrix(rows.clone()), features, eligible, options, runtime);
-    let (mut model, mut provenance) = fit(&rows)?;
+    let mut model = fit(&rows)?.0;
     for _ in 0..rounds {
-        if add(&mut rows, take(round_rows, Work::Unexplained(model.clone()))?) == 0 {
+        if add(&mut rows, take(round_rows, Work::Unexplained(model.low_rank().clone()))?) == 0 {
             break;
         }
         let rank = model.rank();
-        (model, provenance) = fit(&rows)?;
+        model = fit(&rows)?.0;
         // A given rank is filled from the start, so there it cannot show that directions were found.
         if model.rank() <= rank && options.rank.is_none() {
             break;
         }
     }
-    warnings::raise(&model, &provenance, runtime);
+    warnings::raise(&model, runtime);
     Ok(model)
 }

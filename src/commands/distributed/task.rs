@@ -5,12 +5,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::sample::RowSample;
+use crate::decompose::LowRank;
 use crate::segment::label::{Classifier, Counts};
 use crate::segment::prepare::SketchPlan;
 use crate::sketch::Sketch;
 use crate::store::framed::Format;
 use crate::table::{Features, Selection, Table};
-use crate::{DecomposeModel, Error, InputError, Result, Runtime};
+use crate::{Error, InputError, Result, Runtime};
 
 /// Runs a task on every partition, and returns the merge of what they found.
 pub type Executors<'a> = dyn FnMut(&Task) -> Result<Partial> + 'a;
@@ -32,8 +33,8 @@ pub(super) enum Work {
     Sketch(SketchPlan),
     /// Counts each component's residuals, and keeps the worst fitted rows.
     Count(Classifier),
-    /// Samples the rows that the model does not explain.
-    Unexplained(DecomposeModel),
+    /// Samples the rows that the subspace does not explain.
+    Unexplained(LowRank),
 }
 
 /// What a task found in some of the rows.
@@ -78,7 +79,7 @@ impl Task {
                 let counts = partial.counts.get_or_insert_with(|| Counts::new(classifier));
                 return counts.add(&classifier.labeller(), &table, None, &stage, |_| Ok(()));
             }
-            Work::Unexplained(model) => model.unexplained_rows(&table, &stage)?,
+            Work::Unexplained(low_rank) => low_rank.unexplained_rows(&table, &stage)?,
         };
         partial.sample.offer(&table, &offered, &stage)
     }

@@ -1,5 +1,5 @@
-//! `low_rank.parquet`, `sparse.parquet` and `scores.parquet`, written in one pass over every row. The
-//! carried columns are read once and shared among them.
+//! `clean.parquet`, `low_rank.parquet`, `sparse.parquet` and `scores.parquet`, written in one pass over every
+//! row. The carried columns are read once and shared among them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,16 +8,17 @@ use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Schema};
 
+use super::clean::{CleanBlock, CleanFile};
 use crate::commands::job::Workspace;
-use crate::decompose::clean::{SparseCells, cell_bytes};
 use crate::decompose::columns::{
     Float, feature_columns, feature_fields, floats, score_columns, score_fields,
 };
-use crate::decompose::{Cleaner, DecomposeModel, Parts, Split, Totals};
+use crate::decompose::scan::{Pass, cell_bytes};
+use crate::decompose::{Cleaner, DecomposeModel, Order, Parts, SparseCells, Split, Totals};
 use crate::output::{JoinedFile, ParquetFile};
 use crate::report::Gatherer;
 use crate::runtime::{MIB, Stage};
-use crate::table::{Block, Carried, Features, Role, Table};
+use crate::table::{Carried, Features, Role, Table, Window};
 use crate::{Error, Result};
 
 /// Lines of `sparse.parquet` made at once, since each repeats its row's keys.
@@ -28,13 +29,13 @@ const SCORE_BYTES: usize = 24;
 
 /// The size of the files, but for the carried columns and the corrupted cells.
 pub fn disk_bytes(table: &Table, parts: Parts) -> u64 {
-    let low_rank = if parts == Parts::All { cell_bytes(table) * table.features().len() } else { 0 };
-    (SCORE_BYTES + low_rank) as u64 * table.rows() as u64
+    let copies = usize::from(parts.clean) + usize::from(parts.low_rank);
+    (SCORE_BYTES + copies * cell_bytes(table) * table.features().len()) as u64 * table.rows() as u64
 }
 
 /// The memory that writing takes.
 pub fn memory_bytes(table: &Table) -> usize {
-    block_bytes(table) + 3 * ParquetFile::BYTES
+    block_bytes(table) + 4 * ParquetFile::BYTES
 }
 
 /// A block of clean rows as columns, and some lines of cells.
@@ -42,12 +43,12 @@ fn block_bytes(table: &Table) -> usize {
     2 * table.block_rows() * table.features().len() * cell_bytes(table) + 2 * MIB
 }
 
-/// Decomposes every row and writes the files. `gatherer` sees each block, if there is to be a report.
+/// Decomposes every row and writes the files. `gatherer` sees each block.
 pub fn write(
     work: &Workspace,
     model: &DecomposeModel,
     parts: Parts,
-    gatherer: Option<&mut Gatherer>,
+    gatherer: &mut Gatherer,
 ) -> Result<Totals> {
     let write = if work.table.is_double() { write_as::<f64> } else { write_as::<f32> };
     write(work, model, parts, gatherer)
@@ -57,23 +58,24 @@ fn write_as<T: Float>(
     work: &Workspace,
     model: &DecomposeModel,
     parts: Parts,
-    mut gatherer: Option<&mut Gatherer>,
+    gatherer: &mut Gatherer,
 ) -> Result<Totals> {
     let stage = work.runtime.stage("fit rows", work.table.rows(), "rows");
     let _memory = work.runtime.reserve(block_bytes(work.table), "one block of the results")?;
     let mut files = Files::create::<T>(work, model.features(), parts)?;
     let mut totals = Totals::new(model.features().len());
-    let grid = gatherer.as_ref().map(|gatherer| gatherer.grid.clone());
-    let pick = |split, block: &Block, cleaner: &Cleaner| {
-        (split, grid.as_ref().map(|grid| grid.pick(block, cleaner)))
+    let grid = gatherer.grid.clone();
+    let pick = |mut split: Split<T>, window: &Window, cleaner: &Cleaner| {
+        let clean = parts
+            .clean
+            .then(|| CleanBlock::new(work.table, std::mem::take(&mut split.clean), &split.replaced));
+        Ok((clean.transpose()?, grid.pick(window, cleaner), split))
     };
-    model.scan::<T, _>(work.table, parts, &stage, pick, |(split, shown)| {
+    model.scan(work.table, Pass { parts, order: Order::Kept }, &stage, pick, |(clean, shown, split)| {
         let first_row = totals.rows;
         totals.add(&split);
-        if let (Some(gatherer), Some(shown)) = (&mut gatherer, shown) {
-            gatherer.add(first_row, &split, &shown, &totals);
-        }
-        files.write(first_row, split)
+        gatherer.add(first_row, &split, &shown, &totals);
+        files.write(first_row, split, clean)
     })?;
     files.finish(&stage)?;
     Ok(totals)
@@ -82,6 +84,7 @@ fn write_as<T: Float>(
 struct Files<'a> {
     features: &'a Features,
     carried: Carried<'a>,
+    clean: Option<CleanFile<'a>>,
     low_rank: Option<JoinedFile<'a>>,
     sparse: SparseFile<'a>,
     scores: JoinedFile<'a>,
@@ -92,9 +95,9 @@ impl<'a> Files<'a> {
         let carried = work.table.carried(work.runtime)?;
         let schema = carried.schema();
         let create = |name, own| JoinedFile::create(work.folder, name, &schema, own, work.runtime);
-        let low_rank =
-            (parts == Parts::All).then(|| create("low_rank.parquet", feature_fields::<T>(features)));
+        let low_rank = parts.low_rank.then(|| create("low_rank.parquet", feature_fields::<T>(features)));
         Ok(Self {
+            clean: parts.clean.then(|| CleanFile::create(work, &schema)).transpose()?,
             low_rank: low_rank.transpose()?,
             sparse: SparseFile::create::<T>(work, features, &schema)?,
             scores: create("scores.parquet", score_fields())?,
@@ -104,7 +107,12 @@ impl<'a> Files<'a> {
     }
 
     /// Appends the next block.
-    fn write<T: Float>(&mut self, first_row: usize, split: Split<T>) -> Result<()> {
+    fn write<T: Float>(
+        &mut self,
+        first_row: usize,
+        split: Split<T>,
+        clean: Option<CleanBlock>,
+    ) -> Result<()> {
         let count = split.scores.len();
         let scores = score_columns(&split);
         let low_rank = self.low_rank.is_some().then(|| feature_columns(self.features, split.low_rank));
@@ -117,6 +125,9 @@ impl<'a> Files<'a> {
             self.scores.write(rows.clone(), carried.columns(), scores.iter().map(part))?;
             if let (Some(file), Some(columns)) = (&mut self.low_rank, &low_rank) {
                 file.write(rows, carried.columns(), columns.iter().map(part))?;
+            }
+            if let (Some(file), Some(block)) = (&mut self.clean, &clean) {
+                file.write(block, first_row, done..done + length, carried.columns())?;
             }
             let [start, end] =
                 [done, done + length].map(|i| split.sparse.row.partition_point(|&row| (row as usize) < i));
@@ -131,6 +142,7 @@ impl<'a> Files<'a> {
 
     fn finish(self, stage: &Stage) -> Result<()> {
         stage.read(self.carried.take_bytes_read());
+        self.clean.map(|file| file.finish(stage)).transpose()?;
         self.low_rank
             .into_iter()
             .chain([self.sparse.file, self.scores])

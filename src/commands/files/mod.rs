@@ -1,5 +1,6 @@
 //! The Parquet files of a result.
 
+mod clean;
 pub mod decomposition;
 pub mod labels;
 pub mod sample;

@@ -1,9 +1,10 @@
 //! What the summary says of a decomposition.
 
 use super::Origin;
-use crate::decompose::{CorruptionShares, DecomposeModel, Provenance, Totals};
+use crate::decompose::drift::Drift;
+use crate::decompose::{CorruptionShares, DecomposeModel, FeatureShares, Provenance, Totals};
 use crate::output::summary::{
-    CellShares, DecomposeFindings, DecomposedRows, FeatureCount, Findings, RowScore, Slices,
+    CellShares, DecomposeFindings, DecomposedRows, FeatureCount, FeatureDetails, Findings, RowScore, Slices,
 };
 
 /// Of a fit alone, on a table of `rows` rows.
@@ -15,6 +16,9 @@ pub fn sampled(model: &DecomposeModel, provenance: Provenance, rows: usize) -> F
         corrupted_cells: (shares.corrupted_cells * observed).round() as u64,
         decomposed: None,
         shares: shares.into(),
+        uses_order: model.uses_order(),
+        feature_details: details(model, |j| model.profiles()[j].shares),
+        drifted_features: None,
         slices: Some(provenance.into()),
         applied: None,
     }))
@@ -29,19 +33,42 @@ pub fn decomposed(model: &DecomposeModel, provenance: Provenance, totals: &Total
 }
 
 /// Of a pass with an earlier model.
-pub fn applied(model: &DecomposeModel, origin: Origin, totals: &Totals) -> Findings {
+pub fn applied(model: &DecomposeModel, origin: Origin, totals: &Totals, drift: &Drift) -> Findings {
     let applied = Some(origin.applied("decompose", model.baseline().into()));
-    Findings::Decompose(Box::new(DecomposeFindings { applied, ..of_pass(model, totals) }))
+    let mut findings = DecomposeFindings { applied, ..of_pass(model, totals) };
+    for (details, fault) in findings.feature_details.iter_mut().zip(&drift.faults) {
+        details.drift = fault.map(|fault| fault.as_str().to_owned());
+    }
+    let drifted = findings.feature_details.iter().filter(|details| details.drift.is_some());
+    findings.drifted_features = Some(drifted.map(|details| details.name.clone()).collect());
+    Findings::Decompose(Box::new(findings))
+}
+
+fn details(model: &DecomposeModel, shares: impl Fn(usize) -> FeatureShares) -> Vec<FeatureDetails> {
+    let of_feature = |j: usize| {
+        let profile = &model.profiles()[j];
+        FeatureDetails {
+            name: model.features().name(j),
+            predictability: Some(profile.predictability()).filter(|share| share.is_finite()),
+            noise: Some(f64::from(profile.error) * model.scale()[j]).filter(|noise| noise.is_finite()),
+            listed: shares(j).listed,
+            missing: shares(j).missing,
+            codes: model.codes(j).collect(),
+            drift: None,
+        }
+    };
+    (0..model.features().len()).map(of_feature).collect()
 }
 
 fn of_pass(model: &DecomposeModel, totals: &Totals) -> DecomposeFindings {
     let count = |feature| FeatureCount {
         feature,
         name: model.features().name(feature),
-        corrupted: totals.by_feature[feature],
+        corrupted: totals.tally.counts[feature].listed,
     };
     let decomposed = DecomposedRows {
-        missing_cells: totals.missing,
+        missing_cells: totals.missing(),
+        anomalous_rows: totals.anomalous,
         unexplained_rows: totals.unexplained,
         unfitted_rows: totals.unfitted,
         highest_scores: totals
@@ -56,14 +83,19 @@ fn of_pass(model: &DecomposeModel, totals: &Totals) -> DecomposeFindings {
         corrupted_cells: totals.corrupted(),
         decomposed: Some(decomposed),
         shares: totals.shares().into(),
+        uses_order: model.uses_order(),
+        feature_details: details(model, |j| totals.feature_shares(j)),
+        drifted_features: None,
         slices: None,
         applied: None,
     }
 }
 
 impl From<CorruptionShares> for CellShares {
-    fn from(CorruptionShares { corrupted_cells, missing_cells, unexplained_rows }: CorruptionShares) -> Self {
-        Self { corrupted_cells, missing_cells, unexplained_rows }
+    fn from(shares: CorruptionShares) -> Self {
+        let CorruptionShares { corrupted_cells, missing_cells, unexplained_rows, anomalous_rows } = shares;
+        let anomalous_rows = Some(anomalous_rows).filter(|share| !share.is_nan());
+        Self { corrupted_cells, missing_cells, unexplained_rows, anomalous_rows }
     }
 }
 

@@ -25,24 +25,25 @@ pub(crate) mod testing;
 mod units;
 
 pub(crate) use directions::{OUTLIER_SIGMAS, UNEXPLAINED_LEVEL_RATIO};
-pub(crate) use factors::{FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL};
+pub(crate) use factors::{FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL, RESOLUTION};
 #[cfg(feature = "bench")]
 pub use informative::informative;
 pub use outcome::{Provenance, Pursuit};
 pub(crate) use row_fit::RELATIVE_ROUNDING;
-pub use row_fit::{RowFit, RowFitQuality, RowFitState};
-pub(crate) use sampling::{min_bytes, uniform_sample_rows};
+pub use row_fit::{RowFit, RowFitState};
+pub(crate) use sampling::{MAX_RUNS, TARGET_CELLS, UniformSample, min_bytes, uniform_sample};
 use search::SubspaceSearch;
 pub use units::Units;
 
 use crate::decompose::{DecomposeOptions, Sampling};
-use crate::table::Table;
+use crate::table::{MissingCode, Table};
 use crate::{Error, Result, Runtime};
 
-/// Finds the subspace of `table`. The uniform sample is from its first `eligible` rows, usually all.
+/// Finds the subspace of `table`. `codes` are gaps in the rows that it goes on to read.
 pub fn pursue(
     table: &Table,
-    eligible: usize,
+    sample: UniformSample,
+    codes: &[MissingCode],
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<Pursuit> {
@@ -54,7 +55,7 @@ pub fn pursue(
             rows.min(features)
         )));
     }
-    let mut search = SubspaceSearch::start(table, eligible, options, runtime)?;
+    let mut search = SubspaceSearch::start(table, sample, codes, options, runtime)?;
     if options.sampling == Sampling::Adaptive {
         search.alternate()?;
     }

@@ -2,24 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::units::Units;
+use crate::decompose::low_rank::LowRank;
 use crate::math::Matrix;
 
 /// The affine subspace that a table's rows lie near, and the slices that it was found from.
 #[derive(Debug, Clone)]
 pub struct Pursuit {
-    /// Standard units, whose origin lies in the subspace.
-    pub units: Units,
-    /// Orthonormal rows in standard units, strongest first.
-    pub basis: Matrix,
-    /// The standard deviation of each feature's noise, in standard units. It is infinite for a
-    /// feature that the sample observed too seldom to place.
-    pub noise: Vec<f32>,
-    /// The median residual of a typical row, in standard units.
-    pub level: f32,
+    pub low_rank: LowRank,
     pub provenance: Provenance,
-    /// The rows of the uniform sample, in standard units.
-    pub uniform_sample: Matrix,
+    /// The rows that later rounds found more directions in, as they are fitted, in standard units.
+    pub rare: Matrix,
 }
 
 /// How a model was found.

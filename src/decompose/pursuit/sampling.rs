@@ -1,15 +1,22 @@
 //! The uniform sample that the search starts from, and the memory that sampled rows take.
 
+use std::collections::HashMap;
+
+use xxhash_rust::xxh3::xxh3_64;
+
 use super::directions::MAX_DIRECTIONS;
 use super::row_fit::RowFit;
-use crate::math::Random;
+use crate::decompose::DecomposeOptions;
+use crate::math::{Matrix, Random};
+use crate::table::{Table, View};
+use crate::{Result, Runtime};
 
 /// The most runs of consecutive rows in the uniform sample. In a columnar file each costs a page of every
 /// column, however short it is.
-const MAX_RUNS: usize = 128;
+pub const MAX_RUNS: usize = 128;
 
 /// Cells in the uniform sample, within the limits below. Noise in the basis falls as rank over rows.
-const TARGET_CELLS: usize = 300_000;
+pub const TARGET_CELLS: usize = 300_000;
 
 /// The fewest rows in the uniform sample, unless they are very wide.
 const MIN_ROWS: usize = 384;
@@ -35,6 +42,49 @@ pub const CORE_FEATURES: usize = 2048;
 /// The rank that memory is set aside for in the features outside the core.
 const RESERVED_RANK: usize = 16;
 
+/// The rows that a pursuit starts from.
+pub struct UniformSample {
+    /// Their numbers in the table, rising.
+    pub rows: Vec<usize>,
+    /// In the input's units.
+    pub cells: Matrix<f64>,
+    /// The stream that chose them, which the pursuit goes on with.
+    pub random: Random,
+}
+
+impl UniformSample {
+    pub fn draw(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<Self> {
+        let width = table.features().len();
+        let mut random = Random::new(options.seed, "pursuit");
+        let rows = uniform_sample(table.rows(), width, options.rank.unwrap_or(0), &mut random);
+        let _memory = runtime.reserve(row_bytes(width) * rows.len(), "the sampled rows")?;
+        let stage = runtime.stage("draw rows", rows.len(), "rows");
+        let cells = table.read::<f64>(&stage, &rows, View::default())?;
+        stage.advance(rows.len());
+        Ok(Self { rows, cells, random })
+    }
+
+    /// Leaves out the copies of a row beyond a few. The rows of an idle plant would else be the median of
+    /// everything, and its noise would be zero.
+    pub(super) fn thin(&mut self) {
+        /// The share of the sample that one row may be, or the count if that is more: enough for a direction.
+        const MAX_SHARE: usize = 20;
+        const MAX_COPIES: usize = 8;
+        let most = MAX_COPIES.max(self.rows.len() / MAX_SHARE);
+        let mut counts = HashMap::new();
+        let is_needed = |&i: &usize| {
+            let count = counts.entry(xxh3_64(bytemuck::cast_slice(self.cells.row(i)))).or_insert(0);
+            *count += 1;
+            *count <= most
+        };
+        let kept: Vec<usize> = (0..self.rows.len()).filter(is_needed).collect();
+        if kept.len() < self.rows.len() {
+            self.rows = kept.iter().map(|&i| self.rows[i]).collect();
+            self.cells = self.cells.select_rows(kept);
+        }
+    }
+}
+
 /// A run of rows at a random place in each of [`MAX_RUNS`] equal strata of the table, or all of a small one.
 pub fn uniform_sample(rows: usize, features: usize, rank: usize, random: &mut Random) -> Vec<usize> {
     let count =
@@ -52,11 +102,6 @@ pub fn uniform_sample(rows: usize, features: usize, rank: usize, random: &mut Ra
         first..first + run_rows
     };
     (0..runs).flat_map(run_in).collect()
-}
-
-/// The count of rows in a long table's uniform sample.
-pub(crate) fn uniform_sample_rows(features: usize, rank: usize) -> usize {
-    uniform_sample(u32::MAX as usize, features, rank, &mut Random::new(0, "")).len()
 }
 
 /// The memory that [`pursue`](super::pursue) takes beside the table's, for the uniform sample and one round

@@ -6,14 +6,15 @@ use super::informative::informative;
 use super::outcome::{Provenance, Pursuit};
 use super::row_fit::RELATIVE_ROUNDING;
 use super::sampling::{
-    BATCH_ROWS, CORE_FEATURES, SAMPLES_PER_DIRECTION, initial_bytes, row_bytes, uniform_sample,
+    BATCH_ROWS, CORE_FEATURES, SAMPLES_PER_DIRECTION, UniformSample, initial_bytes, row_bytes,
 };
 use super::survey::{RowsToRead, SliceSurvey};
 use super::units::{ScaleSource, Units};
+use crate::decompose::low_rank::LowRank;
 use crate::decompose::{DecomposeOptions, Sampling};
-use crate::math::{Matrix, Random, vector};
+use crate::math::{Matrix, dense, vector};
 use crate::runtime::{Reservation, Stage};
-use crate::table::{Table, View};
+use crate::table::{MissingCode, Table, View};
 use crate::{Result, Runtime};
 
 /// Features streamed, at a low rank: enough for a robust fit with a fifth of them corrupted.
@@ -28,6 +29,7 @@ const MEMORY_PURPOSE: &str = "the sampled rows";
 /// The state of Algorithm 1.
 pub struct SubspaceSearch<'a> {
     table: &'a Table,
+    codes: &'a [MissingCode],
     runtime: &'a Runtime,
     sampling: Sampling,
     finder: DirectionFinder<'a>,
@@ -47,26 +49,23 @@ pub struct SubspaceSearch<'a> {
 }
 
 impl<'a> SubspaceSearch<'a> {
-    /// Reads a uniform sample of rows and finds their common directions.
+    /// Finds the common directions of a uniform sample.
     pub fn start(
         table: &'a Table,
-        eligible: usize,
+        mut uniform: UniformSample,
+        codes: &'a [MissingCode],
         options: &DecomposeOptions,
         runtime: &'a Runtime,
     ) -> Result<Self> {
         let width = table.features().len();
-        let mut random = Random::new(options.seed, "pursuit");
-        let rows = uniform_sample(eligible, width, options.rank.unwrap_or(0), &mut random);
+        uniform.thin();
+        let UniformSample { rows, cells, mut random } = uniform;
         let memory = vec![runtime.reserve(initial_bytes(rows.len(), width, options.rank), MEMORY_PURPOSE)?];
-        let stage = runtime.stage("draw rows", rows.len(), "rows");
-        let cells = table.read::<f64>(&stage, &rows, View::default())?;
+        let stage = runtime.stage("pursue", 1, "samples");
         let (units, scale_source) = Units::estimate(&cells, runtime)?;
         let sample = StandardizedSample::new(units.standardize(&cells));
-        stage.advance(rows.len());
         drop(cells);
-        drop(stage);
 
-        let stage = runtime.stage("pursue", 1, "samples");
         let core = match options.sampling {
             Sampling::Adaptive => CORE_FEATURES.max(SAMPLES_PER_DIRECTION * options.rank.unwrap_or(0)),
             // The paper's baseline draws as many features as rows.
@@ -82,6 +81,7 @@ impl<'a> SubspaceSearch<'a> {
 
         let mut search = Self {
             table,
+            codes,
             runtime,
             sampling: options.sampling,
             finder,
@@ -176,7 +176,7 @@ impl<'a> SubspaceSearch<'a> {
         )?;
         let mut sampled = self.rows.clone();
         sampled.sort_unstable();
-        survey.run(self.table, &sampled, self.finder.random.bits(), &stage)
+        survey.run(self.table, self.codes, &sampled, self.finder.random.bits(), &stage)
     }
 
     /// Adds sets of features that each span the basis: three at first, and then one a call.
@@ -197,7 +197,11 @@ impl<'a> SubspaceSearch<'a> {
         }
         rows.sort_unstable();
         self.memory.push(self.runtime.reserve(rows.len() * row_bytes(width), MEMORY_PURPOSE)?);
-        let values = self.units.standardize(&self.table.read(stage, &rows, View::default())?);
+        let values = self.units.standardize(&self.table.read(
+            stage,
+            &rows,
+            View { codes: self.codes, ..View::default() },
+        )?);
         let new = StandardizedSample::new(values);
         self.sample.append(&new);
         self.rows.extend(rows);
@@ -244,17 +248,13 @@ impl<'a> SubspaceSearch<'a> {
             Sampling::Adaptive => self.add_informative_features()?,
             Sampling::Uniform => self.features.clone_from(&self.finder.core),
         }
-        let Self { mut units, mut rows, factors, sample, .. } = self;
-        let mut uniform = sample.values.select_rows(0..self.uniform_rows);
-        for row in uniform.iter_rows_mut() {
-            row.iter_mut().zip(&factors.offset).for_each(|(cell, offset)| *cell -= offset);
-        }
+        let rare = self.rare_rows();
+        let Self { mut units, mut rows, factors, uniform_rows, .. } = self;
         for ((centre, scale), &offset) in units.centre.iter_mut().zip(&units.scale).zip(&factors.offset) {
             *centre += scale * f64::from(offset);
         }
         rows.sort_unstable();
-        let strength =
-            |along: &[f32]| (vector::energy(&along[..uniform.rows()]) / uniform.rows() as f32).sqrt();
+        let strength = |along: &[f32]| (vector::energy(&along[..uniform_rows]) / uniform_rows as f32).sqrt();
         let provenance = Provenance {
             sampled_rows: rows,
             sampled_features: self.features,
@@ -263,13 +263,15 @@ impl<'a> SubspaceSearch<'a> {
             held_out_error: self.held_out_error,
         };
         let level = factors.level();
-        Ok(Pursuit {
-            units,
-            basis: factors.basis,
-            noise: factors.noise,
-            level,
-            provenance,
-            uniform_sample: uniform,
-        })
+        let low_rank = LowRank { units, basis: factors.basis, noise: factors.noise, level };
+        Ok(Pursuit { low_rank, provenance, rare })
+    }
+
+    /// The fits of the explained rows beyond the uniform sample, if the rank grew by them.
+    fn rare_rows(&self) -> Matrix {
+        let lone = unexplained(&self.sample, &self.factors);
+        let grew = self.factors.rank() > self.ranks[0];
+        let later = (self.uniform_rows..self.rows.len()).filter(|i| grew && lone.binary_search(i).is_err());
+        dense::product(&self.factors.coefficients.select_rows(later), &self.factors.basis)
     }
 }

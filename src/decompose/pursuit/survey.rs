@@ -14,7 +14,7 @@ use super::units::Units;
 use crate::math::stats::median;
 use crate::math::{Matrix, Packed, hash, vector};
 use crate::runtime::Stage;
-use crate::table::{Block, Scan, Table, View};
+use crate::table::{Block, MissingCode, Scan, Table, View};
 use crate::{Result, Runtime};
 
 /// Rows of each kind that are kept to choose from.
@@ -114,14 +114,25 @@ impl<'a> SliceSurvey<'a> {
     }
 
     /// Streams the slice. Rows in `sampled`, which rises, are not chosen again.
-    pub fn run(&self, table: &Table, sampled: &[usize], key: u64, stage: &Stage) -> Result<RowsToRead> {
+    pub fn run(
+        &self,
+        table: &Table,
+        codes: &[MissingCode],
+        sampled: &[usize],
+        key: u64,
+        stage: &Stage,
+    ) -> Result<RowsToRead> {
         let runtime = stage.runtime();
         let width = self.features.len();
         let bytes = |rows: usize| rows * (4 * width + 2 * size_of::<CandidateRow>());
         let _memory =
             runtime.reserve(bytes(4 * MAX_CANDIDATES + table.block_rows()), "the candidate rows")?;
-        let view =
-            View { features: Some(self.features), centre: Some(&self.centre), factor: Some(&self.factor) };
+        let view = View {
+            features: Some(self.features),
+            centre: Some(&self.centre),
+            factor: Some(&self.factor),
+            codes,
+        };
         let mut all = CandidateRows::default();
         table.scan(
             Scan {

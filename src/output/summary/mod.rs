@@ -9,7 +9,9 @@ mod segment;
 use std::fs;
 use std::path::Path;
 
-pub use decompose::{CellShares, DecomposeFindings, DecomposedRows, FeatureCount, RowScore, Slices};
+pub use decompose::{
+    CellShares, DecomposeFindings, DecomposedRows, FeatureCount, FeatureDetails, RowScore, Slices,
+};
 pub use segment::{
     Cluster, FeatureWeight, Graph, LabelledBy, Numbers, RowShares, SegmentFindings, SegmentFit,
 };

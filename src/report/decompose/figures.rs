@@ -3,8 +3,8 @@
 
 use crate::decompose::{Cleaner, DecomposeModel, Split, Totals};
 use crate::math::vector::{argmax, energy};
-use crate::math::{Matrix, dense};
-use crate::table::Block;
+use crate::math::{Matrix, Real, dense};
+use crate::table::Window;
 
 /// The most rows and features in the heat maps: a cell is then two pixels by three.
 const MAX_GRID_ROWS: usize = 160;
@@ -13,14 +13,16 @@ const MAX_GRID_FEATURES: usize = 114;
 /// The most steps in the chart of scores.
 const MAX_RANGES: usize = 340;
 
+/// The cells in the list of the worst.
+const WORST_CELLS: usize = 10;
+
 pub struct DecomposeFigures {
-    /// The root mean square of the rows along each direction of the basis.
+    /// The root mean square of the heat maps' rows along each direction of the basis.
     pub strengths: Vec<f32>,
     /// The same for noise along any one direction.
     pub noise: f32,
-    pub corrupted_cells: u64,
-    pub missing_cells: u64,
-    pub unexplained_rows: usize,
+    /// The score that sound rows stay under.
+    pub score_limit: f32,
     /// Evenly spaced rows and features in standard units, with NaN where a cell is missing.
     pub input: Matrix,
     /// The same cells of the low-rank part.
@@ -31,8 +33,16 @@ pub struct DecomposeFigures {
     pub ranges: Vec<RowRange>,
     /// Highest score first.
     pub worst_rows: Vec<ScoredRow>,
-    /// Names, and counts of corrupted cells, most first.
-    pub worst_features: Vec<(String, u64)>,
+    /// Furthest from their expected values first.
+    pub worst_cells: Vec<WrongCell>,
+}
+
+pub struct WrongCell {
+    pub row: usize,
+    pub feature: usize,
+    pub observed: f64,
+    pub expected: f64,
+    pub z: f32,
 }
 
 /// The scores of a run of rows.
@@ -72,11 +82,14 @@ impl Grid {
         self.rows[start..end].iter().map(move |row| row - first_row)
     }
 
-    /// Its cells in `block`, in standard units.
-    pub fn pick(&self, block: &Block, cleaner: &Cleaner) -> Matrix {
-        let rows: Vec<usize> = self.within(block.first_row, block.values.rows()).collect();
+    /// Its cells in the block of `window`, in standard units.
+    pub fn pick(&self, window: &Window, cleaner: &Cleaner) -> Matrix {
+        let rows: Vec<usize> = self.within(window.first_row, window.block.len()).collect();
         Matrix::from_fn(rows.len(), self.features.len(), |i, j| {
-            cleaner.standardize(self.features[j], block.values[(rows[i], self.features[j])])
+            cleaner.standardize(
+                self.features[j],
+                window.values[(window.block.start + rows[i], self.features[j])],
+            )
         })
     }
 }
@@ -92,6 +105,7 @@ pub struct Gatherer<'a> {
     corrupted: Vec<(usize, usize)>,
     ranges: Vec<RowRange>,
     worst: Vec<ScoredRow>,
+    worst_cells: Vec<WrongCell>,
 }
 
 impl<'a> Gatherer<'a> {
@@ -103,6 +117,7 @@ impl<'a> Gatherer<'a> {
             corrupted: Vec::new(),
             ranges: vec![RowRange::default(); MAX_RANGES.min(rows)],
             worst: Vec::new(),
+            worst_cells: Vec::new(),
             model,
             grid,
             rows,
@@ -110,7 +125,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Adds the next block, which `totals` has counted. `shown` is what the grid picked of it.
-    pub fn add<T>(&mut self, first_row: usize, split: &Split<T>, shown: &Matrix, totals: &Totals) {
+    pub fn add<T: Real>(&mut self, first_row: usize, split: &Split<T>, shown: &Matrix, totals: &Totals) {
         let sparse = &split.sparse;
         let cells_of = |row: usize| {
             let start = sparse.row.partition_point(|&other| (other as usize) < row);
@@ -132,6 +147,21 @@ impl<'a> Gatherer<'a> {
             range.highest = range.highest.max(score);
         }
 
+        for (line, &z) in sparse.z.iter().enumerate() {
+            if self.worst_cells.get(WORST_CELLS - 1).is_none_or(|least| z.abs() > least.z.abs()) {
+                let cell = WrongCell {
+                    row: first_row + sparse.row[line] as usize,
+                    feature: sparse.feature[line] as usize,
+                    observed: sparse.observed[line].into(),
+                    expected: sparse.expected[line].into(),
+                    z,
+                };
+                self.worst_cells
+                    .insert(self.worst_cells.partition_point(|other| other.z.abs() >= z.abs()), cell);
+                self.worst_cells.truncate(WORST_CELLS);
+            }
+        }
+
         self.worst.retain(|worst| totals.worst.iter().any(|&(row, _)| row == worst.row));
         for (place, &(row, score)) in
             totals.worst.iter().enumerate().filter(|(_, (row, _))| *row >= first_row)
@@ -145,8 +175,7 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    /// `strengths` are those of the model's directions.
-    pub fn finish(self, totals: &Totals, strengths: &[f32]) -> DecomposeFigures {
+    pub fn finish(self) -> DecomposeFigures {
         let Self { model, grid, input, .. } = self;
         let fitted = dense::product(&self.coefficients, &model.basis().select_cols(&grid.features));
         // As in the results, what could not be fitted is passed through.
@@ -157,16 +186,17 @@ impl<'a> Gatherer<'a> {
         let mut sparse = Matrix::zeros(input.rows(), input.cols());
         self.corrupted.iter().for_each(|&cell| sparse[cell] = input[cell] - low_rank[cell]);
         let noise: Vec<f32> = model.noise().iter().copied().filter(|noise| noise.is_finite()).collect();
-        let feature = |j: usize| (model.features().name(j), totals.by_feature[j]);
+        let strength = |k: usize| {
+            let fitted: Vec<f32> = self.coefficients.column(k).filter(|value| !value.is_nan()).collect();
+            (energy(&fitted) / fitted.len().max(1) as f32).sqrt()
+        };
         DecomposeFigures {
-            strengths: strengths.to_vec(),
+            strengths: (0..model.rank()).map(strength).collect(),
             noise: (energy(&noise) / noise.len().max(1) as f32).sqrt(),
-            corrupted_cells: totals.corrupted(),
-            missing_cells: totals.missing,
-            unexplained_rows: totals.unexplained,
+            score_limit: model.score_limit(),
             ranges: self.ranges,
             worst_rows: self.worst,
-            worst_features: totals.worst_features().into_iter().map(feature).collect(),
+            worst_cells: self.worst_cells,
             input,
             low_rank,
             sparse,

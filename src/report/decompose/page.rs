@@ -3,11 +3,13 @@
 use maud::{Markup, html};
 
 use super::figures::{DecomposeFigures, RowRange};
+use super::lists;
 use crate::Summary;
 use crate::math::stats::quantile;
-use crate::report::layout::{Content, card, meter, tile, wide_card};
+use crate::output::summary::Findings;
+use crate::report::layout::{Content, card, tile, wide_card};
 use crate::report::plot::{Axis, FULL_WIDTH, HALF_WIDTH, Plot, legend};
-use crate::report::text::{self, count, counted, number, percent};
+use crate::report::text::{count, counted, percent};
 use crate::report::{heat, run};
 
 /// The share of the input's cells that lie within the heat maps' scale.
@@ -21,25 +23,29 @@ const NAMED_ROWS: usize = 5;
 
 impl DecomposeFigures {
     pub fn content(&self, summary: &Summary) -> Content {
+        let Findings::Decompose(found) = &summary.findings else {
+            unreachable!("figures come with their findings")
+        };
+        let pass = found.decomposed.as_ref().expect("figures come from a pass over every row");
         let rows = summary.rows as f64;
-        let rank = self.strengths.len();
         let cells = rows * summary.features as f64;
-        let missing = self.missing_cells as f64;
-        let corrupted = percent(self.corrupted_cells as f64, cells - missing);
-        let unexplained = percent(self.unexplained_rows as f64, rows);
+        let missing = pass.missing_cells as f64;
+        let corrupted = percent(found.corrupted_cells as f64, cells - missing);
+        let anomalous = percent(pass.anomalous_rows as f64, rows);
         let tiles = html! {
-            (tile("Rank", &count(rank as u64), &format!("of {}", counted(summary.features, "feature"))))
-            (tile("Corrupted cells", &count(self.corrupted_cells), &format!("{corrupted} of observed")))
-            (tile("Missing cells", &count(self.missing_cells), &format!("{} of all", percent(missing, cells))))
-            (tile("Unexplained rows", &count(self.unexplained_rows as u64), &format!("{unexplained} of rows")))
+            (tile("Rank", &count(found.rank as u64), &format!("of {}", counted(summary.features, "feature"))))
+            (tile("Corrupted cells", &count(found.corrupted_cells), &format!("{corrupted} of observed")))
+            (tile("Missing cells", &count(pass.missing_cells), &format!("{} of all", percent(missing, cells))))
+            (tile("Anomalous rows", &count(pass.anomalous_rows as u64), &format!("{anomalous} of rows")))
         };
         let cards = html! {
-            (self.heat_maps(summary)) (self.scores(rows)) (self.rows()) (self.features(rows))
+            (self.heat_maps(summary)) (lists::features(&found.feature_details)) (self.scores(rows))
+            (lists::rows(&self.worst_rows)) (lists::cells(&self.worst_cells, &found.feature_details))
             (self.spectrum()) (run::stages(summary))
         };
-        let cells = counted(self.corrupted_cells as usize, "corrupted cell");
+        let cells = counted(found.corrupted_cells as usize, "corrupted cell");
         Content {
-            headline: format!("Rank {rank}, with {cells} in {}", counted(summary.rows, "row")),
+            headline: format!("Rank {}, with {cells} in {}", found.rank, counted(summary.rows, "row")),
             tiles,
             cards,
         }
@@ -78,7 +84,7 @@ impl DecomposeFigures {
         let mean = |range: &RowRange| range.sum / range.scored as f64;
         // Scores far below that of noise are all equally good.
         let span = scored().flat_map(|(_, range)| [mean(range).max(0.1), range.highest.into()]);
-        let span = span.filter(|&score| score >= 0.1).chain([1.0]);
+        let span = span.filter(|&score| score >= 0.1).chain([1.0, self.score_limit.into()]);
         let plot =
             Plot { width: FULL_WIDTH, x: Axis::counting(-0.5, rows - 0.5), y: Axis::logarithmic(span) };
         let worst = || self.worst_rows.iter().map(|worst| (worst.row as f64, f64::from(worst.score)));
@@ -91,7 +97,7 @@ impl DecomposeFigures {
         let marks = html! {
             (plot.bars("accent faint", scored().map(|(start, range)| (start, start + length, range.highest.into()))))
             (plot.line("accent", scored().map(|(start, range)| (start + length / 2.0, mean(range)))))
-            (plot.level(1.0, "noise alone"))
+            (plot.level(self.score_limit.into(), "anomalous above"))
             (plot.dots("above large", worst()))
             @for (row, score) in named {
                 text.strong.middle x=(plot.x(row).min(FULL_WIDTH - 36.0)) y=(plot.y(score) - 8.0) { (row) }
@@ -101,53 +107,13 @@ impl DecomposeFigures {
             (plot.draw("row", "score", marks))
             (legend(&[("accent", "mean"), ("accent faint", "highest"), ("above", "the worst rows")]))
         };
-        let mut caption = String::from("A row's distance from its fit, in units of the noise.");
+        let mut caption = String::from(
+            "How unusual a row is, off the subspace or far along it. A typical row scores about 1.",
+        );
         if length > 1.5 {
             caption += &format!(" Each step is about {}.", counted(length.round() as usize, "row"));
         }
         wide_card("Score along the rows", &caption, body)
-    }
-
-    fn rows(&self) -> Markup {
-        let table = html! {
-            table {
-                tr {
-                    th.number { "Row" } th.number { "Score" } th.number { "Corrupted" }
-                    th { "Worst cell" } th.number { "z" }
-                }
-                @for worst in &self.worst_rows {
-                    tr {
-                        td.number.key { (worst.row) }
-                        td.number { (number(worst.score.into())) }
-                        td.number { (worst.corrupted) }
-                        @if let Some((name, z)) = &worst.worst_cell {
-                            td.names { code { (text::name(name)) } }
-                            td.number { (number((*z).into())) }
-                        } @else { td colspan="2" { small { "none stands out" } } }
-                    }
-                }
-            }
-        };
-        card("Worst rows", "The highest scores. Rows are numbered from 0, as in scores.parquet.", table)
-    }
-
-    fn features(&self, rows: f64) -> Markup {
-        let table = html! {
-            @if let Some((_, most)) = self.worst_features.first() {
-                table {
-                    tr { th { "Feature" } th.number { "Cells" } th.number { "Of rows" } th.long {} }
-                    @for (name, cells) in &self.worst_features {
-                        tr {
-                            td.names { code { (text::name(name)) } }
-                            td.number { (count(*cells)) }
-                            td.number { (percent(*cells as f64, rows)) }
-                            td { (meter(*cells as f64 / *most as f64, "above")) }
-                        }
-                    }
-                }
-            } @else { p.empty { "No cell stands out of the noise." } }
-        };
-        card("Worst features", "Those with the most corrupted cells, which sparse.parquet lists.", table)
     }
 
     fn spectrum(&self) -> Markup {

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::Completion;
 use super::units::{choose_centre, choose_factors};
 use crate::Result;
-use crate::decompose::{Cleaner, DecomposeModel};
+use crate::decompose::{LowRank, Projector};
 use crate::math::stats::ColumnScale;
 use crate::math::vector::{energy, scale, vectorized};
 use crate::math::{Matrix, Random};
 use crate::sketch::Spectrum;
-use crate::table::{Block, View};
+use crate::table::{Block, MissingCode, View};
 
 /// The width of the probe, and the rounds of filling and refitting, on a sample with missing cells.
 const FILL_RANK: usize = 128;
@@ -30,8 +30,10 @@ pub struct Preparation {
     pub centre: Option<Vec<f64>>,
     /// Then multiplied into it.
     pub factor: Option<Vec<f64>>,
-    /// Under `--robust`, the model whose corrupted cells are replaced.
-    pub repair: Option<DecomposeModel>,
+    /// The values that the user declared to be gaps.
+    pub codes: Vec<MissingCode>,
+    /// Under `--robust`, the subspace by which corrupted cells are replaced.
+    pub repair: Option<LowRank>,
     /// Features that were constant or empty in the whole table. They say nothing of a later row either.
     pub ignored: Vec<usize>,
     pub completion: Completion,
@@ -49,7 +51,7 @@ pub enum RowLength {
 pub struct Preparer<'a> {
     ignored: &'a [usize],
     completion: &'a Completion,
-    cleaner: Option<Cleaner<'a>>,
+    projector: Option<Projector<'a>>,
     /// What a row of zeros looks like once it is recentred.
     origin: Option<Vec<f32>>,
 }
@@ -58,15 +60,21 @@ impl Preparation {
     /// Chooses from `sample`, and returns that prepared too.
     pub fn choose(
         sample: &Matrix<f64>,
-        repair: Option<DecomposeModel>,
+        repair: Option<LowRank>,
         random: &mut Random,
     ) -> Result<(Self, Matrix)> {
         let columns: Vec<ColumnScale> =
             (0..sample.cols()).map(|j| ColumnScale::of(sample.column(j))).collect();
         let factor = choose_factors(sample, &columns);
         let centre = choose_centre(sample, &columns, factor.as_deref());
-        let mut preparation =
-            Self { centre, factor, repair, ignored: Vec::new(), completion: Completion::default() };
+        let mut preparation = Self {
+            centre,
+            factor,
+            codes: Vec::new(),
+            repair,
+            ignored: Vec::new(),
+            completion: Completion::default(),
+        };
         let viewed = preparation.viewed(sample);
         let complete = !viewed.values().iter().any(|value| value.is_nan());
         let mut rows = Matrix::default();
@@ -87,7 +95,12 @@ impl Preparation {
 
     /// How the table is to be read.
     pub fn view(&self) -> View<'_> {
-        View { features: None, centre: self.centre.as_deref(), factor: self.factor.as_deref() }
+        View {
+            features: None,
+            centre: self.centre.as_deref(),
+            factor: self.factor.as_deref(),
+            codes: &self.codes,
+        }
     }
 
     /// Rows in the input's units, as the table would give them under [`view`](Self::view).
@@ -102,7 +115,7 @@ impl Preparation {
 
     /// Whether it suits rows of that many features.
     pub fn fits(&self, features: usize) -> bool {
-        self.repair.as_ref().is_none_or(|model| model.features().len() == features)
+        self.repair.as_ref().is_none_or(|low_rank| low_rank.features() == features)
             && self.ignored.iter().all(|&j| j < features)
             && self.completion.loadings.rows() == features
             && [&self.centre, &self.factor].into_iter().flatten().all(|each| each.len() == features)
@@ -120,7 +133,7 @@ impl Preparation {
         Preparer {
             ignored: &self.ignored,
             completion: &self.completion,
-            cleaner: self.repair.as_ref().map(|model| Cleaner::new(model, self.view())),
+            projector: self.repair.as_ref().map(|low_rank| Projector::new(low_rank, self.view())),
             origin: self.centre.as_ref().map(|centre| (0..centre.len()).map(|j| self.cell(0.0, j)).collect()),
         }
     }
@@ -145,8 +158,8 @@ impl Preparer<'_> {
                 || (0..features).all(|j| row[j] == zero(j) || row[j].is_nan())
         };
         let blanks: Vec<bool> = rows.iter_rows().zip(&counts).map(is_blank).collect();
-        if let Some(cleaner) = &self.cleaner {
-            cleaner.repair(&mut cleaner.state(), rows);
+        if let Some(projector) = &self.projector {
+            projector.repair(rows);
         }
         let mut missing = Vec::new();
         vectorized(

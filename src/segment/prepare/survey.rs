@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Completion, GraphSettings, Preparation, RowLength, pilot};
-use crate::decompose::{self, DecomposeModel, DecomposeOptions};
+use crate::decompose::{DecomposeOptions, LowRank};
 use crate::math::{Matrix, Packed, Random, Subsample};
 use crate::runtime::Stage;
 use crate::segment::SegmentOptions;
@@ -74,7 +74,8 @@ pub fn survey(
         let _memory =
             runtime.reserve(bytes(table.rows(), table.features().len(), options.rank), "the sketch")?;
         let sample = table.read::<f64>(&stage, &first_rows(table, &mut random), View::default())?;
-        let plan = SketchPlan::choose(sample, repair, options, &mut random)?;
+        let mut plan = SketchPlan::choose(sample, repair, options, &mut random)?;
+        plan.preparation.codes = table.codes().to_vec();
         let mut sketch = plan.probe.empty();
         let pilot = plan.sketch(table, &stage, &mut sketch, Some(random.bits()))?;
         plan.decompose(sketch, pilot, options, runtime)?
@@ -82,15 +83,10 @@ pub fn survey(
     sketched.choose_settings(options, scratch, runtime)
 }
 
-/// The model that finds corrupted cells, if the table has a low rank to judge them by.
-fn repair_model(
-    table: &Table,
-    options: &SegmentOptions,
-    runtime: &Runtime,
-) -> Result<Option<DecomposeModel>> {
+/// The subspace that finds corrupted cells, if the table has a low rank to judge them by.
+fn repair_model(table: &Table, options: &SegmentOptions, runtime: &Runtime) -> Result<Option<LowRank>> {
     let options = DecomposeOptions { rank: options.rank, seed: options.seed, ..DecomposeOptions::default() };
-    let (model, _) = decompose::fit(table, table.features(), table.rows(), &options, runtime)?;
-    Ok((model.rank() > 0).then_some(model))
+    Ok(Some(LowRank::fit(table, &options, runtime)?).filter(|low_rank| low_rank.rank() > 0))
 }
 
 /// The rows of the first sample: a run at a random place in each of `RUNS` equal ranges.
@@ -117,7 +113,7 @@ impl SketchPlan {
     /// Chooses from the first sample.
     pub fn choose(
         sample: Matrix<f64>,
-        repair: Option<DecomposeModel>,
+        repair: Option<LowRank>,
         options: &SegmentOptions,
         random: &mut Random,
     ) -> Result<Self> {

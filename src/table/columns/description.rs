@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A user's choice of columns. Each entry is a name or a glob pattern.
-#[derive(Debug, Default, Clone, PartialEq, Eq, Serialize)]
+/// A user's choice of columns, each by a name or a glob pattern, and of the cells that count as gaps.
+#[derive(Debug, Default, Clone, PartialEq, Serialize)]
 pub struct Selection {
     /// The features: one vector column, or any count of numeric ones. `None` lets the table decide.
     pub features: Option<Vec<String>>,
@@ -11,6 +11,16 @@ pub struct Selection {
     pub exclude: Vec<String>,
     /// The exact columns to carry. `None` carries all that are not features.
     pub keep: Option<Vec<String>>,
+    /// Values that stand for no reading, in every feature.
+    pub missing: Vec<f64>,
+}
+
+/// A value that stands for no reading.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct MissingCode {
+    /// The feature in which it does; `None` for all.
+    pub feature: Option<usize>,
+    pub value: f64,
 }
 
 /// The features of a table.

@@ -6,8 +6,9 @@ mod partitions;
 mod roles;
 mod types;
 
-pub use description::{Column, Features, Role, Selection};
+pub use description::{Column, Features, MissingCode, Role, Selection};
 pub(super) use names::{Hint, Matched, describe};
 pub(super) use partitions::partitions;
 pub(super) use roles::{assign_roles, is_key_name};
-pub(super) use types::{Kind, common_type, is_scalar, is_single, item, portable};
+pub(super) use types::{Kind, common_type, is_scalar, is_single};
+pub(crate) use types::{item, portable};

@@ -65,6 +65,24 @@ impl Table {
         Ok(())
     }
 
+    /// The columns of the features, each in a type that holds its values in all files: `f64`, if nothing
+    /// else does.
+    pub(super) fn unify_features(&self, fields: &[FieldRef]) -> SchemaRef {
+        let unify = |column: usize| {
+            let field = &fields[column];
+            let common = self.types(column).try_fold(DataType::Null, |all, (_, own)| common_type(&all, own));
+            let common = match (common.map(|common| (Kind::of(&common), common)), self.vector_length(column))
+            {
+                (Some((Kind::Vector, vector)), Some(_)) => vector,
+                (Some((Kind::Number | Kind::Boolean | Kind::Time, scalar)), None) => scalar,
+                (_, Some(_)) => DataType::new_list(DataType::Float64, true),
+                (_, None) => DataType::Float64,
+            };
+            with_type(field, common)
+        };
+        Arc::new(Schema::new(Vec::from_iter(self.present_features().into_iter().map(unify))))
+    }
+
     /// The carried columns, each in a type that holds its values in all files. Fails if there is none.
     pub(super) fn unify_carried(&self, fields: &[FieldRef]) -> Result<SchemaRef> {
         let mut carried = vec![];
@@ -79,15 +97,19 @@ impl Table {
                 common =
                     file.guarded(Some(field.name()), || common_type(&common, data_type).ok_or_else(clash))?;
             }
-            let common = portable(&common).unwrap_or(common);
-            let mut field = if common == *field.data_type() {
-                Field::clone(field).with_nullable(true)
-            } else {
-                Field::new(field.name(), common, true)
-            };
-            Hint::erase(&mut field);
-            carried.push(field);
+            carried.push(with_type(field, portable(&common).unwrap_or(common)));
         }
         Ok(Arc::new(Schema::new(carried)))
     }
+}
+
+/// `field` as it is written out. It keeps its metadata only with its type.
+fn with_type(field: &Field, data_type: DataType) -> Field {
+    let mut field = if data_type == *field.data_type() {
+        field.clone().with_nullable(true)
+    } else {
+        Field::new(field.name(), data_type, true)
+    };
+    Hint::erase(&mut field);
+    field
 }

@@ -12,7 +12,9 @@ use arrow::datatypes::{Field, FieldRef, Schema};
 
 use self::inputs::Inputs;
 use super::bytes::{DataFile, Staging};
-use super::columns::{Column, Features, Hint, Matched, Role, Selection, assign_roles, is_single, partitions};
+use super::columns::{
+    Column, Features, Hint, Matched, MissingCode, Role, Selection, assign_roles, is_single, partitions,
+};
 use super::formats::Opener;
 use super::formats::memory::MemorySource;
 use super::joined::{Table, TableFile, guarded};
@@ -121,6 +123,7 @@ impl Table {
         let rows = 0..matrix.rows();
         let length = matrix.cols();
         let source = Box::new(MemorySource::from_matrix(&name, matrix));
+        let feature_schema = Arc::new(Schema::new(source.fields().clone()));
         let places = [Some(0)].into();
         let reason = "the one vector column".into();
         Self {
@@ -129,7 +132,9 @@ impl Table {
             features: Features::Vector { name, length },
             feature_columns: vec![Some(0)],
             double: size_of::<T>() > size_of::<f32>(),
+            codes: vec![],
             partitions: vec![],
+            feature_schema,
             carried_schema: Arc::new(Schema::empty()),
             staging: Staging::unused(),
             memory: Mutex::default(),
@@ -176,7 +181,9 @@ impl Table {
             features,
             feature_columns: roles.features,
             double: false,
+            codes: selection.missing.iter().map(|&value| MissingCode { feature: None, value }).collect(),
             partitions: folder_columns,
+            feature_schema: Arc::new(Schema::empty()),
             carried_schema: Arc::new(Schema::empty()),
             staging: opening.staging.clone(),
             memory: Mutex::default(),
@@ -188,6 +195,7 @@ impl Table {
         let is_double = |&column: &usize| table.types(column).any(|(_, data_type)| !is_single(data_type));
         table.double = table.feature_columns.iter().flatten().any(is_double);
         table.carried_schema = table.unify_carried(&fields)?;
+        table.feature_schema = table.unify_features(&fields);
         table.memory = Mutex::new(opening.finish());
         Ok(table)
     }

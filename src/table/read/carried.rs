@@ -61,6 +61,16 @@ impl Table {
         let (places, columns): (Vec<usize>, Vec<usize>) =
             carried.enumerate().filter(|(_, column)| wanted(&self.columns[*column])).unzip();
         let schema = self.carried_schema.project(&places).map_err(Error::internal)?.into();
+        self.carry(columns, schema, runtime)
+    }
+
+    /// Reads any `columns`, in the types of `schema`.
+    pub(crate) fn carry<'a>(
+        &'a self,
+        columns: Vec<usize>,
+        schema: SchemaRef,
+        runtime: &'a Runtime,
+    ) -> Result<Carried<'a>> {
         let slice_bytes = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
         if columns.len() > 1 {
             let max_bytes = runtime.available() / PAGES_BUDGET_DIVISOR;

@@ -8,7 +8,7 @@ use crate::math::Real;
 use crate::math::vector::vectorized;
 use crate::runtime::MIB;
 use crate::table::bytes::Reading;
-use crate::table::columns::Features;
+use crate::table::columns::{Features, MissingCode};
 use crate::table::joined::Table;
 use crate::table::source::{Cells, Cursor, Request, Scaling};
 use crate::{InputError, Result};
@@ -37,6 +37,8 @@ pub struct View<'a> {
     pub centre: Option<&'a [f64]>,
     /// One for each chosen feature.
     pub factor: Option<&'a [f64]>,
+    /// Values that are read as gaps, beside the table's own.
+    pub codes: &'a [MissingCode],
 }
 
 /// How a worker goes through the lanes, which decides how much of the budget each may take.
@@ -57,6 +59,7 @@ pub(crate) struct Lanes<'a> {
     pub length: usize,
     /// The centres and the factors.
     scaling: Option<[Cow<'a, [f64]>; 2]>,
+    codes: &'a [MissingCode],
     slice_bytes: usize,
     /// The count of chosen features.
     pub width: usize,
@@ -88,7 +91,7 @@ impl<'a> Lanes<'a> {
             |numbers: Option<&'a [f64]>, value| numbers.map_or_else(|| vec![value; width].into(), Cow::from);
         let scaling =
             view.centre.or(view.factor).map(|_| [or_all(view.centre, 0.0), or_all(view.factor, 1.0)]);
-        Self { table, reading, chosen, columns, length, scaling, slice_bytes, width }
+        Self { table, reading, chosen, columns, length, scaling, codes: view.codes, slice_bytes, width }
     }
 
     pub fn count(&self) -> usize {
@@ -141,7 +144,19 @@ impl<'a> Lanes<'a> {
         };
         let chosen = request.cells;
         let cursor = TableCursor::new(self.table, self.columns[index], request);
-        Lane { cursor, length: self.length, chosen, scaling, slice: None }
+        Lane { cursor, length: self.length, chosen, scaling, codes: self.codes_of(index), slice: None }
+    }
+
+    /// The codes of a lane, with their features numbered among its cells.
+    fn codes_of(&self, index: usize) -> Vec<MissingCode> {
+        let first = index * self.lane_width();
+        let renumbered = |code: &MissingCode| {
+            let Some(feature) = code.feature else { return Some(*code) };
+            let place = self.chosen.map_or(Some(feature), |chosen| chosen.binary_search(&feature).ok())?;
+            let cell = place.checked_sub(first).filter(|&cell| cell < self.lane_width())?;
+            Some(MissingCode { feature: Some(cell), ..*code })
+        };
+        self.table.codes.iter().chain(self.codes).filter_map(renumbered).collect()
     }
 
     /// Whether all `values` are observed; an infinity is an error. `row` gives the table's number
@@ -184,6 +199,7 @@ pub(crate) struct Lane<'a> {
     length: usize,
     chosen: Option<&'a [usize]>,
     scaling: Scaling<'a>,
+    codes: Vec<MissingCode>,
     /// With its first row.
     slice: Option<(usize, Cells)>,
 }
@@ -200,12 +216,19 @@ impl Lane<'_> {
             };
             let skipped = rows.start - *first;
             let count = rows.len().min(*first + cells.rows - rows.start);
-            let (now, later) = out.split_at_mut(count * self.chosen.map_or(self.length, <[usize]>::len));
-            match self.chosen {
-                None => cells.write(skipped * self.length, None, self.scaling, now),
-                Some(chosen) => {
-                    for (row, out) in (skipped..).zip(now.chunks_exact_mut(chosen.len())) {
-                        cells.write(row * self.length, Some(chosen), self.scaling, out);
+            let width = self.chosen.map_or(self.length, <[usize]>::len);
+            let (now, later) = out.split_at_mut(count * width);
+            let place = RowPlace { first: skipped, length: self.length, chosen: self.chosen };
+            place.write(cells, self.scaling, now);
+            if !self.codes.is_empty() {
+                // Codes are compared before scaling, which may round other values onto them.
+                let mut plain = vec![0.0f64; now.len()];
+                place.write(cells, Scaling::None, &mut plain);
+                for code in &self.codes {
+                    let value = cells.nearest(code.value);
+                    let (start, step) = code.feature.map_or((0, 1), |cell| (cell, width));
+                    for cell in (start..now.len()).step_by(step).filter(|&cell| plain[cell] == value) {
+                        now[cell] = T::MISSING;
                     }
                 }
             }
@@ -216,5 +239,25 @@ impl Lane<'_> {
             out = later;
         }
         Ok(())
+    }
+}
+
+/// Where the wanted cells are in a slice.
+struct RowPlace<'a> {
+    /// The first wanted row.
+    first: usize,
+    /// Cells in a row.
+    length: usize,
+    chosen: Option<&'a [usize]>,
+}
+
+impl RowPlace<'_> {
+    fn write<T: Real>(&self, cells: &Cells, scaling: Scaling, out: &mut [T]) {
+        let Some(chosen) = self.chosen else {
+            return cells.write(self.first * self.length, None, scaling, out);
+        };
+        for (row, out) in (self.first..).zip(out.chunks_exact_mut(chosen.len())) {
+            cells.write(row * self.length, Some(chosen), scaling, out);
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::lane::{Lane, LaneOrder, Lanes, View};
 use super::staged::{PageLimit, STAGING_BYTES};
-use crate::math::Matrix;
+use crate::math::{Matrix, Real};
 use crate::runtime::{MIB, Stage, THREAD_BYTES, Tasks};
 use crate::table::bytes::{Access, Reading};
 use crate::table::joined::{Table, TableFile};
@@ -64,17 +64,32 @@ pub struct Block<'a> {
     pub complete: bool,
 }
 
+/// A block of a [`Table::scan_windows`], with the rows on either side of it.
+#[derive(Debug)]
+pub struct Window<'a> {
+    /// The number of the block's first row in the table.
+    pub first_row: usize,
+    /// The cells, with NaN for those unobserved.
+    pub values: &'a Matrix<f64>,
+    /// The block's rows among those.
+    pub block: Range<usize>,
+}
+
 /// The size of a scan's tasks.
 struct Spans {
     rows: usize,
     worker_bytes: usize,
 }
 
-struct Worker<'a> {
+struct Worker<'a, T> {
     lanes: Vec<Lane<'a>>,
-    block: Matrix<f32>,
+    block: Matrix<T>,
+    /// The table's rows that `block` holds.
+    rows: Range<usize>,
+    /// Whether every cell that was last read is observed.
+    complete: bool,
     /// Up to [`BAND_COLUMNS`] columns, one after the other.
-    band: Vec<f32>,
+    band: Vec<T>,
 }
 
 impl Table {
@@ -93,6 +108,46 @@ impl Table {
         scan: Scan,
         init: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, Block) -> Result<R> + Sync,
+        consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let work = |state: &mut S, worker: &mut Worker<f32>, block: Range<usize>| {
+            work(
+                state,
+                Block { first_row: block.start, values: &mut worker.block, complete: worker.complete },
+            )
+        };
+        self.scan_blocks(scan, 0, init, work, consume)
+    }
+
+    /// [`scan`](Self::scan) in `f64`, with up to `margin` more rows on each side of a block.
+    pub(crate) fn scan_windows<S, R: Send>(
+        &self,
+        scan: Scan,
+        margin: usize,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, Window) -> Result<R> + Sync,
+        consume: impl FnMut(R) -> Result<()> + Send,
+    ) -> Result<()> {
+        let work = |state: &mut S, worker: &mut Worker<f64>, rows: Range<usize>| {
+            let block = rows.start - worker.rows.start..rows.end - worker.rows.start;
+            work(state, Window { first_row: rows.start, values: &worker.block, block })
+        };
+        let state_bytes = scan.state_bytes + self.window_bytes(margin);
+        self.scan_blocks(Scan { state_bytes, ..scan }, margin, init, work, consume)
+    }
+
+    /// What a worker's window takes beyond a block.
+    pub(crate) fn window_bytes(&self, margin: usize) -> usize {
+        let rows = size_of::<f64>() * (self.block_rows() + 2 * margin) - size_of::<f32>() * self.block_rows();
+        rows * (self.features.len() + BAND_COLUMNS)
+    }
+
+    fn scan_blocks<T: Real, S, R: Send>(
+        &self,
+        scan: Scan,
+        margin: usize,
+        init: impl Fn() -> S + Sync,
+        work: impl Fn(&mut S, &mut Worker<T>, Range<usize>) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
         let Scan { stage, view, .. } = scan;
@@ -102,14 +157,16 @@ impl Table {
         let reading = Reading::new(runtime, if reads_most { Access::Sequential } else { Access::Random });
         let lanes = Lanes::new(self, view, &reading, LaneOrder::SideBySide);
         let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, &lanes)?;
-        let run_span = |(worker, state): &mut (Worker, S), span: usize| {
+        let run_span = |(worker, state): &mut (Worker<T>, S), span: usize| {
             let start = span * span_rows;
             let end = self.rows().min((span + 1) * span_rows);
             let mut results = vec![];
             for first_row in (start..end).step_by(self.block_rows()) {
                 runtime.check()?;
-                let complete = worker.fill(&lanes, first_row..end.min(first_row + self.block_rows()), end)?;
-                results.push(work(state, Block { first_row, values: &mut worker.block, complete })?);
+                let block = first_row..end.min(first_row + self.block_rows());
+                let past = |row: usize| self.rows().min(row + margin);
+                worker.fill(&lanes, block.start.saturating_sub(margin)..past(block.end), past(end))?;
+                results.push(work(state, worker, block)?);
             }
             Ok((end - start, results))
         };
@@ -165,34 +222,39 @@ impl Table {
     }
 }
 
-impl<'a> Worker<'a> {
+impl<'a, T: Real> Worker<'a, T> {
     fn new(lanes: &'a Lanes) -> Self {
         let lanes = (0..lanes.count()).map(|lane| lanes.lane(lane)).collect();
-        Self { lanes, block: Matrix::default(), band: vec![] }
+        Self { lanes, block: Matrix::default(), rows: 0..0, complete: true, band: vec![] }
     }
 
-    /// Reads a block, and says whether all its cells are observed.
-    fn fill(&mut self, lanes: &Lanes, rows: Range<usize>, end_of_span: usize) -> Result<bool> {
+    /// Reads `wanted`. Rows that it holds already are moved up, so that no cursor goes back for a margin.
+    fn fill(&mut self, lanes: &Lanes, wanted: Range<usize>, end_of_span: usize) -> Result<()> {
         let table = lanes.table;
-        self.block.reshape(rows.len(), lanes.width);
+        let kept = if self.rows.contains(&wanted.start) { self.rows.end - wanted.start } else { 0 };
+        self.block.values_mut().copy_within((self.rows.len() - kept) * lanes.width.., 0);
+        self.block.reshape(wanted.len(), lanes.width);
+        let rows = wanted.start + kept..wanted.end;
+        self.rows = wanted;
         let horizon = if lanes.reads_ahead() { end_of_span } else { rows.end };
         if let [only] = &mut self.lanes[..] {
-            only.fill(rows.clone(), horizon, self.block.values_mut())?;
-        } else {
+            only.fill(rows.clone(), horizon, &mut self.block.values_mut()[kept * lanes.width..])?;
+        } else if !rows.is_empty() {
             // File by file, so that each is opened once and not once for each column.
             for file in &table.files[table.file_of(rows.start)..=table.file_of(rows.end - 1)] {
                 let shared = file.rows.start.max(rows.start)..file.rows.end.min(rows.end);
-                self.transpose(shared.start - rows.start, shared, horizon)?;
+                self.transpose(shared.start - self.rows.start, shared, horizon)?;
             }
         }
-        lanes.check(self.block.values(), |row| rows.start + row)
+        self.complete = lanes.check(&self.block.values()[kept * lanes.width..], |row| rows.start + row)?;
+        Ok(())
     }
 
     /// Puts `rows` of the scalar columns into the block, from its row `top` on.
     fn transpose(&mut self, top: usize, rows: Range<usize>, horizon: usize) -> Result<()> {
         // A stride that is a power of two would put the whole band into one set of the cache.
         let stride = rows.len().next_multiple_of(BAND_COLUMNS) | BAND_COLUMNS;
-        self.band.resize(BAND_COLUMNS * stride, 0.0);
+        self.band.resize(BAND_COLUMNS * stride, T::default());
         for (first, band) in (0..).step_by(BAND_COLUMNS).zip(self.lanes.chunks_mut(BAND_COLUMNS)) {
             for (lane, column) in band.iter_mut().zip(self.band.chunks_exact_mut(stride)) {
                 lane.fill(rows.clone(), horizon, &mut column[..rows.len()])?;

@@ -125,6 +125,15 @@ impl Cells {
         self.number.primitive_width().unwrap_or(0)
     }
 
+    /// `value` as a cell of this type would hold it.
+    pub fn nearest(&self, value: f64) -> f64 {
+        match self.number {
+            DataType::Float32 => f64::from(value as f32),
+            DataType::Float16 => f16::from_f64(value).to_f64(),
+            _ => value,
+        }
+    }
+
     /// Writes the cells from number `first` on into `out`, with NaN for nulls. With `chosen`, they
     /// are those at these places after `first`.
     pub fn write<T: Real>(&self, first: usize, chosen: Option<&[usize]>, scaling: Scaling, out: &mut [T]) {

@@ -137,7 +137,7 @@ fn check(setup: &Setup, random: &mut Random, table: &Table, matrix: &Matrix, wha
     features.sort_unstable();
     let centre: Vec<f64> = features.iter().map(|_| random.normal()).collect();
     let factor: Vec<f64> = features.iter().map(|_| random.normal()).collect();
-    let view = View { features: Some(&features), centre: Some(&centre), factor: Some(&factor) };
+    let view = View { features: Some(&features), centre: Some(&centre), factor: Some(&factor), codes: &[] };
     let expected = Matrix::from_fn(matrix.rows(), count, |i, j| {
         ((f64::from(matrix[(i, features[j])]) - centre[j]) * factor[j]) as f32
     });

@@ -52,7 +52,12 @@ fn options_choose_by_name_and_by_pattern() {
     let outcome = |features: Option<&[&str]>, exclude: &[&str], keep: Option<&[&str]>| {
         let table = in_memory(
             &data,
-            &Selection { features: features.map(names), exclude: names(exclude), keep: keep.map(names) },
+            &Selection {
+                features: features.map(names),
+                exclude: names(exclude),
+                keep: keep.map(names),
+                missing: vec![],
+            },
             None,
         )?;
         let carried =

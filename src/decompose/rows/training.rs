@@ -1,0 +1,369 @@
+//! Fitting the row model to a sample, by expectation and maximisation.
+//!
+//! Each round fits the model to the sample as it was last cleaned, and cleans it again. A filled cell is given
+//! the noise that a real one would have, or the model would grow sure of its own fills. Only gross cells are
+//! left out at first: a model that never sees a feature's long tail lists all of it.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::calibration::Calibration;
+use super::copies::ColumnCopy;
+use super::field::{Field, Process};
+use super::gaussian::{Gaussian, MAX_NARROW_FEATURES};
+use super::lags::{LAGS, Lags};
+use super::model::{ANOMALY_SIGMAS, InOrder, RowModel};
+use super::regimes::Regimes;
+use super::scale::Scales;
+use super::screen::{GROSS_SPREADS, Mark};
+use super::solver::Solver;
+use super::stretch::{Judge, Status, Stretch};
+use crate::decompose::low_rank::{LowRank, Projector};
+use crate::decompose::sample::{Levels, MAX_ORDERED_FEATURES, Sample};
+use crate::math::stats::quantile;
+use crate::math::vector::for_each_marked;
+use crate::math::{Matrix, Random};
+use crate::runtime::{Tasks, lock};
+use crate::table::View;
+use crate::{Result, Runtime};
+
+/// The most rounds of each kind. A round is the last if it changes the noise by less than this share.
+const MAX_ROUNDS: usize = 4;
+const MIN_CHANGE: f64 = 0.03;
+
+/// Of a sample with more cells, only some stretches are used.
+const MAX_CELLS: usize = 4 << 20;
+
+/// Rows, and rows for each direction of the subspace, that are used all the same.
+const MIN_ROWS: usize = 48;
+const MIN_ROWS_PER_DIRECTION: usize = 4;
+
+/// Rows with their lags that it takes to learn an order.
+const MIN_ORDERED_ROWS: usize = 64;
+
+/// A row whose cells are more than this many times their usual size counts as one of that size.
+const MAX_ROW_SIZE: f64 = 5.0;
+
+/// Bytes for each cell, beside the stretches: the completed rows, and the lags' copies of them.
+const WORKING_CELL_BYTES: usize = 8 * (LAGS + 2);
+
+pub struct Trained {
+    pub model: RowModel,
+    /// The root mean square error with which each feature's sound cells are predicted; NaN if it has none.
+    pub errors: Vec<f32>,
+}
+
+/// The memory that training on a sample of that shape takes.
+pub fn training_bytes(rows: usize, features: usize) -> usize {
+    (Stretch::CELL_BYTES + WORKING_CELL_BYTES) * rows.min(max_rows(features)) * features
+}
+
+/// The row model of `sample`. `rare` are further rows, in standard units, that hold directions which it lacks.
+pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runtime) -> Result<Trained> {
+    let features = low_rank.features();
+    let pieces = pieces(sample, low_rank.rank());
+    let rows = pieces.iter().map(Range::len).sum::<usize>() + rare.rows();
+    let bytes = (Stretch::CELL_BYTES + WORKING_CELL_BYTES) * rows * features;
+    let _memory = runtime.reserve(bytes, "the row model")?;
+    let stage = runtime.stage("learn rows", 1, "samples");
+    let mut training = Training::start(sample, &pieces, low_rank, runtime)?;
+    let (screen, breadths) = training.calibration().screen()?;
+    training.breadths = breadths;
+    training.each(|stretch, _| stretch.screen(&screen))?;
+    training.set_gross_aside();
+
+    let mut alone =
+        training.first_gaussian(Gaussian::around(&low_rank.basis, screen.spreads.iter().copied())?, rare)?;
+    let copies = training.calibration().copies(&Field::new(&alone, None));
+    let may_be_ordered = features <= MAX_ORDERED_FEATURES && training.targets().len() >= MIN_ORDERED_ROWS;
+    let follows = if may_be_ordered { training.calibration().follows()? } else { Vec::new() };
+    let is_ordered = follows.contains(&true);
+    let in_order = is_ordered.then(|| training.in_order(&mut alone, rare, &copies, follows)).transpose()?;
+    let ordered_errors = is_ordered.then(|| training.calibration().errors());
+    let scales =
+        training.standing_alone(&mut alone, rare, &copies, if is_ordered { 1 } else { MAX_ROUNDS })?;
+    let errors = ordered_errors.unwrap_or_else(|| training.calibration().errors());
+
+    let (rows, weights) = training.completed(&Field::new(&alone, None).noise);
+    let inflation = alone.inflation(rows.rows() as f64) as f32;
+    let score_limit = inflation * score_limit(&alone, &rows, &weights);
+    let regimes = training.regimes(&rows, &weights)?;
+    stage.advance(1);
+    Ok(Trained {
+        model: RowModel { screen, copies, alone, scales, in_order, regimes, score_limit },
+        errors: errors.iter().map(|error| inflation * error).collect(),
+    })
+}
+
+/// The sample's rows of each stretch.
+fn pieces(sample: &Sample, rank: usize) -> Vec<Range<usize>> {
+    let wanted = max_rows(sample.cells.cols()).max(MIN_ROWS_PER_DIRECTION * rank);
+    sample.pieces().into_iter().step_by(sample.cells.rows().div_ceil(wanted)).collect()
+}
+
+fn max_rows(features: usize) -> usize {
+    (MAX_CELLS / features).max(MIN_ROWS)
+}
+
+/// The score that sound rows stay under. The logarithms of real scores are near Gaussian, so it is drawn out
+/// from two quantiles that the anomalies among `rows` hardly move.
+fn score_limit(alone: &Gaussian, rows: &Matrix<f64>, weights: &[f64]) -> f32 {
+    /// The upper quantile, and its distance from the median in deviations.
+    const UPPER: (f64, f32) = (0.9, 1.28);
+    let mut along = Vec::new();
+    let used = rows.iter_rows().zip(weights).filter(|(_, weight)| **weight > 0.0);
+    let score = |(row, _): (&[f64], _)| {
+        (alone.distance(&mut row.to_vec(), &mut along) / row.len() as f64).sqrt() as f32
+    };
+    let mut scores: Vec<f32> = used.map(score).collect();
+    let upper = quantile(&mut scores, UPPER.0);
+    // Idle rows all have one low score, which says nothing of the spread of the others.
+    let middle = quantile(&mut scores, 0.5).max(upper / 2.0).max(f32::MIN_POSITIVE);
+    middle * (upper / middle).powf(ANOMALY_SIGMAS / UPPER.1)
+}
+
+struct Training<'a> {
+    stretches: Vec<Stretch>,
+    levels: Vec<Levels>,
+    /// The spread of each feature's cells.
+    breadths: Vec<f32>,
+    rank: usize,
+    random: Random,
+    runtime: &'a Runtime,
+}
+
+impl<'a> Training<'a> {
+    fn start(
+        sample: &Sample,
+        pieces: &[Range<usize>],
+        low_rank: &LowRank,
+        runtime: &'a Runtime,
+    ) -> Result<Self> {
+        let projector = Projector::new(low_rank, View::default());
+        let project = |piece: usize| {
+            let mut state = projector.state();
+            let mut stretch = Stretch::with_capacity(pieces[piece].len(), low_rank.features());
+            for row in pieces[piece].clone() {
+                projector.standardize(&mut state, sample.cells.row(row));
+                let projection = projector.fit(&mut state);
+                stretch.push(&state, projection);
+            }
+            Ok(stretch)
+        };
+        let worker_bytes = Projector::bytes(low_rank.rank(), low_rank.features());
+        let standard = |(j, levels): (usize, &Levels)| Levels {
+            usual: levels.usual.map(|value| projector.standard(j, value)),
+            common: levels.common.iter().map(|&value| projector.standard(j, value)).collect(),
+        };
+        Ok(Self {
+            stretches: runtime.collect(Tasks { count: pieces.len(), worker_bytes }, project)?,
+            levels: sample.levels.iter().enumerate().map(standard).collect(),
+            breadths: Vec::new(),
+            rank: low_rank.rank(),
+            // The user's seed chooses the sample. Given that, the model does not depend on it.
+            random: Random::new(0, "row model"),
+            runtime,
+        })
+    }
+
+    fn calibration(&self) -> Calibration<'_> {
+        Calibration { stretches: &self.stretches, levels: &self.levels, runtime: self.runtime }
+    }
+
+    /// `work` on each stretch, on all threads.
+    fn each(&mut self, work: impl Fn(&mut Stretch, &mut Solver) + Sync) -> Result<()> {
+        let cells = self.stretches.iter().map(|stretch| stretch.observed.len()).max().unwrap_or(0);
+        let tasks = Tasks { count: self.stretches.len(), worker_bytes: Solver::CELL_BYTES * cells };
+        let stretches: Vec<Mutex<&mut Stretch>> = self.stretches.iter_mut().map(Mutex::new).collect();
+        let task = |solver: &mut Solver, task: usize| {
+            work(&mut lock(&stretches[task]), solver);
+            Ok(())
+        };
+        self.runtime.map_ordered(tasks, Solver::default, task, Ok)
+    }
+
+    /// Sets aside the cells that are gross beside the fit, or beside their own column.
+    fn set_gross_aside(&mut self) {
+        for stretch in &mut self.stretches {
+            stretch.restart(|mark| mark == Mark::Gross);
+            for row in 0..stretch.rows() {
+                for (cell, breadth) in stretch.cells(row).zip(&self.breadths) {
+                    let is_gross = stretch.values[cell].abs() as f32 > GROSS_SPREADS * breadth;
+                    if is_gross && stretch.marks[cell] != Mark::State {
+                        stretch.status[cell] =
+                            if stretch.observed[cell].is_nan() { Status::Gap } else { Status::Aside };
+                        stretch.values[cell] = 0.0;
+                    }
+                }
+            }
+        }
+    }
+
+    /// The rows as they were last cleaned, with this much `noise` in each filled cell, and their weights.
+    fn completed(&mut self, noise: &[f64]) -> (Matrix<f64>, Vec<f64>) {
+        let features = noise.len();
+        let values = self.stretches.iter().map(|stretch| &stretch.values[..]).collect::<Vec<_>>().concat();
+        let mut rows = Matrix::from_vec(values.len() / features, features, values);
+        let statuses = self.stretches.iter().flat_map(|stretch| stretch.status.chunks_exact(features));
+        let factors: Vec<f64> = self.breadths.iter().map(|&breadth| f64::from(breadth).recip()).collect();
+        let mut weights = Vec::with_capacity(rows.rows());
+        for (row, status) in rows.iter_rows_mut().zip(statuses) {
+            let [mut gaps, mut wrong] = [0, 0];
+            for_each_marked(status, Status::is_unknown, |j| {
+                row[j] += noise[j] * self.random.normal();
+                *if status[j] == Status::Gap { &mut gaps } else { &mut wrong } += 1;
+            });
+            let size =
+                row.iter().zip(&factors).map(|(cell, by)| (cell * by).powi(2)).sum::<f64>() / features as f64;
+            weights.push(if 2 * wrong >= features - gaps {
+                0.0
+            } else {
+                (MAX_ROW_SIZE / size.sqrt()).min(1.0)
+            });
+        }
+        (rows, weights)
+    }
+
+    /// Fits `alone` again, to these rows and the `rare` ones. Returns whether that changed it.
+    fn refit(
+        &mut self,
+        alone: &mut Gaussian,
+        (mut rows, mut weights): (Matrix<f64>, Vec<f64>),
+        rare: &Matrix,
+    ) -> Result<bool> {
+        rows.append(&rare.cast());
+        weights.resize(rows.rows(), 1.0);
+        let fitted = alone.refit(rows, &weights, self.rank, &mut self.random)?;
+        Ok(differ(&std::mem::replace(alone, fitted).diagonal(), &alone.diagonal()))
+    }
+
+    /// The Gaussian of the cells that are not gross. The stretches are left measured by it.
+    fn first_gaussian(&mut self, mut alone: Gaussian, rare: &Matrix) -> Result<Gaussian> {
+        let mut changed = true;
+        for round in 0..=MAX_ROUNDS {
+            let field = Field::new(&alone, None);
+            self.each(|stretch, solver| stretch.fill(&field, solver))?;
+            if !changed || round == MAX_ROUNDS {
+                break;
+            }
+            let completed = self.completed(&field.noise);
+            changed = self.refit(&mut alone, completed, rare)? && (round == 0 || self.has_unknown());
+        }
+        Ok(alone)
+    }
+
+    fn has_unknown(&self) -> bool {
+        self.stretches.iter().any(|stretch| stretch.status.iter().any(|status| status.is_unknown()))
+    }
+
+    /// Cleans the sample, and returns the scales that it was judged by.
+    fn clean(&mut self, judge: &Judge, within_row: &Gaussian) -> Result<Scales> {
+        self.each(|stretch, solver| stretch.search(judge, solver))?;
+        let rows: usize = self.stretches.iter().map(Stretch::rows).sum();
+        let scales = self.calibration().scales(judge, within_row.inflation(rows as f64) as f32)?;
+        self.each(|stretch, solver| stretch.conclude(judge, &scales, solver))?;
+        Ok(scales)
+    }
+
+    fn standing_alone(
+        &mut self,
+        alone: &mut Gaussian,
+        rare: &Matrix,
+        copies: &[ColumnCopy],
+        rounds: usize,
+    ) -> Result<Scales> {
+        for round in 1.. {
+            let judge = Judge { field: Field::new(alone, None), copies, follows: &[] };
+            let scales = self.clean(&judge, alone)?;
+            // The model has left out only the gross cells so far.
+            let is_news = |stretch: &Stretch| {
+                stretch
+                    .status
+                    .iter()
+                    .zip(&stretch.marks)
+                    .any(|(&status, &mark)| status == Status::Wrong && mark != Mark::Gross)
+            };
+            if round == rounds || !self.stretches.iter().any(is_news) {
+                return Ok(scales);
+            }
+            let completed = self.completed(&judge.field.noise);
+            let mut next = alone.clone();
+            if !self.refit(&mut next, completed, rare)? {
+                return Ok(scales);
+            }
+            *alone = next;
+        }
+        unreachable!("the last round returns")
+    }
+
+    /// The rows, counted through all stretches, that have their lags.
+    fn targets(&self) -> Vec<usize> {
+        let mut end = 0;
+        let later = |stretch: &Stretch| {
+            end += stretch.rows();
+            end - stretch.rows() + LAGS..end
+        };
+        self.stretches.iter().flat_map(later).collect()
+    }
+
+    /// The model of the rows in their order. `alone` is fitted again to the rows as that cleans them.
+    fn in_order(
+        &mut self,
+        alone: &mut Gaussian,
+        rare: &Matrix,
+        copies: &[ColumnCopy],
+        follows: Vec<bool>,
+    ) -> Result<InOrder> {
+        self.each(|stretch, _| stretch.bridge(&follows))?;
+        let mut innovations = alone.clone();
+        let mut noise = vec![0.0; follows.len()];
+        for round in 1.. {
+            let process = self.process(alone, &innovations, &noise)?;
+            let judge = Judge { field: Field::new(alone, Some(&process)), copies, follows: &follows };
+            let scales = self.clean(&judge, &process.innovations)?;
+            let last = std::mem::replace(&mut noise, judge.field.noise);
+            let precisions = |noise: &[f64]| Vec::from_iter(noise.iter().map(|noise| noise.powi(-2)));
+            if round == MAX_ROUNDS || (round > 1 && !differ(&precisions(&last), &precisions(&noise))) {
+                let completed = self.completed(&noise);
+                self.refit(alone, completed, rare)?;
+                return Ok(InOrder { process, scales, follows });
+            }
+            innovations = process.innovations;
+        }
+        unreachable!("the last round returns")
+    }
+
+    /// Fits the lags, and the Gaussian of what they leave, from the `last` one.
+    fn process(&mut self, alone: &Gaussian, last: &Gaussian, noise: &[f64]) -> Result<Process> {
+        let (rows, weights) = self.completed(noise);
+        let targets = self.targets();
+        let least = |&row: &usize| weights[row - LAGS..=row].iter().copied().fold(1.0, f64::min);
+        let weights: Vec<f64> = targets.iter().map(least).collect();
+        let lags = Lags::fit(&rows, &targets, &weights, alone)?;
+        let mut left = rows.select_rows(LAGS..rows.rows());
+        lags.subtract(rows.values(), left.values_mut(), &mut Vec::new());
+        let left = left.select_rows(targets.iter().map(|row| row - LAGS));
+        Ok(Process { lags, innovations: last.refit(left, &weights, self.rank, &mut self.random)? })
+    }
+
+    fn regimes(&mut self, rows: &Matrix<f64>, weights: &[f64]) -> Result<Option<Regimes>> {
+        let statuses = self.stretches.iter().flat_map(|stretch| stretch.status.chunks_exact(rows.cols()));
+        let usual = statuses.enumerate().filter(|&(i, _)| weights[i] == 1.0);
+        let unknown = |(i, status): (usize, &[Status])| {
+            (i, Vec::from_iter((0..status.len()).filter(|&j| status[j].is_unknown())))
+        };
+        if rows.cols() > MAX_NARROW_FEATURES {
+            return Ok(None);
+        }
+        let (used, unknown): (Vec<usize>, Vec<Vec<usize>>) = usual.map(unknown).unzip();
+        Regimes::fit(&rows.select_rows(used), &unknown, &mut self.random, self.runtime)
+    }
+}
+
+/// Whether two lists of precisions differ enough for another round.
+fn differ(before: &[f64], after: &[f64]) -> bool {
+    let change = |(before, after): (&f64, &f64)| (after / before).ln().powi(2) / 4.0;
+    let changes = || before.iter().zip(after).map(change);
+    changes().sum::<f64>() > MIN_CHANGE.powi(2) * before.len() as f64
+        || changes().any(|change| change > (5.0 * MIN_CHANGE).powi(2))
+}
