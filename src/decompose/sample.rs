@@ -115,7 +115,10 @@ impl Sample {
             }
             histograms[j] = Histogram::of(self.cells.column(j));
         }
-        let repeats = |j| Repeats::of(&Vec::from_iter(self.cells.column(j)), &self.runs, &histograms[j]);
+        let repeats = |j| match features <= MAX_ORDERED_FEATURES {
+            true => Repeats::of(&Vec::from_iter(self.cells.column(j)), &self.runs, &histograms[j]),
+            false => Repeats::default(),
+        };
         self.repeats = by_feature(rows, features, runtime, repeats)?;
         let levels = |j: usize| Levels { usual: histograms[j].usual(), common: histograms[j].levels() };
         self.levels = by_feature(rows, features, runtime, levels)?;

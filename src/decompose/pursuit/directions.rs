@@ -19,10 +19,6 @@ pub const MAX_DIRECTIONS: usize = 160;
 /// another a little at any rank, and each such direction lets more of the foreground in.
 const RANK_PENALTY: f32 = 0.03;
 
-/// What the penalty falls to as the share of missing cells rises to a fifth: a filled cell gains from
-/// any direction that predicts it.
-const MISSING_CELLS_PENALTY: f32 = 0.01;
-
 /// The penalty when a rank is given: any direction that helps comes before rare ones are looked for.
 const GIVEN_RANK_PENALTY: f32 = 0.003;
 
@@ -73,7 +69,7 @@ impl DirectionFinder<'_> {
             known: &none,
             guess: &guess,
             max_rank: factors.rank(),
-            penalty: self.penalty(&cells),
+            penalty: self.penalty(),
         };
         let RankChoice { svd, error, .. } =
             RepairedSample::new(&cells, low).choose(&query, &mut self.random)?;
@@ -174,15 +170,9 @@ impl DirectionFinder<'_> {
         Ok(ThinSvd::of(&factors.basis.select_cols(&self.core))?.right)
     }
 
-    /// The share by which a direction must lower the held-out error of `cells`.
-    fn penalty(&self, cells: &Matrix) -> f32 {
-        let missing =
-            cells.values().iter().filter(|cell| cell.is_nan()).count() as f32 / cells.values().len() as f32;
-        if self.rank.is_some() {
-            GIVEN_RANK_PENALTY
-        } else {
-            RANK_PENALTY + (MISSING_CELLS_PENALTY - RANK_PENALTY) * (5.0 * missing).min(1.0)
-        }
+    /// The share by which a direction must lower the held-out error.
+    fn penalty(&self) -> f32 {
+        if self.rank.is_some() { GIVEN_RANK_PENALTY } else { RANK_PENALTY }
     }
 
     /// Pursues `cells`, each row times its weight, and chooses the rank. They are the residuals of
@@ -203,8 +193,7 @@ impl DirectionFinder<'_> {
         let wanted = self.rank.map_or(MAX_DIRECTIONS, |rank| MAX_DIRECTIONS.max(2 * rank));
         let low = pursue(&cells, limit.min(wanted), &mut self.random, self.runtime)?;
         let max_rank = self.rank.map_or(MAX_DIRECTIONS, |rank| rank - fitted.map_or(0, Factors::rank));
-        let query =
-            RankQuery { offset, known: &known, guess: &low.basis, max_rank, penalty: self.penalty(&cells) };
+        let query = RankQuery { offset, known: &known, guess: &low.basis, max_rank, penalty: self.penalty() };
         RepairedSample::new(&cells, low.values).choose(&query, &mut self.random)
     }
 }

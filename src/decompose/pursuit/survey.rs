@@ -169,6 +169,9 @@ impl<'a> SliceSurvey<'a> {
         let mut whitened = vec![0.0; self.whitening.rows()];
         for (cells, row) in block.values.iter_rows().zip(block.first_row..) {
             let level = self.fit.fit(state, cells).level;
+            if level.is_nan() {
+                continue;
+            }
             let size = size(state.coefficients(), cells.len());
             let strays = |(cell, fit): &(&f32, &f32)| (*cell - *fit).abs() > MIN_STRAY_RESIDUAL * size;
             let stray = self.fit_kind == FitKind::Exact
@@ -187,7 +190,7 @@ impl<'a> SliceSurvey<'a> {
                 let mut residuals: Vec<f32> = cells.iter().zip(state.fitted()).map(clipped).collect();
                 vector::normalize(&mut residuals);
                 found.unexplained.extend(candidate(residuals));
-            } else if !level.is_nan() {
+            } else {
                 let weight = size.recip().min(self.max_weight);
                 for (value, direction) in whitened.iter_mut().zip(self.whitening.iter_rows()) {
                     *value =

@@ -39,8 +39,15 @@ impl Repeats {
         let long_runs = runs.iter().filter(|run| run.len() >= MIN_REST_ROWS).map(|run| &cells[run.clone()]);
         let held = long_runs.flat_map(|run| run.chunk_by(|a, b| a == b)).filter(|held| !held[0].is_nan());
         let count = held.clone().count() as f64;
-        // Counted over values held and not over cells, so that a frozen stretch counts once.
-        let chance = (held.filter(|held| held.len() > 1).count() as f64 + 1.0) / (count + 1.0);
+        // The value that is held longest may be the frozen one, and zero is a machine that is off.
+        let longest = held.clone().max_by_key(|held| held.len()).map(|held| held[0]);
+        let others =
+            held.filter(|held| held[0] != 0.0 && (Some(held[0]) != longest || held.len() < MIN_REST_ROWS));
+        let (repeats, all) =
+            others.clone().fold((1, 1), |(repeats, all), held| (repeats + held.len() - 1, all + held.len()));
+        // Some columns repeat seldom, but then for long.
+        let long = others.filter(|held| held.len() >= MIN_REST_ROWS).count() as f64 / (count + 1.0);
+        let chance = (repeats as f64 / all as f64).max(long.powf(((MIN_REST_ROWS - 1) as f64).recip()));
         let rows = (chance < 1.0).then(|| ((MAX_CHANCE.ln() / chance.ln()) as usize).max(MIN_FROZEN_ROWS));
         // Shuffled rows hide how long a column holds its values, but not that it repeats them.
         let is_telling = histogram.values.len() as f64 > 0.9 * count || is_smooth(cells);

@@ -3,10 +3,10 @@
 use super::copies::ColumnCopy;
 use super::field::Field;
 use super::scale::{JudgedCell, Scale, Scales, capped};
-use super::screen::{Screen, ScreenedCell, clipped_spread};
-use super::stretch::{Judge, Status, Stretch};
+use super::screen::{Residuals, ScreenedCell, clipped_spread};
+use super::stretch::{Judge, RowState, Status, Stretch};
 use crate::decompose::sample::{Levels, by_feature};
-use crate::math::stats::{SIGMAS_PER_MAD, median, quantile};
+use crate::math::stats::quantile;
 use crate::{Result, Runtime};
 
 /// The rows that count as active, as quantiles of their residuals: noisier than the idle ones, which may be
@@ -17,6 +17,9 @@ const ACTIVE_ROWS: [f64; 2] = [0.7, 0.9];
 /// what chance gives.
 const MIN_CORRELATION: f32 = 0.15;
 const MIN_CORRELATION_SIGMAS: f32 = 5.0;
+
+/// A level is a state of its feature if more than this share of its cells are set aside.
+const MIN_UNEXPECTED_SHARE: f32 = 0.05;
 
 pub struct Calibration<'a> {
     pub stretches: &'a [Stretch],
@@ -41,12 +44,12 @@ impl Calibration<'_> {
         by_feature(self.stretches.iter().map(Stretch::rows).sum(), self.levels.len(), self.runtime, work)
     }
 
-    /// From stretches that are not yet screened. Also returns the spread of each feature's cells themselves.
-    pub fn screen(&self) -> Result<(Screen, Vec<f32>)> {
+    /// From stretches that are not yet screened. Beside each feature's residuals is the spread of its cells.
+    pub fn residuals(&self) -> Result<Vec<(Residuals, f32)>> {
         let levels: Vec<f32> = self.rows().map(|(stretch, row)| stretch.projections[row].level).collect();
         let mut fitted: Vec<f32> = levels.iter().copied().filter(|level| !level.is_nan()).collect();
         let [least, most] = ACTIVE_ROWS.map(|share| quantile(&mut fitted, share));
-        let measured = self.by_feature(|j| {
+        self.by_feature(|j| {
             let Levels { usual, common } = &self.levels[j];
             let mut cells = Vec::with_capacity(levels.len());
             for ((stretch, cell), level) in self.cells(j).zip(&levels) {
@@ -56,19 +59,27 @@ impl Calibration<'_> {
                     cells.push(ScreenedCell { value, residual, is_active: (least..=most).contains(level) });
                 }
             }
-            let varying = cells.iter().filter(|cell| Some(cell.value) != *usual);
-            let sizes: Vec<f32> = varying.map(|cell| cell.value.abs() as f32).collect();
-            let start = (SIGMAS_PER_MAD * median(sizes.iter().copied())).max(1.0);
-            (Screen::measure(&cells, *usual, common), clipped_spread(&sizes, start).max(1.0))
-        })?;
-        let mut screen = Screen::default();
-        let mut breadths = Vec::new();
-        for (j, ((spread, states), breadth)) in measured.into_iter().enumerate() {
-            screen.spreads.push(spread);
-            screen.states.extend(states.into_iter().map(|state| (j, state)));
-            breadths.push(breadth);
-        }
-        Ok((screen, breadths))
+            // From far out, so that a second regime of the table is within it.
+            let mut sizes: Vec<f32> = cells.iter().map(|cell| cell.value.abs() as f32).collect();
+            let start = quantile(&mut sizes, 0.97).max(1.0);
+            (Residuals::of(&cells, *usual, common), clipped_spread(&sizes, start).max(1.0))
+        })
+    }
+
+    /// From stretches that are searched: the levels that their features often take where they are not expected.
+    pub fn states(&self) -> Vec<(usize, f32)> {
+        let is_state = |&(j, level): &(usize, f64)| {
+            let at_level = self.cells(j).filter(|(stretch, cell)| stretch.observed[*cell] == level);
+            let aside = at_level.map(|(stretch, cell)| f32::from(stretch.status[cell] == Status::Aside));
+            let (count, aside) = aside.fold((0.0, 0.0), |(count, total), aside| (count + 1.0, total + aside));
+            aside > MIN_UNEXPECTED_SHARE * count
+        };
+        let levels = self
+            .levels
+            .iter()
+            .enumerate()
+            .flat_map(|(j, own)| own.common.iter().map(move |&level| (j, level)));
+        levels.filter(is_state).map(|(j, level)| (j, level as f32)).collect()
     }
 
     /// The copies among the features that `field` couples.
@@ -83,24 +94,28 @@ impl Calibration<'_> {
         ColumnCopy::find(&Vec::from_iter(columns), self.levels.len())
     }
 
-    /// For each feature, whether the errors that a row alone leaves in it follow each other.
-    pub fn follows(&self) -> Result<Vec<bool>> {
+    /// For each feature, whether the errors that a row alone leaves in it follow each other, among the cells
+    /// whose status `counts`.
+    pub fn follows(&self, counts: impl Fn(Status) -> bool) -> Vec<bool> {
         let features = self.levels.len();
-        self.by_feature(|j| {
-            let [mut count, mut energy, mut product] = [0.0; 3];
-            for (stretch, cell) in self.cells(j).filter(|&(_, cell)| cell >= features) {
-                if [cell, cell - features].iter().all(|&cell| stretch.status[cell] == Status::Sound) {
+        let mut sums = vec![[0.0; 3]; features];
+        for (stretch, row) in self.rows().filter(|&(_, row)| row > 0) {
+            for ([count, energy, product], cell) in sums.iter_mut().zip(stretch.cells(row)) {
+                if counts(stretch.status[cell]) && counts(stretch.status[cell - features]) {
                     let [now, before] =
-                        [cell, cell - features].map(|cell| capped(stretch.z[cell]).copysign(stretch.z[cell]));
-                    count += 1.0;
-                    energy += (now * now + before * before) / 2.0;
-                    product += now * before;
+                        [stretch.z[cell], stretch.z[cell - features]].map(|z| capped(z).copysign(z));
+                    *count += 1.0;
+                    *energy += (now * now + before * before) / 2.0;
+                    *product += now * before;
                 }
             }
+        }
+        let follows = |[count, energy, product]: [f32; 3]| {
             // Errors far below the noise are rounding, however smooth.
             let correlation = product / energy.max(0.1 * count);
             correlation.abs() > MIN_CORRELATION.max(MIN_CORRELATION_SIGMAS / count.sqrt())
-        })
+        };
+        sums.into_iter().map(follows).collect()
     }
 
     /// From stretches that `judge` has searched. New rows have errors larger by `inflation`.
@@ -116,8 +131,8 @@ impl Calibration<'_> {
             }
         }
         let roughness: Vec<f32> = totals.iter().map(|(total, count)| (count + 1.0) / (total + 1.0)).collect();
-        let in_rows: Vec<(f32, f32)> =
-            self.rows().map(|(stretch, row)| stretch.roughness(row, &roughness)).collect();
+        let in_rows: Vec<RowState> =
+            self.rows().map(|(stretch, row)| stretch.row_state(row, &roughness)).collect();
         let mut each = self.by_feature(|j| {
             let mut cells = Vec::with_capacity(in_rows.len());
             for ((stretch, row), &in_row) in self.rows().zip(&in_rows) {

@@ -15,6 +15,9 @@ use crate::math::Matrix;
 /// noise within 2% of what it was.
 const MIN_COUPLING: f64 = 0.2;
 
+/// A feature of a wide table with less leverage than this is coupled to no other.
+const MIN_LEVERAGE: f64 = 0.1;
+
 /// Rows that follow from those before them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Process {
@@ -32,7 +35,7 @@ pub struct Field<'a> {
     pub diagonal: Vec<f64>,
     /// Its reciprocal root: the cell's noise when all the others are known.
     pub noise: Vec<f64>,
-    /// The features that are coupled to another, rising.
+    /// The features that are solved together within a row, rising.
     pub coupled: Vec<usize>,
     /// For each feature, its place among those.
     pub places: Vec<Option<u8>>,
@@ -73,7 +76,7 @@ impl<'a> Field<'a> {
     fn find_coupled(&mut self, leverage: &[f64]) {
         let features = self.features();
         let mut tried: Vec<usize> = (0..features)
-            .filter(|&j| features <= MAX_NARROW_FEATURES || leverage[j] > MIN_COUPLING)
+            .filter(|&j| features <= MAX_NARROW_FEATURES || leverage[j] > MIN_LEVERAGE)
             .collect();
         tried.sort_by(|&a, &b| leverage[b].total_cmp(&leverage[a]));
         tried.truncate(MAX_NARROW_FEATURES);
@@ -91,12 +94,12 @@ impl<'a> Field<'a> {
         }
         let correlation =
             |a: usize, b: usize| precision[(a, b)] * self.noise[tried[a]] * self.noise[tried[b]];
-        let is_coupled =
-            |&a: &usize| (0..tried.len()).any(|b| a != b && correlation(a, b).abs() > MIN_COUPLING);
-        let kept: Vec<usize> = (0..tried.len()).filter(is_coupled).collect();
-        self.coupling = precision.select_rows(kept.iter().copied()).select_cols(&kept);
-        self.coupled = kept.iter().map(|&place| tried[place]).collect();
-        (0..).zip(&self.coupled).for_each(|(place, &j)| self.places[j] = Some(place));
+        // A weak link may be the strongest once others are unknown, so it is all of them or none.
+        if (0..tried.len()).any(|a| (0..a).any(|b| correlation(a, b).abs() > MIN_COUPLING)) {
+            (0..).zip(&tried).for_each(|(place, &j)| self.places[j] = Some(place));
+            self.coupling = precision;
+            self.coupled = tried;
+        }
     }
 
     pub fn features(&self) -> usize {

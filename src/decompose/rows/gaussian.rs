@@ -50,10 +50,10 @@ pub enum Origin {
 
 impl Gaussian {
     /// Noise of these sizes around the span of `basis`, in which a typical cell is about 1.
-    pub fn around(basis: &Matrix, noise: impl Iterator<Item = f32>) -> Result<Self> {
+    pub fn around(basis: &Matrix, noise: &[f32]) -> Result<Self> {
         let sharp =
             |noise: f32| if noise.is_finite() { f64::from(noise.max(RESOLUTION)).recip() } else { 1.0 };
-        let sharpness: Vec<f64> = noise.map(sharp).collect();
+        let sharpness: Vec<f64> = noise.iter().copied().map(sharp).collect();
         let strength = (basis.cols() as f64 / basis.rows().max(1) as f64).sqrt();
         let loading = |k, j| strength * f64::from(basis[(k, j)]) * sharpness[j];
         let loadings = Matrix::from_fn(basis.rows(), basis.cols(), loading);

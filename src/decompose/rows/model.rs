@@ -11,6 +11,7 @@ use super::screen::Screen;
 use super::stretch::Judge;
 use crate::Result;
 use crate::decompose::low_rank::LowRank;
+use crate::decompose::pursuit::OUTLIER_SIGMAS;
 
 /// A sound row's score is within this many of its deviations, all but one time in two thousand.
 pub const ANOMALY_SIGMAS: f32 = 3.3;
@@ -53,9 +54,9 @@ impl RowModel {
         /// Twice a typical score, since nothing is known of their tail.
         const SCORE_LIMIT: f32 = 2.0;
         Ok(Self {
-            screen: Screen { spreads: low_rank.noise.clone(), states: Vec::new() },
+            screen: Screen::of_noise(&low_rank.noise, OUTLIER_SIGMAS),
             copies: Vec::new(),
-            alone: Gaussian::around(&low_rank.basis, low_rank.noise.iter().copied())?,
+            alone: Gaussian::around(&low_rank.basis, &low_rank.noise)?,
             scales: Scales::gaussian(low_rank.features()),
             in_order: None,
             regimes: None,

@@ -6,47 +6,50 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::decompose::pursuit::{OUTLIER_SIGMAS, RESOLUTION};
+use crate::decompose::pursuit::RESOLUTION;
 use crate::math::stats::{SIGMAS_PER_MAD, median};
 use crate::math::vector::sum_pairs;
 
 /// From this many spreads on a residual is gross: beyond the tail of a skewed or bursty feature.
-pub const GROSS_SPREADS: f32 = 12.0;
+pub const GROSS_SPREADS: f32 = 20.0;
 
-/// A level is a state of its feature when its cells lie this many spreads from the fit, as a rule.
-const STATE_SPREADS: f32 = 3.0;
+/// From this many on it is absurd, as a reading in another unit is: no neighbour can bear it out.
+const ABSURD_SPREADS: f32 = 40.0;
+
+/// A level is a state of its feature when its cells lie this many deviations from the fit, as a rule.
+const STATE_SIGMAS: f32 = 3.0;
+
+/// Corruption is dense from this share of the cells on.
+const MIN_DENSE_SHARE: f32 = 0.02;
 
 /// Fewer residuals than this give no spread.
 pub const MIN_CELLS: usize = 8;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Screen {
-    /// The root mean square of each feature's residuals.
-    pub spreads: Vec<f32>,
-    /// Features, each with a value that it often takes and that the subspace does not explain, such as zero
-    /// when a machine is off. Such a cell is never wrong.
+    /// For each feature, the residuals from which a cell is gross, and absurd.
+    pub limits: Vec<[f32; 2]>,
+    /// Features, each with a value that it often takes and that the others do not explain, such as zero when a
+    /// machine is off. Such a cell is never wrong.
     pub states: Vec<(usize, f32)>,
 }
 
 /// How far a cell is from the robust fit.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(u8)]
 pub enum Mark {
-    Near,
-    Suspect,
-    Gross,
     /// One of the [`Screen::states`], however far.
     State,
+    Near,
+    Gross,
+    Absurd,
 }
 
 impl Mark {
     #[inline(always)]
-    pub fn of(residual: f32, spread: f32) -> Self {
-        match (residual > GROSS_SPREADS * spread, residual > OUTLIER_SIGMAS * spread) {
-            (true, _) => Self::Gross,
-            (_, true) => Self::Suspect,
-            _ => Self::Near,
-        }
+    pub fn of(residual: f32, [gross, absurd]: [f32; 2]) -> Self {
+        let nearer = if residual > gross { Self::Gross } else { Self::Near };
+        if residual > absurd { Self::Absurd } else { nearer }
     }
 }
 
@@ -60,29 +63,81 @@ pub struct ScreenedCell {
     pub is_active: bool,
 }
 
-impl Screen {
-    /// The spread and the states of a feature. `usual` is its value if it is mostly constant, and `levels`
-    /// are those that it often takes.
-    pub fn measure(cells: &[ScreenedCell], usual: Option<f64>, levels: &[f64]) -> (f32, Vec<f32>) {
+/// What one feature's residuals are like.
+#[derive(Debug, Clone)]
+pub struct Residuals {
+    /// The deviation of their core.
+    sigma: f32,
+    /// Their root mean square, short of the gross ones.
+    spread: f32,
+    tail: Tail,
+    cells: f32,
+    states: Vec<f32>,
+}
+
+impl Residuals {
+    /// `usual` is the feature's value if it is mostly constant, and `levels` are those that it often takes.
+    pub fn of(cells: &[ScreenedCell], usual: Option<f64>, levels: &[f64]) -> Self {
         let varying = || cells.iter().filter(|cell| Some(cell.value) != usual);
-        let residuals: Vec<f32> = varying().map(|cell| cell.residual).collect();
+        let sizes: Vec<f32> = varying().map(|cell| cell.residual).collect();
         let active: Vec<f32> = varying().filter(|cell| cell.is_active).map(|cell| cell.residual).collect();
-        let start =
-            SIGMAS_PER_MAD * median(if active.len() < MIN_CELLS { residuals.clone() } else { active });
-        let start = start.max(RESOLUTION);
+        let sigma = SIGMAS_PER_MAD * median(if active.len() < MIN_CELLS { sizes.clone() } else { active });
+        let sigma = sigma.max(RESOLUTION);
         let is_state = |&&level: &&f64| {
             median(cells.iter().filter(|cell| cell.value == level).map(|cell| cell.residual))
-                > STATE_SPREADS * start
+                > STATE_SIGMAS * sigma
         };
-        (
-            clipped_spread(&residuals, start),
-            levels.iter().filter(is_state).map(|&level| level as f32).collect(),
-        )
+        Self {
+            spread: clipped_spread(&sizes, sigma),
+            tail: Tail::of(&sizes, sigma),
+            cells: sizes.len() as f32,
+            sigma,
+            states: levels.iter().filter(is_state).map(|&level| level as f32).collect(),
+        }
     }
 }
 
-/// The root mean square of the `sizes` that are not gross beside it. From `start` it climbs a long tail, but
-/// does not cross the gap between noise and corruption.
+impl Screen {
+    /// Corruption that is dense carries a spread away, as a long tail should. It differs in leaving a valley
+    /// between itself and the noise, and in doing so in most features at once.
+    pub fn new(features: &[Residuals]) -> Self {
+        let is_most = |holds: &dyn Fn(&Residuals) -> bool| {
+            2 * features.iter().filter(|own| holds(own)).count() > features.len()
+        };
+        let is_dense = is_most(&|own| own.tail.valley().is_some());
+        // The features of a short table show their valley only together.
+        let pooled = Tail(std::array::from_fn(|bin| features.iter().map(|own| own.tail.0[bin]).sum()));
+        let shared = pooled.valley().filter(|&bin| {
+            is_most(&|own| own.tail.0[bin..].iter().sum::<f32>() > MIN_DENSE_SHARE * own.cells)
+        });
+        let limits = |own: &Residuals| {
+            let valley = own.tail.valley().filter(|_| is_dense).or(shared);
+            let valley = valley.map_or(f32::INFINITY, |bin| own.sigma * Tail::sigmas(bin));
+            [valley.min(GROSS_SPREADS * own.spread), ABSURD_SPREADS * own.spread]
+        };
+        let states =
+            features.iter().enumerate().flat_map(|(j, own)| own.states.iter().map(move |&state| (j, state)));
+        Self { limits: features.iter().map(limits).collect(), states: states.collect() }
+    }
+
+    /// A first guess at the noise of the `features` that it was made from.
+    pub fn noise(&self, features: &[Residuals]) -> Vec<f32> {
+        let guess = |(own, [gross, _]): (&Residuals, &[f32; 2])| {
+            if *gross < GROSS_SPREADS * own.spread { own.sigma } else { own.spread }
+        };
+        features.iter().zip(&self.limits).map(guess).collect()
+    }
+
+    /// For features of which only the `noise` is known, with a cell gross from `sigmas` on.
+    pub fn of_noise(noise: &[f32], sigmas: f32) -> Self {
+        Self {
+            limits: noise.iter().map(|noise| [sigmas * noise, ABSURD_SPREADS * noise]).collect(),
+            states: Vec::new(),
+        }
+    }
+}
+
+/// The root mean square of the `sizes` that are not gross beside it. From `start` it climbs a long tail.
 pub fn clipped_spread(sizes: &[f32], start: f32) -> f32 {
     const MAX_STEPS: usize = 12;
     let mut spread = start;
@@ -96,4 +151,45 @@ pub fn clipped_spread(sizes: &[f32], start: f32) -> f32 {
         }
     }
     spread
+}
+
+/// The counts of the residuals beyond their core, by half octaves.
+#[derive(Debug, Clone)]
+struct Tail([f32; Self::BINS]);
+
+impl Tail {
+    const BINS: usize = 48;
+
+    /// Where the counting starts.
+    const CORE_SIGMAS: f32 = 2.5;
+
+    fn of(sizes: &[f32], sigma: f32) -> Self {
+        let first = Self::CORE_SIGMAS * sigma;
+        let mut counts = [0.0; Self::BINS];
+        for size in sizes.iter().filter(|&&size| size > first) {
+            counts[((2.0 * (size / first).log2()) as usize).min(Self::BINS - 1)] += 1.0;
+        }
+        Self(counts)
+    }
+
+    /// Where a bin starts.
+    fn sigmas(bin: usize) -> f32 {
+        Self::CORE_SIGMAS * (bin as f32 / 2.0).exp2()
+    }
+
+    /// The bin from which the residuals most clearly grow more frequent again, if they do.
+    fn valley(&self) -> Option<usize> {
+        /// How many deviations of chance the rise must be.
+        const MIN_RISE: f32 = 3.0;
+        let mut peak = 0.0f32;
+        let mut best = (MIN_RISE, None);
+        for (bin, &count) in self.0.iter().enumerate().rev() {
+            let rise = (peak - count) / (peak + count + 1.0).sqrt();
+            if rise >= best.0 {
+                best = (rise, Some(bin + 1));
+            }
+            peak = peak.max(count);
+        }
+        best.1
+    }
 }

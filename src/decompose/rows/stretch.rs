@@ -50,6 +50,17 @@ impl Status {
     }
 }
 
+/// What a searched row says of each of its cells.
+#[derive(Debug, Clone, Copy)]
+pub struct RowState {
+    /// The total roughness of the cells that are not set aside, and their count.
+    roughness: f32,
+    kept: f32,
+    /// Whether most cells are set aside. It is then a row of another kind, such as a plant at rest, and the few
+    /// others are no ground to repair it on. Only rows around it that are unlike it make its cells wrong.
+    is_strange: bool,
+}
+
 /// A row model made ready for stretches.
 #[derive(Debug, Clone)]
 pub struct Judge<'a> {
@@ -70,9 +81,9 @@ pub struct Stretch {
     pub values: Vec<f64>,
     pub status: Vec<Status>,
     pub marks: Vec<Mark>,
-    /// A cell's distance from its conditional mean, over `noise`. For a wrong cell it is over the noise in
-    /// its surroundings.
+    /// A cell's distance from its conditional mean, over `noise`.
     pub z: Vec<f32>,
+    /// The deviation of a cell about that mean. For a wrong cell it is that in its surroundings.
     pub noise: Vec<f32>,
 }
 
@@ -125,24 +136,31 @@ impl Stretch {
         for row in 0..self.rows() {
             let cells = self.cells(row);
             let Projection { level, rounding, .. } = self.projections[row];
-            let least = if level.is_nan() { f32::INFINITY } else { rounding };
+            let least = if level.is_nan() { f32::INFINITY } else { OUTLIER_SIGMAS * rounding };
             let observed = &self.observed[cells.clone()];
             let marks = &mut self.marks[cells.clone()];
             let pairs = observed.iter().zip(&self.values[cells.clone()]);
-            for ((mark, (cell, fitted)), &spread) in marks.iter_mut().zip(pairs).zip(&screen.spreads) {
-                *mark = Mark::of((cell - fitted).abs() as f32, if spread > least { spread } else { least });
+            for ((mark, (cell, fitted)), &limits) in marks.iter_mut().zip(pairs).zip(&screen.limits) {
+                let residual = (cell - fitted).abs() as f32;
+                *mark = Mark::of(if residual > least { residual } else { 0.0 }, limits);
             }
-            for &(j, state) in &screen.states {
-                if observed[j] as f32 == state {
-                    marks[j] = Mark::State;
-                }
+        }
+        self.mark_states(&screen.states);
+    }
+
+    #[inline(always)]
+    pub fn mark_states(&mut self, states: &[(usize, f32)]) {
+        for &(j, state) in states {
+            for cell in self.column(j).filter(|&cell| self.observed[cell] as f32 == state) {
+                self.marks[cell] = Mark::State;
             }
         }
     }
 
-    /// Sets aside the cells whose marks are `doubted`, and no others.
+    /// Sets aside the cells that are gross, and no others.
     #[inline(always)]
-    pub fn restart(&mut self, doubted: impl Fn(Mark) -> bool) {
+    pub fn restart(&mut self) {
+        let doubted = |mark: Mark| mark >= Mark::Gross;
         let cells = self.observed.iter().zip(&self.marks);
         for ((status, value), (&cell, &mark)) in self.status.iter_mut().zip(&mut self.values).zip(cells) {
             let known = if doubted(mark) { Status::Aside } else { Status::Sound };
@@ -196,7 +214,7 @@ impl Stretch {
     /// Sets aside the cells that the others do not bear out.
     #[inline(always)]
     pub fn search(&mut self, judge: &Judge, solver: &mut Solver) {
-        self.restart(|mark| matches!(mark, Mark::Suspect | Mark::Gross));
+        self.restart();
         for row in 0..self.rows() {
             let cells = self.cells(row);
             for copy in judge.copies.iter().filter(|copy| copy.agrees(&self.observed[cells.clone()])) {
@@ -271,10 +289,9 @@ impl Stretch {
         self.cells(row).map(|cell| self.size(cell)).fold(0.0, f32::max)
     }
 
-    /// The total roughness of the kept cells of a row, and their count. `factors` has each feature's
-    /// entry of [`Scales::roughness`].
+    /// `factors` are those of [`Scales::roughness`].
     #[inline(always)]
-    pub fn roughness(&self, row: usize, factors: &[f32]) -> (f32, f32) {
+    pub fn row_state(&self, row: usize, factors: &[f32]) -> RowState {
         const LANES: usize = 8;
         let mut totals = [0.0; LANES];
         let mut counts = [0.0; LANES];
@@ -286,20 +303,17 @@ impl Stretch {
                 counts[lane] += kept;
             }
         }
-        (totals.iter().sum(), counts.iter().sum())
+        let kept = counts.iter().sum();
+        let aside = self.status[self.cells(row)]
+            .iter()
+            .map(|&status| u32::from(status == Status::Aside))
+            .sum::<u32>();
+        RowState { roughness: totals.iter().sum(), kept, is_strange: aside as f32 > kept.max(2.0) }
     }
 
-    /// What a verdict on an observed cell rests on. `in_row` is its row's [`roughness`](Self::roughness), and
-    /// `factor` its feature's.
+    /// What a verdict on an observed cell rests on. `factor` is its feature's in [`Scales::roughness`].
     #[inline(always)]
-    pub fn evidence(
-        &self,
-        judge: &Judge,
-        row: usize,
-        j: usize,
-        in_row: (f32, f32),
-        factor: f32,
-    ) -> JudgedCell {
+    pub fn evidence(&self, judge: &Judge, row: usize, j: usize, in_row: RowState, factor: f32) -> JudgedCell {
         let cell = self.cells(row).start + j;
         let z = self.z[cell];
         let rough = |cell: usize| {
@@ -309,7 +323,7 @@ impl Stretch {
         // The cell's own share is left out, and one usual cell is added, so that a mean always exists.
         let own = rough(cell);
         let mean = |(total, count): (f32, f32)| (total - own.0 + 1.0) / (count - own.1 + 1.0);
-        let mut excess = z.abs();
+        let mut excess = if in_row.is_strange && judge.follows.is_empty() { 0.0 } else { z.abs() };
         let mut around = 0.0;
         if !judge.follows.is_empty() {
             let column = |reach: usize| {
@@ -317,7 +331,7 @@ impl Stretch {
                     .map(|other| other * self.features + j)
             };
             around = mean(column(ROUGHNESS_ROWS).map(rough).fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1)));
-            if judge.follows[j] && self.marks[cell] != Mark::Gross {
+            if in_row.is_strange || (judge.follows[j] && self.marks[cell] != Mark::Absurd) {
                 let step = |other: usize| {
                     (self.observed[cell] - self.observed[other]).abs() as f32 / self.noise[cell]
                 };
@@ -327,7 +341,13 @@ impl Stretch {
         let expected = self.observed[cell] as f32 - z * self.noise[cell];
         let expected = if self.status[cell] == Status::Sound { expected } else { self.values[cell] as f32 };
         JudgedCell {
-            surroundings: [1.0, mean(in_row), around, expected.max(0.0), (-expected).max(0.0)],
+            surroundings: [
+                1.0,
+                mean((in_row.roughness, in_row.kept)),
+                around,
+                expected.max(0.0),
+                (-expected).max(0.0),
+            ],
             is_set_aside: self.status[cell] != Status::Sound,
             is_usual: false,
             excess,
@@ -350,9 +370,9 @@ impl Stretch {
                 continue;
             }
             let first = self.cells(row).start;
-            let in_row = self.roughness(row, &scales.roughness);
+            let in_row = self.row_state(row, &scales.roughness);
             for &j in &aside {
-                let JudgedCell { z, excess, surroundings, .. } =
+                let JudgedCell { excess, surroundings, .. } =
                     self.evidence(judge, row, j, in_row, scales.roughness[j]);
                 let local = scales.each[j].at(&surroundings);
                 let is_far =
@@ -360,14 +380,14 @@ impl Stretch {
                 if is_far && self.marks[first + j] != Mark::State {
                     self.status[first + j] = Status::Wrong;
                     // What stands out of the model's noise by less than the cut would not have been judged.
-                    self.z[first + j] = z / local.max(ASIDE_SIGMAS / OUTLIER_SIGMAS);
+                    self.noise[first + j] *= local.max(ASIDE_SIGMAS / OUTLIER_SIGMAS);
                 }
             }
             for copy in judge.copies {
                 let (own, original) = (first + copy.feature, first + copy.original);
                 if (self.status[own], self.status[original]) == (Status::Echo, Status::Wrong) {
                     self.status[own] = Status::Wrong;
-                    self.z[own] = self.z[original] * copy.slope.signum() as f32;
+                    self.noise[own] = self.noise[original] * copy.slope.abs() as f32;
                 }
             }
         }
@@ -383,7 +403,27 @@ impl Stretch {
             }
             let status = &self.status[cells.clone()];
             if (rows.len() > 1 || !aside.is_empty()) && status.iter().any(|status| status.is_unknown()) {
-                solver.solve(&judge.field, &mut self.values[cells], status, Status::is_unknown, Effort::FINE);
+                solver.solve(
+                    &judge.field,
+                    &mut self.values[cells.clone()],
+                    status,
+                    Status::is_unknown,
+                    Effort::FINE,
+                );
+            }
+            // A cell may have looked wrong only while those that have now come back were set aside.
+            aside.clear();
+            for_each_marked(
+                status,
+                |status| status == Status::Wrong,
+                |place| aside.push(cells.start + place),
+            );
+            for &cell in &aside {
+                self.z[cell] = (self.observed[cell] - self.values[cell]) as f32 / self.noise[cell];
+                if self.z[cell].abs() <= OUTLIER_SIGMAS {
+                    self.status[cell] = Status::Unusual;
+                    self.values[cell] = self.observed[cell];
+                }
             }
         }
     }

@@ -15,7 +15,7 @@ use super::lags::{LAGS, Lags};
 use super::model::{ANOMALY_SIGMAS, InOrder, RowModel};
 use super::regimes::Regimes;
 use super::scale::Scales;
-use super::screen::{GROSS_SPREADS, Mark};
+use super::screen::{GROSS_SPREADS, Mark, Residuals, Screen};
 use super::solver::Solver;
 use super::stretch::{Judge, Status, Stretch};
 use crate::decompose::low_rank::{LowRank, Projector};
@@ -67,18 +67,21 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
     let _memory = runtime.reserve(bytes, "the row model")?;
     let stage = runtime.stage("learn rows", 1, "samples");
     let mut training = Training::start(sample, &pieces, low_rank, runtime)?;
-    let (screen, breadths) = training.calibration().screen()?;
+    let (residuals, breadths): (Vec<Residuals>, _) = training.calibration().residuals()?.into_iter().unzip();
+    let screen = Screen::new(&residuals);
     training.breadths = breadths;
+    training.states.clone_from(&screen.states);
     training.each(|stretch, _| stretch.screen(&screen))?;
     training.set_gross_aside();
 
     let mut alone =
-        training.first_gaussian(Gaussian::around(&low_rank.basis, screen.spreads.iter().copied())?, rare)?;
+        training.first_gaussian(Gaussian::around(&low_rank.basis, &screen.noise(&residuals))?, rare)?;
     let copies = training.calibration().copies(&Field::new(&alone, None));
     let may_be_ordered = features <= MAX_ORDERED_FEATURES && training.targets().len() >= MIN_ORDERED_ROWS;
-    let follows = if may_be_ordered { training.calibration().follows()? } else { Vec::new() };
-    let is_ordered = follows.contains(&true);
-    let in_order = is_ordered.then(|| training.in_order(&mut alone, rare, &copies, follows)).transpose()?;
+    // A burst of gross cells is no order, but where there is one it may bear them out.
+    let is_ordered =
+        may_be_ordered && training.calibration().follows(|status| status == Status::Sound).contains(&true);
+    let in_order = is_ordered.then(|| training.in_order(&mut alone, rare, &copies)).transpose()?;
     let ordered_errors = is_ordered.then(|| training.calibration().errors());
     let scales =
         training.standing_alone(&mut alone, rare, &copies, if is_ordered { 1 } else { MAX_ROUNDS })?;
@@ -90,7 +93,15 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
     let regimes = training.regimes(&rows, &weights)?;
     stage.advance(1);
     Ok(Trained {
-        model: RowModel { screen, copies, alone, scales, in_order, regimes, score_limit },
+        model: RowModel {
+            screen: Screen { states: training.states, ..screen },
+            copies,
+            alone,
+            scales,
+            in_order,
+            regimes,
+            score_limit,
+        },
         errors: errors.iter().map(|error| inflation * error).collect(),
     })
 }
@@ -127,6 +138,8 @@ struct Training<'a> {
     levels: Vec<Levels>,
     /// The spread of each feature's cells.
     breadths: Vec<f32>,
+    /// The [`Screen::states`] so far.
+    states: Vec<(usize, f32)>,
     rank: usize,
     random: Random,
     runtime: &'a Runtime,
@@ -159,6 +172,7 @@ impl<'a> Training<'a> {
             stretches: runtime.collect(Tasks { count: pieces.len(), worker_bytes }, project)?,
             levels: sample.levels.iter().enumerate().map(standard).collect(),
             breadths: Vec::new(),
+            states: Vec::new(),
             rank: low_rank.rank(),
             // The user's seed chooses the sample. Given that, the model does not depend on it.
             random: Random::new(0, "row model"),
@@ -185,7 +199,7 @@ impl<'a> Training<'a> {
     /// Sets aside the cells that are gross beside the fit, or beside their own column.
     fn set_gross_aside(&mut self) {
         for stretch in &mut self.stretches {
-            stretch.restart(|mark| mark == Mark::Gross);
+            stretch.restart();
             for row in 0..stretch.rows() {
                 for (cell, breadth) in stretch.cells(row).zip(&self.breadths) {
                     let is_gross = stretch.values[cell].abs() as f32 > GROSS_SPREADS * breadth;
@@ -259,6 +273,10 @@ impl<'a> Training<'a> {
     /// Cleans the sample, and returns the scales that it was judged by.
     fn clean(&mut self, judge: &Judge, within_row: &Gaussian) -> Result<Scales> {
         self.each(|stretch, solver| stretch.search(judge, solver))?;
+        let mut states = self.calibration().states();
+        states.retain(|state| !self.states.contains(state));
+        self.stretches.iter_mut().for_each(|stretch| stretch.mark_states(&states));
+        self.states.extend(states);
         let rows: usize = self.stretches.iter().map(Stretch::rows).sum();
         let scales = self.calibration().scales(judge, within_row.inflation(rows as f64) as f32)?;
         self.each(|stretch, solver| stretch.conclude(judge, &scales, solver))?;
@@ -281,7 +299,7 @@ impl<'a> Training<'a> {
                     .status
                     .iter()
                     .zip(&stretch.marks)
-                    .any(|(&status, &mark)| status == Status::Wrong && mark != Mark::Gross)
+                    .any(|(&status, &mark)| status == Status::Wrong && mark < Mark::Gross)
             };
             if round == rounds || !self.stretches.iter().any(is_news) {
                 return Ok(scales);
@@ -307,13 +325,8 @@ impl<'a> Training<'a> {
     }
 
     /// The model of the rows in their order. `alone` is fitted again to the rows as that cleans them.
-    fn in_order(
-        &mut self,
-        alone: &mut Gaussian,
-        rare: &Matrix,
-        copies: &[ColumnCopy],
-        follows: Vec<bool>,
-    ) -> Result<InOrder> {
+    fn in_order(&mut self, alone: &mut Gaussian, rare: &Matrix, copies: &[ColumnCopy]) -> Result<InOrder> {
+        let follows = self.calibration().follows(|status| status != Status::Gap);
         self.each(|stretch, _| stretch.bridge(&follows))?;
         let mut innovations = alone.clone();
         let mut noise = vec![0.0; follows.len()];

@@ -38,7 +38,7 @@ pub fn model(model: DecomposeModel) -> Result<DecomposeModel, Unreadable> {
     let named = (model.codes.iter().filter_map(|code| code.feature))
         .chain(screen.states.iter().map(|&(feature, _)| feature))
         .chain(copies.iter().flat_map(|copy| [copy.feature, copy.original]));
-    let is_usable = [model.low_rank.features(), model.profiles.len(), screen.spreads.len()] == [count; 3]
+    let is_usable = [model.low_rank.features(), model.profiles.len(), screen.limits.len()] == [count; 3]
         && named.max() < Some(count)
         && gaussian_fits(alone)
         && scales_fit(scales)

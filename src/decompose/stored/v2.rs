@@ -19,7 +19,7 @@ pub struct DecomposeV2 {
     features: FeaturesV1,
     codes: Vec<CodeV2>,
     low_rank: LowRankV2,
-    spreads: Vec<f32>,
+    limits: Vec<[f32; 2]>,
     states: Vec<(usize, f32)>,
     /// The feature, its original, the slope, the shift and the tolerance.
     copies: Vec<(usize, usize, f64, f64, f64)>,
@@ -99,7 +99,7 @@ impl From<DecomposeModel> for DecomposeV2 {
     fn from(model: DecomposeModel) -> Self {
         let DecomposeModel { features, codes, low_rank, rows, profiles, has_structure, baseline } = model;
         let RowModel {
-            screen: Screen { spreads, states },
+            screen: Screen { limits, states },
             copies,
             alone,
             scales,
@@ -122,7 +122,7 @@ impl From<DecomposeModel> for DecomposeV2 {
             regimes: regimes.map(|Regimes { whole, parts, trust }| (whole.into(), each(parts), trust)),
             profiles: each(profiles),
             baseline: [corrupted_cells, missing_cells, unexplained_rows, anomalous_rows],
-            spreads,
+            limits,
             states,
             score_limit,
             has_structure,
@@ -145,7 +145,7 @@ impl TryFrom<DecomposeV2> for DecomposeModel {
             Ok(Regimes { whole: Regime::try_from(whole)?, parts: try_each(parts)?, trust })
         };
         let rows = RowModel {
-            screen: Screen { spreads: stored.spreads, states: stored.states },
+            screen: Screen { limits: stored.limits, states: stored.states },
             copies: stored.copies.into_iter().map(copy).collect(),
             alone: stored.alone.try_into()?,
             scales: stored.scales.into(),
