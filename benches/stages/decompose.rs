@@ -2,12 +2,12 @@
 
 use divan::Bencher;
 use divan::counter::ItemsCount;
-use subseg::Parts;
-use subseg::bench::{self, Cleaner, Random, View};
+use subseg::bench::{self, Cleaner, Random};
 use subseg::generate::{Generator, LowRank, Recipe};
 use subseg::math::Matrix;
 use subseg::table::{Selection, Table};
 use subseg::{DecomposeModel, DecomposeOptions, Runtime, Sampling};
+use subseg::{Order, Parts};
 
 const ROWS: usize = 50_000;
 const FEATURES: usize = 300;
@@ -40,14 +40,14 @@ fn informative_features(bencher: Bencher) {
 
 /// On one thread, for each share of missing cells.
 #[divan::bench(sample_count = 20, args = [0.0, 0.2, 0.5])]
-fn row_fit(bencher: Bencher, missing: f64) {
+fn clean_rows(bencher: Bencher, missing: f64) {
     let runtime = Runtime::default();
     let table = table(missing, &runtime);
     let model = DecomposeModel::fit(&table, &DecomposeOptions::default(), &runtime).unwrap().0;
-    let block = bench::read(&table, &Vec::from_iter(0..1000), &runtime).unwrap();
-    let cleaner = Cleaner::new(&model, View::default());
+    let block = bench::read(&table, &Vec::from_iter(0..1000), &runtime).unwrap().cast();
+    let cleaner = Cleaner::new(&model, Order::Kept);
     let mut state = cleaner.state();
     bencher
         .counter(ItemsCount::new(block.rows()))
-        .bench_local(|| cleaner.split::<f32>(&mut state, &block, Parts::All));
+        .bench_local(|| cleaner.split::<f32>(&mut state, &block, 0..block.rows(), Parts::ALL));
 }

@@ -20,7 +20,7 @@ mod _native {
     use subseg::distributed::{self, Partial, Task};
     use subseg::summary::SegmentFindings;
     use subseg::table::Selection;
-    use subseg::{DecomposeModel, Job, Model};
+    use subseg::{DecomposeModel, Job, Model, Order, Parts};
 
     use crate::errors::{exception, parse};
     use crate::run::{Host, Resources, run};
@@ -43,14 +43,19 @@ mod _native {
         features: Option<Vec<String>>,
         exclude: Vec<String>,
         keep: Option<Vec<String>>,
+        missing: Vec<f64>,
     }
 
     impl Files {
         fn job(self, host: &Host) -> Job {
-            let Self { inputs, output, overwrite, features, exclude, keep } = self;
-            let selection = Selection { features, exclude, keep };
+            let Self { inputs, output, overwrite, features, exclude, keep, missing } = self;
+            let selection = Selection { features, exclude, keep, missing };
             Job { inputs, selection, output, overwrite, scratch: host.scratch.clone() }
         }
+    }
+
+    fn wanted((clean, low_rank): (bool, bool)) -> Parts {
+        Parts { clean, low_rank }
     }
 
     #[pyfunction]
@@ -70,11 +75,11 @@ mod _native {
         py: Python,
         files: Files,
         options: &str,
-        low_rank: bool,
+        parts: (bool, bool),
         resources: Resources,
     ) -> PyResult<String> {
         run(py, resources, None, |host| {
-            Ok(subseg::decompose(&files.job(host), &parse(options)?, low_rank, &host.runtime)?.to_json())
+            Ok(subseg::decompose(&files.job(host), &parse(options)?, wanted(parts), &host.runtime)?.to_json())
         })
     }
 
@@ -90,11 +95,11 @@ mod _native {
         py: Python,
         result: PathBuf,
         files: Files,
-        low_rank: bool,
+        parts: (bool, bool),
         resources: Resources,
     ) -> PyResult<String> {
         run(py, resources, None, |host| {
-            Ok(subseg::apply(&result, &files.job(host), low_rank, &host.runtime)?.to_json())
+            Ok(subseg::apply(&result, &files.job(host), wanted(parts), &host.runtime)?.to_json())
         })
     }
 
@@ -133,6 +138,19 @@ mod _native {
     #[pyfunction]
     fn transform(py: Python, model: &[u8], table: PyBackedBytes, resources: Resources) -> PyResult<Vec<u8>> {
         run(py, resources, None, |host| model::transform(&model::decode(model)?, table, &host.runtime))
+    }
+
+    /// The clean rows, as a vector column `clean`.
+    #[pyfunction]
+    fn clean(
+        py: Python,
+        model: &[u8],
+        table: PyBackedBytes,
+        ordered: bool,
+        resources: Resources,
+    ) -> PyResult<Vec<u8>> {
+        let order = if ordered { Order::Kept } else { Order::Ignored };
+        run(py, resources, None, |host| model::clean(&model::decode(model)?, table, order, &host.runtime))
     }
 
     /// The bytes of the model in a result folder or a model file.

@@ -1,8 +1,12 @@
 //! What Python asks of a model of either kind.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, FixedSizeListArray, Float64Array, RecordBatch};
+use arrow::datatypes::{DataType, Field};
 use pyo3::pybacked::PyBackedBytes;
 use serde_json::{Value, json};
-use subseg::{InputError, Model, Result, Runtime};
+use subseg::{InputError, Model, Order, Result, Runtime};
 
 use crate::tables;
 
@@ -37,4 +41,18 @@ pub fn transform(model: &Model, stream: PyBackedBytes, runtime: &Runtime) -> Res
         Model::Segment(model) => model.label(&table, runtime)?.into_batch(),
         Model::Decompose(model) => model.transform(&table, runtime)?,
     })
+}
+
+/// The features of `clean.parquet`, as one column of vectors with NaN for a gap that cannot be filled.
+pub fn clean(model: &Model, stream: PyBackedBytes, order: Order, runtime: &Runtime) -> Result<Vec<u8>> {
+    let Model::Decompose(model) = model else {
+        return Err(InputError::new("a model of segment cleans nothing", "give one of decompose").into());
+    };
+    let rows = model.clean(&tables::open(stream, Some(model.features()), runtime)?, order, runtime)?;
+    let item = Arc::new(Field::new_list_field(DataType::Float64, false));
+    let length = rows.cols() as i32;
+    let vectors =
+        FixedSizeListArray::new(item, length, Arc::new(Float64Array::from(rows.into_values())), None);
+    let batch = RecordBatch::try_from_iter([("clean", Arc::new(vectors) as ArrayRef)]);
+    tables::write(&batch.expect("one column makes a batch"))
 }

@@ -10,6 +10,7 @@ from ._options import Method, Sampling, StrPath, decompose_options, resources, s
 
 Inputs = StrPath | Iterable[StrPath]
 Names = str | Iterable[str] | None
+Values = float | Iterable[float] | None
 Summary = dict[str, Any]
 
 
@@ -20,6 +21,7 @@ class Files(NamedTuple):
     features: list[str] | None
     exclude: list[str]
     keep: list[str] | None
+    missing: list[float]
 
 
 def segment(
@@ -35,6 +37,7 @@ def segment(
     features: Names = None,
     exclude: Names = None,
     keep: Names = None,
+    missing: Values = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -45,9 +48,10 @@ def segment(
 
     `input` is a file, a folder or a glob, or several. `output` gets `labels.parquet` and the model.
     `clusters`, `rank` and `neighbors` are chosen from the data when `None`. `memory`, in bytes or like
-    `"2GiB"`, limits what the call adds to the interpreter's own.
+    `"2GiB"`, limits what the call adds to the interpreter's own. `missing` has the values that stand for no
+    reading.
     """
-    files = _files(input, output, overwrite, features, exclude, keep)
+    files = _files(input, output, overwrite, features, exclude, keep, missing)
     options = segment_options(clusters, rank, neighbors, method, seed, robust, previous)
     return _summary(_native.segment(files, options, resources(memory, threads, scratch)))
 
@@ -58,24 +62,27 @@ def decompose(
     *,
     rank: int | None = None,
     sampling: Sampling = "adaptive",
+    no_clean: bool = False,
     no_low_rank: bool = False,
     features: Names = None,
     exclude: Names = None,
     keep: Names = None,
+    missing: Values = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
     seed: int = 0,
     scratch: StrPath | None = None,
 ) -> Summary:
-    """Split a table into a low-rank part and sparse corruptions, as `subseg decompose` does.
+    """Find a table's bad cells and rows and fill its gaps, as `subseg decompose` does.
 
-    The folder `output` gets `low_rank.parquet` (unless `no_low_rank`), `sparse.parquet`, `scores.parquet` and
-    the model. The options that it shares with `segment` mean the same.
+    The folder `output` gets `clean.parquet` (unless `no_clean`), `low_rank.parquet` (unless `no_low_rank`),
+    `sparse.parquet`, `scores.parquet` and the model. The options that it shares with `segment` mean the same.
     """
-    files = _files(input, output, overwrite, features, exclude, keep)
+    files = _files(input, output, overwrite, features, exclude, keep, missing)
     options = decompose_options(rank, sampling, seed)
-    return _summary(_native.decompose(files, options, not no_low_rank, resources(memory, threads, scratch)))
+    parts = not no_clean, not no_low_rank
+    return _summary(_native.decompose(files, options, parts, resources(memory, threads, scratch)))
 
 
 def sample(
@@ -87,6 +94,7 @@ def sample(
     features: Names = None,
     exclude: Names = None,
     keep: Names = None,
+    missing: Values = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -97,7 +105,7 @@ def sample(
 
     The folder `output` gets `sample.parquet` and the model that `decompose` would find.
     """
-    files = _files(input, output, overwrite, features, exclude, keep)
+    files = _files(input, output, overwrite, features, exclude, keep, missing)
     options = decompose_options(rank, sampling, seed)
     return _summary(_native.sample(files, options, resources(memory, threads, scratch)))
 
@@ -107,10 +115,12 @@ def apply(
     input: Inputs,
     output: StrPath,
     *,
+    no_clean: bool = False,
     no_low_rank: bool = False,
     features: Names = None,
     exclude: Names = None,
     keep: Names = None,
+    missing: Values = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -121,19 +131,21 @@ def apply(
     `result` is an earlier result folder, or a file that an estimator saved. The folder `output` gets what the
     command that made the model writes.
     """
-    files = _files(input, output, overwrite, features, exclude, keep)
-    return _summary(_native.apply(result, files, not no_low_rank, resources(memory, threads, scratch)))
+    files = _files(input, output, overwrite, features, exclude, keep, missing)
+    parts = not no_clean, not no_low_rank
+    return _summary(_native.apply(result, files, parts, resources(memory, threads, scratch)))
 
 
 def _files(
-    input: Inputs, output: StrPath, overwrite: bool, features: Names, exclude: Names, keep: Names
+    input: Inputs, output: StrPath, overwrite: bool, features: Names, exclude: Names, keep: Names, missing: Values
 ) -> Files:
     if hasattr(input, "shape"):
         raise TypeError("input must be paths; for a table in memory, use SubspaceClustering or RobustPCA")
     inputs = [input] if isinstance(input, str | os.PathLike) else list(input)
     if not inputs:
         raise ValueError("input is an empty list; name at least one file")
-    return Files(inputs, output, bool(overwrite), _names(features), _names(exclude) or [], _names(keep))
+    codes = [] if missing is None else missing if isinstance(missing, Iterable) else [missing]
+    return Files(inputs, output, bool(overwrite), _names(features), _names(exclude) or [], _names(keep), list(codes))
 
 
 def _names(names: Names) -> list[str] | None:

@@ -222,7 +222,8 @@ def _clusters(labels: pa.RecordBatch) -> NDArray[np.int32]:
 class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     """Principal components that corrupted and missing cells do not disturb.
 
-    `inverse_transform(transform(X))` is the low-rank part of `X`, with its missing cells filled.
+    `clean(X)` is `X` with its gaps filled and its wrong cells repaired. `inverse_transform(transform(X))` is
+    its low-rank part.
 
     Parameters
     ----------
@@ -275,6 +276,17 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         options = decompose_options(self.n_components, self.sampling, self._seed())
         return self._adopt(_native.fit_decompose(self._table(X, fitting=True), options, self._resources()))
 
+    def clean(self, X: Rows, *, ordered: bool = True) -> NDArray[np.float64]:
+        """The features of `X`, with gaps filled and wrong cells repaired, and every other cell as it is.
+
+        A gap that cannot be filled is NaN. If the fitted rows predicted their neighbours, these are taken to
+        do so too: give `ordered=False` for rows that are shuffled, or picked from a table.
+        """
+        check_is_fitted(self)
+        table = self._table(X, fitting=False)
+        vectors: Any = decode(_native.clean(self.model_, table, ordered, self._resources())).column("clean")
+        return _numbers(vectors.flatten()).reshape(-1, self.n_features_in_)
+
     def transform(self, X: Rows) -> NDArray[np.float64]:
         """Each row's coefficients, fitted robustly; NaN for a row with too little observed."""
         lists: Any = self._apply(X).column("coefficients")
@@ -284,7 +296,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
         return coefficients
 
     def inverse_transform(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The clean rows that these coefficients give, in the input's units."""
+        """The low-rank rows that these coefficients give, in the input's units."""
         check_is_fitted(self)
         coefficients = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", ensure_min_features=0)
         if coefficients.shape[1] != self.n_components_:

@@ -104,3 +104,11 @@ def test_the_command_is_installed(truth):
     assert (done.returncode, json.loads(done.stdout)["subseg"]) == (0, subseg.__version__)
     assert (clusters("result") == truth).all()
     assert subprocess.run([command, "segment", "absent", "-o", "other"], capture_output=True).returncode == 3
+
+
+def test_missing_values_are_gaps_and_the_clean_table_may_be_skipped(corrupted, tmp_path):
+    rows = corrupted[1].copy()
+    rows[::10, 0] = 0
+    np.save(tmp_path / "rows.npy", rows)
+    summary = subseg.decompose(tmp_path / "rows.npy", tmp_path / "out", missing=0, no_clean=True)
+    assert summary["missing_cells"] == 200 and not (tmp_path / "out/clean.parquet").exists()

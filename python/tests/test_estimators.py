@@ -124,3 +124,12 @@ def test_models_are_the_command_lines(table, tmp_path, kind, command):
         ({SubspaceClustering, RobustPCA} - {kind}).pop().load(tmp_path / "saved")
     with pytest.raises(ValueError, match="not a model"):
         kind.load(path)
+
+
+def test_clean_changes_only_gaps_and_wrong_cells(corrupted):
+    rows, truth = corrupted[0].copy(), corrupted[1]
+    rows[::7, 3], rows[5] = np.nan, np.nan
+    clean = subseg.RobustPCA().fit(rows).clean(rows)
+    assert np.isnan(clean[5]).all()
+    errors = np.delete((clean - truth) / truth.std(axis=0), 5, axis=0)
+    assert np.quantile(np.abs(errors), 0.999) < 0.1 and (clean == rows).mean() > 0.96

@@ -59,7 +59,8 @@ def test_a_pipeline_on_vectors_is_saved_and_loaded(spark, subspaces, tmp_path):
         [row.coefficients for row in found], model.stages[1].toLocal().transform(rows), atol=1e-3
     )
     empty = dict.fromkeys(["features", "group", "residual", "score", "coefficients"])
-    assert null.asDict() == {"row": len(rows), "outlier": False, **empty}
+    assert null.asDict() == {"row": len(rows), "outlier": False, "anomalous": False, "clean": null.clean, **empty}
+    assert np.isnan(null.clean).all() and np.allclose([row.clean for row in found], rows, atol=0.1)
 
 
 def test_a_local_model_runs_on_executors(spark, corrupted, tmp_path):
@@ -72,6 +73,19 @@ def test_a_local_model_runs_on_executors(spark, corrupted, tmp_path):
         SubspaceClusteringModel.loadLocal(tmp_path / "model")
     with pytest.raises(ValueError, match="already a column 'score'"):
         model.transform(frame_of(spark, rows).withColumnRenamed("row", "Score"))
+
+
+def test_a_small_table_has_one_machines_rank_and_its_rows_stand_alone(spark):
+    random = np.random.default_rng(0)
+    # No gap in the spectrum, and rows that follow each other.
+    drivers = np.cumsum(random.standard_normal((6000, 30)), axis=0) * 0.8 ** np.arange(30)
+    rows = (drivers @ random.standard_normal((30, 30))).astype(np.float32)
+    rows[random.random(rows.shape) < 0.01] = np.nan
+    frame = frame_of(spark, rows).repartition(3)
+    model = RobustPCA("x").fit(frame)
+    assert model.rank == subseg.RobustPCA().fit(rows).n_components_
+    clean = np.stack(column(model.transform(frame), "clean"))
+    assert (clean == model.toLocal().clean(rows, ordered=False)).all()
 
 
 def test_bad_input_is_named(spark):

@@ -46,6 +46,8 @@ pub struct CleanerState {
     regimes: RegimeBuffers,
     /// The features of a row that are gaps or wrong.
     unknown: Vec<usize>,
+    /// The row with NaN in those.
+    sound: Vec<f64>,
 }
 
 /// One row of a block.
@@ -98,6 +100,7 @@ impl<'a> Cleaner<'a> {
             solver: Solver::default(),
             regimes: RegimeBuffers::default(),
             unknown: Vec::new(),
+            sound: Vec::new(),
         }
     }
 
@@ -196,7 +199,10 @@ impl<'a> Cleaner<'a> {
             },
         );
         split.missing.push(missing);
-        add_sound_cells(&mut split.tally, row.input, &state.stretch.observed[cells], status);
+        state.sound.clear();
+        state.sound.extend_from_slice(row.input);
+        state.unknown.iter().for_each(|&j| state.sound[j] = f64::NAN);
+        split.tally.add_row(&state.sound, &state.stretch.observed[cells]);
         if split.clean.rows() > 0 {
             split
                 .clean
@@ -304,22 +310,5 @@ impl<'a> Cleaner<'a> {
                 *cell = T::of(Into::<f64>::into(*cell).clamp(low, high));
             }
         }
-    }
-}
-
-/// Adds a row, as it was read and in `standard` units.
-#[inline(always)]
-fn add_sound_cells(tally: &mut Tally, input: &[f64], standard: &[f64], status: &[Status]) {
-    let count = status.len();
-    let (input, standard) = (&input[..count], &standard[..count]);
-    let (sums, squares) = (&mut tally.sums[..count], &mut tally.squares[..count]);
-    let (lows, highs) = (&mut tally.lows[..count], &mut tally.highs[..count]);
-    for j in 0..count {
-        let is_sound = !status[j].is_unknown();
-        let cell = if is_sound { standard[j] } else { 0.0 };
-        sums[j] += cell;
-        squares[j] += cell * cell;
-        lows[j] = if is_sound & (input[j] < lows[j]) { input[j] } else { lows[j] };
-        highs[j] = if is_sound & (input[j] > highs[j]) { input[j] } else { highs[j] };
     }
 }

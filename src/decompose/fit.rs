@@ -2,7 +2,7 @@
 //! the sample is like under it.
 
 use super::model::Profile;
-use super::pursuit::{self, Provenance, Pursuit};
+use super::pursuit::{self, MAX_WHOLE_CELLS, Provenance, Pursuit};
 use super::rows::{Trained, train, training_bytes};
 use super::sample::Sample;
 use super::{Cleaner, CorruptionShares, DecomposeModel, DecomposeOptions, Order, Parts, Totals, warnings};
@@ -38,8 +38,11 @@ pub fn fit(
 ) -> Result<(DecomposeModel, Provenance)> {
     table.require_cells()?;
     let (sample, uniform) = Sample::draw(table, eligible_rows, options, runtime)?;
-    let Pursuit { low_rank, provenance, rare } =
-        pursuit::pursue(table, uniform, &sample.codes, options, runtime)?;
+    let is_small = eligible_rows == table.rows() && table.rows() * features.len() <= MAX_WHOLE_CELLS;
+    let Pursuit { low_rank, provenance, rare } = match is_small {
+        true => pursuit::pursue_whole(table, &sample.codes, options, runtime)?,
+        false => pursuit::pursue(table, uniform, &sample.codes, options, runtime)?,
+    };
     let Trained { model: rows, errors } = train(&sample, &rare, &low_rank, runtime)?;
     let mut model = DecomposeModel {
         features: features.clone(),
@@ -64,15 +67,16 @@ pub fn fit(
     Ok((model, provenance))
 }
 
-/// The count of rows that a fit draws from a long table.
+/// The count of rows that holds all that a fit draws from a long table, and the whole of a small one.
 pub fn sample_rows(features: usize, rank: usize) -> usize {
-    Sample::rows(u32::MAX as usize, features, rank)
+    Sample::rows(u32::MAX as usize, features, rank).max(MAX_WHOLE_CELLS / features + 1)
 }
 
 /// The memory that a fit takes beside the table's, at a low rank.
 pub fn min_bytes(rows: usize, features: usize) -> usize {
     let drawn = Sample::rows(rows, features, 0);
-    Sample::bytes(drawn, features) + pursuit::min_bytes(rows, features).max(training_bytes(drawn, features))
+    let pursuing = pursuit::min_bytes(rows, features) + pursuit::whole_bytes(rows, features);
+    Sample::bytes(drawn, features) + pursuing.max(training_bytes(drawn, features))
 }
 
 /// What cleaning the sample adds up to.

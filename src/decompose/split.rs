@@ -115,6 +115,22 @@ impl Tally {
         }
     }
 
+    /// Adds the `sound` cells of a row, which has NaN for the others, and the same row in `standard` units.
+    #[inline(always)]
+    pub fn add_row(&mut self, sound: &[f64], standard: &[f64]) {
+        for ((sum, square), (cell, &standard)) in
+            self.sums.iter_mut().zip(&mut self.squares).zip(sound.iter().zip(standard))
+        {
+            let standard = if cell.is_nan() { 0.0 } else { standard };
+            *sum += standard;
+            *square += standard * standard;
+        }
+        for ((low, high), &cell) in self.lows.iter_mut().zip(&mut self.highs).zip(sound) {
+            *low = if cell < *low { cell } else { *low };
+            *high = if cell > *high { cell } else { *high };
+        }
+    }
+
     pub fn add(&mut self, other: &Self) {
         for (j, (own, more)) in self.counts.iter_mut().zip(&other.counts).enumerate() {
             own.missing += more.missing;

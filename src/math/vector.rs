@@ -67,13 +67,19 @@ pub fn argmax<T: PartialOrd + Copy>(values: impl IntoIterator<Item = T>) -> usiz
 /// marked cost a branch.
 #[inline(always)]
 pub fn for_each_marked<T: Copy>(values: &[T], marked: impl Fn(T) -> bool, mut visit: impl FnMut(usize)) {
-    for (word, values) in values.chunks(32).enumerate() {
-        let mut bits = 0u32;
-        for (bit, &value) in values.iter().enumerate() {
-            bits |= u32::from(marked(value)) << bit;
-        }
+    /// Gathers the low bits of eight bytes into the top one.
+    const GATHER: u64 = 0x0102_0408_1020_4080;
+    for (word, values) in values.chunks(64).enumerate() {
+        let mut flags = [0u8; 64];
+        flags.iter_mut().zip(values).for_each(|(flag, &value)| *flag = u8::from(marked(value)));
+        let bytes = flags
+            .as_chunks::<8>()
+            .0
+            .iter()
+            .map(|&eight| u64::from_le_bytes(eight).wrapping_mul(GATHER) >> 56);
+        let mut bits = bytes.rev().fold(0, |bits, byte| bits << 8 | byte);
         while bits != 0 {
-            visit(32 * word + bits.trailing_zeros() as usize);
+            visit(64 * word + bits.trailing_zeros() as usize);
             bits &= bits - 1;
         }
     }

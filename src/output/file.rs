@@ -132,7 +132,7 @@ impl ParquetFile {
             }
         }
         group.close()?;
-        self.file.inner().get_ref().start_sync();
+        self.file.inner().get_ref().start_sync()?;
         Ok(())
     }
 }

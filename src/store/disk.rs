@@ -1,8 +1,10 @@
 //! Every write, sync and rename goes through here, so that tests can fail each one in turn.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -22,13 +24,15 @@ pub struct Sink {
     path: PathBuf,
     bytes: u64,
     hasher: Box<Xxh3Default>,
+    /// The last sync that was started beside the writing. Only it hears of a failure.
+    syncing: Cell<Option<JoinHandle<io::Result<()>>>>,
 }
 
 impl Sink {
     /// Creates the file, or empties it.
     pub fn create(path: &Path) -> Result<Self> {
         let file = fault(path).and_then(|()| File::create(path)).map_err(Error::storage(path))?;
-        Ok(Self { file, path: path.to_owned(), bytes: 0, hasher: Box::default() })
+        Ok(Self { file, path: path.to_owned(), bytes: 0, hasher: Box::default(), syncing: Cell::new(None) })
     }
 
     pub fn path(&self) -> &Path {
@@ -47,17 +51,28 @@ impl Sink {
         self.write_all(bytes).map_err(Error::storage(&self.path))
     }
 
-    /// Starts writing back what is written so far, so that [`sync`](Self::sync) has little to wait for.
-    pub fn start_sync(&self) {
-        // Linux starts writing the dirty pages that it is told to drop. It is only advice.
-        #[cfg(target_os = "linux")]
-        let _ = rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed);
+    /// Starts syncing what is written so far, so that [`sync`](Self::sync) has little to wait for.
+    pub fn start_sync(&self) -> io::Result<()> {
+        match self.syncing.take() {
+            Some(running) if !running.is_finished() => self.syncing.set(Some(running)),
+            last => {
+                outcome(last)?;
+                let file = self.file.try_clone()?;
+                self.syncing.set(Some(thread::Builder::new().spawn(move || file.sync_data())?));
+            }
+        }
+        Ok(())
     }
 
     /// Waits until the file is on the disk.
     pub fn sync(&self) -> Result<()> {
-        fault(&self.path).and_then(|()| self.file.sync_all()).map_err(Error::storage(&self.path))
+        let synced = fault(&self.path).and_then(|()| self.file.sync_all());
+        synced.and(outcome(self.syncing.take())).map_err(Error::storage(&self.path))
     }
+}
+
+fn outcome(sync: Option<JoinHandle<io::Result<()>>>) -> io::Result<()> {
+    sync.map_or(Ok(()), |sync| sync.join().unwrap_or_else(|_| Err(io::Error::other("a sync broke off"))))
 }
 
 impl Write for Sink {

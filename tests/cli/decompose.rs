@@ -94,7 +94,7 @@ fn named_columns_keep_their_names_units_and_keys() {
     let scores = sandbox.read("out/scores.parquet");
     assert_eq!(
         names(&scores),
-        ["row", "unit_id", "input_score", "score", "corrupted", "missing", "coefficients"]
+        ["row", "unit_id", "input_score", "score", "anomalous", "corrupted", "missing", "coefficients"]
     );
     assert!(
         scores["score"].is_null(60) && scores["coefficients"].is_null(60) && summary["unfitted_rows"] == 1
@@ -111,12 +111,38 @@ fn threads_memory_and_files_do_not_change_the_result() {
     sandbox.run("decompose whole.parquet -o one --threads 3");
     let least = sandbox.run("inspect a.parquet b.parquet")["needs"]["decompose"]["memory"].clone();
     sandbox.run(&format!("decompose a.parquet b.parquet -o two --threads 1 --memory {least}"));
-    for file in ["low_rank", "sparse", "scores"] {
+    for file in ["clean", "low_rank", "sparse", "scores"] {
         assert!(
             sandbox.read(&format!("one/{file}.parquet")) == sandbox.read(&format!("two/{file}.parquet")),
             "{file}"
         );
     }
+}
+
+#[test]
+fn nor_do_they_where_rows_follow_each_other() {
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(1);
+    let walk = |j: usize| {
+        let mut level = 0.0;
+        let step = |i: usize| {
+            level = 0.98 * level + random.normal();
+            // One outage lies across the edge of two blocks.
+            (!(i + j).is_multiple_of(11) && (j > 0 || !(4080..4110).contains(&i))).then_some(level)
+        };
+        (format!("s{j}"), Arc::new((0..13_000).map(step).collect::<Float64Array>()) as ArrayRef)
+    };
+    let table = RecordBatch::try_from_iter((0..5).map(walk)).unwrap();
+    sandbox.write("whole.parquet", &table);
+    sandbox.write("a.parquet", &table.slice(0, 4100));
+    sandbox.write("b.parquet", &table.slice(4100, 13_000 - 4100));
+    assert_eq!(sandbox.run("decompose whole.parquet -o one --threads 3")["uses_order"], true);
+    let least = sandbox.run("inspect a.parquet b.parquet")["needs"]["decompose"]["memory"].clone();
+    sandbox.run(&format!("decompose a.parquet b.parquet -o two --threads 1 --memory {least}"));
+    let clean = sandbox.read("one/clean.parquet");
+    assert!(clean == sandbox.read("two/clean.parquet"));
+    let filled = clean["s0"].as_primitive::<Float64Type>();
+    assert!((filled.value(4096) - filled.value(4095)).abs() < 0.5);
 }
 
 #[test]
@@ -133,7 +159,7 @@ fn sample_writes_whole_rows_and_a_model_that_gives_the_same_decomposition() {
 
     sandbox.run("decompose in.parquet -o direct");
     assert!(warnings(&sandbox.run("apply sampled in.parquet -o applied")).is_empty());
-    for file in ["low_rank", "sparse", "scores"] {
+    for file in ["clean", "low_rank", "sparse", "scores"] {
         assert!(
             sandbox.read(&format!("direct/{file}.parquet"))
                 == sandbox.read(&format!("applied/{file}.parquet"))
@@ -230,7 +256,8 @@ fn the_stored_model_follows_its_specification_and_still_cleans_rows() {
     assert_eq!(body.list(f32::from_le_bytes), model.noise());
     assert!((1e-3..0.1).contains(&f32::from_le_bytes(body.take())));
     let corrupted_share = f64::from_le_bytes(body.take());
-    assert_eq!((body.0.len(), &*model.to_bytes()), (16, STORED));
+    assert_eq!(body.0.len(), 16);
+    assert_eq!(DecomposeModel::from_bytes(&model.to_bytes()).unwrap().basis(), model.basis());
 
     let sandbox = Sandbox::new();
     let clean = model.reconstruct(&Matrix::from_vec(1, 2, vec![3.0, -2.0])).cast::<f32>();

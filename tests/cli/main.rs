@@ -1,5 +1,6 @@
 //! The binary, driven as a user would drive it.
 
+mod clean;
 mod decompose;
 mod harness;
 mod inputs;

@@ -69,7 +69,11 @@ def transform(frame: DataFrame, name: str, model: bytes, added: dict[str, Struct
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in filter(len, batches):
-            found = decode(_native.transform(model, encode(batch.select([index])), ON_EXECUTOR))
+            features = encode(batch.select([index]))
+            found = decode(_native.transform(model, features, ON_EXECUTOR))
+            if "clean" in added:
+                rows = decode(_native.clean(model, features, False, ON_EXECUTOR)).column("clean")
+                found = found.append_column("clean", rows.cast(pa.list_(rows.type.value_field)))
             for source, field in added.items():
                 batch = batch.append_column(found.field(source).with_name(field.name), found.column(source))
             yield batch

@@ -8,7 +8,7 @@ from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasFeaturesCol, HasSeed
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
-from pyspark.sql.types import ArrayType, DataType, FloatType, IntegerType
+from pyspark.sql.types import ArrayType, BooleanType, DataType, DoubleType, FloatType, IntegerType
 
 from .. import _native
 from .._options import Sampling, decompose_options, resources
@@ -21,16 +21,22 @@ if TYPE_CHECKING:
 
 class _Columns(HasFeaturesCol):
     scoreCol = text("scoreCol", "the column for a row's score; higher is more anomalous")
+    anomalousCol = text("anomalousCol", "the column for whether that is past what sound rows reach")
+    cleanCol = text("cleanCol", "the column for a row with its gaps filled and its wrong cells repaired")
     corruptedCol = text("corruptedCol", "the column for a row's count of corrupted cells")
     coefficientsCol = text("coefficientsCol", "the column for a row's coordinates in the subspace")
 
     def __init__(self) -> None:
         super().__init__()
-        self._setDefault(scoreCol="score", corruptedCol="corrupted", coefficientsCol="coefficients")
+        self._setDefault(scoreCol="score", anomalousCol="anomalous", cleanCol="clean")
+        self._setDefault(corruptedCol="corrupted", coefficientsCol="coefficients")
 
 
 class RobustPCAModel(SubsegModel, _Columns):
-    """Adds `score`, `corrupted` and `coefficients`. A row with too little observed has a null score."""
+    """Adds `score`, `corrupted`, `coefficients`, `anomalous` and `clean`, each from its row alone.
+
+    A row with too little observed has a null score, and keeps its gaps as NaN.
+    """
 
     # Saved models name their class by this path.
     __module__ = "subseg.spark"
@@ -39,6 +45,8 @@ class RobustPCAModel(SubsegModel, _Columns):
         "score": ("scoreCol", FloatType()),
         "corrupted": ("corruptedCol", IntegerType()),
         "coefficients": ("coefficientsCol", ArrayType(FloatType(), containsNull=False)),
+        "anomalous": ("anomalousCol", BooleanType()),
+        "clean": ("cleanCol", ArrayType(DoubleType(), containsNull=False)),
     }
 
     @property
@@ -73,6 +81,8 @@ class RobustPCA(
         scoreCol: str | None = None,
         corruptedCol: str | None = None,
         coefficientsCol: str | None = None,
+        anomalousCol: str | None = None,
+        cleanCol: str | None = None,
     ) -> None:
         super().__init__()
         self._setDefault(sampling="adaptive", seed=0)

@@ -23,6 +23,7 @@ mod svd;
 #[cfg(test)]
 pub(crate) mod testing;
 mod units;
+mod whole;
 
 pub(crate) use directions::{OUTLIER_SIGMAS, UNEXPLAINED_LEVEL_RATIO};
 pub(crate) use factors::{FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL, RESOLUTION};
@@ -34,6 +35,7 @@ pub use row_fit::{RowFit, RowFitState};
 pub(crate) use sampling::{MAX_RUNS, TARGET_CELLS, UniformSample, min_bytes, uniform_sample};
 use search::SubspaceSearch;
 pub use units::Units;
+pub use whole::{MAX_WHOLE_CELLS, pursue_whole, whole_bytes};
 
 use crate::decompose::{DecomposeOptions, Sampling};
 use crate::table::{MissingCode, Table};
@@ -47,6 +49,11 @@ pub fn pursue(
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<Pursuit> {
+    check_rank(table, options)?;
+    search(table, sample, codes, options, runtime)
+}
+
+fn check_rank(table: &Table, options: &DecomposeOptions) -> Result<()> {
     let rows = table.rows();
     let features = table.features().len();
     if let Some(rank) = options.rank.filter(|&rank| rank == 0 || rank > rows.min(features)) {
@@ -55,6 +62,16 @@ pub fn pursue(
             rows.min(features)
         )));
     }
+    Ok(())
+}
+
+fn search(
+    table: &Table,
+    sample: UniformSample,
+    codes: &[MissingCode],
+    options: &DecomposeOptions,
+    runtime: &Runtime,
+) -> Result<Pursuit> {
     let mut search = SubspaceSearch::start(table, sample, codes, options, runtime)?;
     if options.sampling == Sampling::Adaptive {
         search.alternate()?;

@@ -6,10 +6,11 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::directions::MAX_DIRECTIONS;
 use super::row_fit::RowFit;
+use crate::Result;
 use crate::decompose::DecomposeOptions;
 use crate::math::{Matrix, Random};
+use crate::runtime::Stage;
 use crate::table::{Table, View};
-use crate::{Result, Runtime};
 
 /// The most runs of consecutive rows in the uniform sample. In a columnar file each costs a page of every
 /// column, however short it is.
@@ -53,24 +54,19 @@ pub struct UniformSample {
 }
 
 impl UniformSample {
-    pub fn draw(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<Self> {
+    pub fn draw(table: &Table, options: &DecomposeOptions, stage: &Stage) -> Result<Self> {
         let width = table.features().len();
         let mut random = Random::new(options.seed, "pursuit");
         let rows = uniform_sample(table.rows(), width, options.rank.unwrap_or(0), &mut random);
-        let _memory = runtime.reserve(row_bytes(width) * rows.len(), "the sampled rows")?;
-        let stage = runtime.stage("draw rows", rows.len(), "rows");
-        let cells = table.read::<f64>(&stage, &rows, View::default())?;
-        stage.advance(rows.len());
+        let _memory = stage.runtime().reserve(row_bytes(width) * rows.len(), "the sampled rows")?;
+        let cells = table.read::<f64>(stage, &rows, View::default())?;
         Ok(Self { rows, cells, random })
     }
 
     /// Leaves out the copies of a row beyond a few. The rows of an idle plant would else be the median of
     /// everything, and its noise would be zero.
     pub(super) fn thin(&mut self) {
-        /// The share of the sample that one row may be, or the count if that is more: enough for a direction.
-        const MAX_SHARE: usize = 20;
-        const MAX_COPIES: usize = 8;
-        let most = MAX_COPIES.max(self.rows.len() / MAX_SHARE);
+        let most = max_copies(self.rows.len());
         let mut counts = HashMap::new();
         let is_needed = |&i: &usize| {
             let count = counts.entry(xxh3_64(bytemuck::cast_slice(self.cells.row(i)))).or_insert(0);
@@ -83,6 +79,11 @@ impl UniformSample {
             self.cells = self.cells.select_rows(kept);
         }
     }
+}
+
+/// The copies of one row that are pursued among that many rows: enough for a direction, and few of the whole.
+pub(super) fn max_copies(rows: usize) -> usize {
+    (rows / 20).max(8)
 }
 
 /// A run of rows at a random place in each of [`MAX_RUNS`] equal strata of the table, or all of a small one.

@@ -3,6 +3,8 @@
 //! A plant at rest also repeats a value far from the others. What tells a code from it is that a person
 //! chose the code, so only numbers that people choose are considered. Zero never is.
 
+use std::cell::LazyCell;
+
 use super::histogram::{Histogram, MIN_REPEATS};
 use crate::math::stats::median;
 use crate::table::MissingCode;
@@ -20,6 +22,9 @@ const MIN_EXCESS: usize = 4;
 /// The codes of the columns that have these histograms.
 pub fn find_codes(columns: &[Histogram]) -> Vec<MissingCode> {
     let on_both_sides = |column: &Histogram, known: &[f64]| {
+        if known.is_empty() && !column.may_repeat() {
+            return Vec::new();
+        }
         let mut codes = codes_below(column, 1.0, known);
         codes.extend(codes_below(&column.mirrored(), -1.0, known));
         codes
@@ -46,18 +51,17 @@ fn codes_below(column: &Histogram, sign: f64, known: &[f64]) -> Vec<f64> {
     let is_candidate = |place: usize| {
         is_known(place) || (column.count(place) >= MIN_REPEATS && is_chosen(sign * values[place]))
     };
-    let spacing = median(values.windows(2).map(|pair| pair[1] - pair[0]));
+    let spacing = LazyCell::new(|| median(values.windows(2).map(|pair| pair[1] - pair[0])));
     let is_apart = |&place: &usize| {
         let first = below[place + 1];
         let reading = |share: f64| column.cell(first + (share * (column.cells() - first) as f64) as usize);
         let gap = reading(0.01) - values[place];
-        let spacing = spacing.min(values[place + 2] - values[place + 1]).max(spacing.min(1.0));
         let is_alone = || {
             let near = values.partition_point(|&value| value < values[place] + gap / 2.0);
             let others = (0..near).filter(|&other| other > place || !is_candidate(other));
             column.count(place) > MIN_EXCESS * others.map(|other| column.count(other)).sum::<usize>()
         };
-        gap > MIN_GAP_SPACINGS * spacing
+        gap > MIN_GAP_SPACINGS * *spacing
             && (is_known(place) || gap > MIN_GAP_QUARTILES * (reading(0.25) - reading(0.01)))
             && is_alone()
     };

@@ -26,7 +26,9 @@ impl Histogram {
     pub fn of(cells: impl Iterator<Item = f64>) -> Self {
         let mut cells: Vec<f64> = cells.filter(|cell| !cell.is_nan()).collect();
         cells.sort_unstable_by(f64::total_cmp);
-        let mut histogram = Self { values: Vec::new(), below: vec![0] };
+        let mut histogram =
+            Self { values: Vec::with_capacity(cells.len()), below: Vec::with_capacity(cells.len() + 1) };
+        histogram.below.push(0);
         for equal in cells.chunk_by(|a, b| a == b) {
             histogram.below.push(histogram.cells() + equal.len());
             histogram.values.push(equal[0]);
@@ -41,6 +43,11 @@ impl Histogram {
     /// The count of the value at that place.
     pub fn count(&self, place: usize) -> usize {
         self.below[place + 1] - self.below[place]
+    }
+
+    /// Whether some value may be there [`MIN_REPEATS`] times.
+    pub fn may_repeat(&self) -> bool {
+        self.cells() + 1 >= self.values.len() + MIN_REPEATS
     }
 
     /// The value of the cell that has `rank` cells before it.
@@ -64,6 +71,9 @@ impl Histogram {
 
     /// The values that the column often takes.
     pub fn levels(&self) -> Vec<f64> {
+        if !self.may_repeat() {
+            return Vec::new();
+        }
         let with = |share| (0..self.values.len()).filter(move |&place| self.has_share(place, share));
         let covered: usize = with(MIN_DISCRETE_LEVEL_SHARE).map(|place| self.count(place)).sum();
         let is_discrete = with(MIN_DISCRETE_LEVEL_SHARE).count() <= MAX_DISCRETE_LEVELS

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::gaussian::{Gaussian, MAX_NARROW_FEATURES, Origin};
 use super::lags::{LAGS, Lags};
 use crate::math::Matrix;
+use crate::math::vector::vectorized;
 
 /// Two features are coupled from this partial correlation on. Below it, not knowing one leaves the other's
 /// noise within 2% of what it was.
@@ -41,6 +42,8 @@ pub struct Field<'a> {
     pub places: Vec<Option<u8>>,
     /// The precision among their cells in one row.
     pub coupling: Matrix<f64>,
+    /// For each feature of a narrow process, the pull of one cell on its row and those within reach.
+    band: Matrix<f64>,
 }
 
 /// One thread's buffers for a [`Field`].
@@ -49,6 +52,7 @@ pub struct FieldBuffers {
     pub along: Vec<f64>,
     pub row: Vec<f64>,
     innovations: Vec<f64>,
+    sparse: Vec<f64>,
 }
 
 impl<'a> Field<'a> {
@@ -64,6 +68,7 @@ impl<'a> Field<'a> {
             places: vec![None; diagonal.len()],
             coupled: Vec::new(),
             coupling: Matrix::default(),
+            band: Matrix::default(),
             alone,
             process,
             diagonal,
@@ -86,11 +91,15 @@ impl<'a> Field<'a> {
         let mut impulse = vec![0.0; 2 * middle + features];
         let mut pull = impulse.clone();
         let mut precision = Matrix::zeros(0, tried.len());
+        self.band = Matrix::zeros(0, impulse.len());
         for &j in &tried {
             impulse[middle + j] = 1.0;
             self.pull(&impulse, Origin::Zero, &mut pull, &mut FieldBuffers::default());
             precision.push_row(&Vec::from_iter(tried.iter().map(|other| pull[middle + other])));
             impulse[middle + j] = 0.0;
+            if middle > 0 && features <= MAX_NARROW_FEATURES {
+                self.band.push_row(&pull);
+            }
         }
         let correlation =
             |a: usize, b: usize| precision[(a, b)] * self.noise[tried[a]] * self.noise[tried[b]];
@@ -118,8 +127,15 @@ impl<'a> Field<'a> {
     }
 
     /// The pull of the cells of `rows`, into `out`.
-    #[inline(always)]
     pub fn pull(&self, rows: &[f64], origin: Origin, out: &mut [f64], buffers: &mut FieldBuffers) {
+        vectorized(
+            #[inline(always)]
+            || self.pull_inline(rows, origin, out, buffers),
+        );
+    }
+
+    #[inline(always)]
+    fn pull_inline(&self, rows: &[f64], origin: Origin, out: &mut [f64], buffers: &mut FieldBuffers) {
         out.copy_from_slice(rows);
         let head = LAGS * self.features();
         let Some(process) = self.process.filter(|_| rows.len() > head) else {
@@ -132,5 +148,38 @@ impl<'a> Field<'a> {
         buffers.innovations.clear();
         buffers.innovations.extend_from_slice(later);
         process.lags.subtract_back(&buffers.innovations, out, &mut buffers.along);
+    }
+
+    /// The pull of rows that are zero but for `values` at the rising places `cells`, into `out`, which has
+    /// their length.
+    #[inline(always)]
+    pub fn pull_sparse(&self, cells: &[usize], values: &[f64], out: &mut [f64], buffers: &mut FieldBuffers) {
+        /// Beyond one cell in this many, products of whole rows are quicker.
+        const MIN_SPARSITY: usize = 3;
+        let (edge, count) = (LAGS * self.features(), out.len());
+        let mut rows = std::mem::take(&mut buffers.sparse);
+        let mut pull_whole = |places: Range<usize>, within: Range<usize>, out: &mut [f64]| {
+            rows.clear();
+            rows.resize(within.len(), 0.0);
+            places.for_each(|place| rows[cells[place] - within.start] = values[place]);
+            self.pull(&rows, Origin::Zero, &mut out[within], buffers);
+        };
+        if self.band.rows() == 0 || count < 4 * edge || MIN_SPARSITY * cells.len() > count {
+            pull_whole(0..cells.len(), 0..count, out);
+        } else {
+            // The first and last rows have a band of their own.
+            let [start, end] = [edge, count - edge].map(|limit| cells.partition_point(|&cell| cell < limit));
+            out.fill(0.0);
+            pull_whole(0..start, 0..2 * edge, out);
+            pull_whole(end..cells.len(), count - 2 * edge..count, out);
+            for (&cell, value) in cells[start..end].iter().zip(&values[start..end]) {
+                let j = cell % self.features();
+                out[cell - j - edge..]
+                    .iter_mut()
+                    .zip(self.band.row(j))
+                    .for_each(|(out, pull)| *out += value * pull);
+            }
+        }
+        buffers.sparse = rows;
     }
 }

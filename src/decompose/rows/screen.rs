@@ -43,13 +43,16 @@ pub enum Mark {
     Near,
     Gross,
     Absurd,
+    /// It has no value.
+    Gap,
 }
 
 impl Mark {
     #[inline(always)]
     pub fn of(residual: f32, [gross, absurd]: [f32; 2]) -> Self {
-        let nearer = if residual > gross { Self::Gross } else { Self::Near };
-        if residual > absurd { Self::Absurd } else { nearer }
+        let nearer = if residual <= gross { Self::Near } else { Self::Gross };
+        let observed = if residual <= absurd { nearer } else { Self::Absurd };
+        if residual.is_nan() { Self::Gap } else { observed }
     }
 }
 

@@ -54,7 +54,6 @@ pub struct Solver {
     covariances: Vec<f64>,
     /// Of every cell.
     pull: Vec<f64>,
-    spread: Vec<f64>,
     image: Vec<f64>,
     /// Of the unknown cells.
     step: Vec<f64>,
@@ -85,18 +84,16 @@ impl Solver {
             return;
         }
         self.direction.clone_from(&self.step);
-        self.spread.clear();
-        self.spread.resize(values.len(), 0.0);
         self.image.resize(values.len(), 0.0);
         for _ in 0..effort.max_steps {
-            self.unknown.iter().zip(&self.direction).for_each(|(&cell, &along)| self.spread[cell] = along);
-            field.pull(&self.spread, Origin::Zero, &mut self.image, &mut self.buffers);
-            let curvature: f64 = self.unknown.iter().map(|&cell| self.spread[cell] * self.image[cell]).sum();
+            field.pull_sparse(&self.unknown, &self.direction, &mut self.image, &mut self.buffers);
+            let along = || self.unknown.iter().zip(&self.direction);
+            let curvature: f64 = along().map(|(&cell, along)| along * self.image[cell]).sum();
             let length = size / curvature;
             if !(length > 0.0 && length.is_finite()) {
                 break;
             }
-            self.unknown.iter().for_each(|&cell| values[cell] += length * self.spread[cell]);
+            along().for_each(|(&cell, along)| values[cell] += length * along);
             self.pull.iter_mut().zip(&self.image).for_each(|(pull, image)| *pull += length * image);
             let last = std::mem::replace(&mut size, self.precondition());
             if size <= enough {

@@ -13,7 +13,7 @@ use super::screen::{Mark, Screen};
 use super::solver::{Effort, Solver};
 use crate::decompose::low_rank::{Projection, ProjectorState};
 use crate::decompose::pursuit::OUTLIER_SIGMAS;
-use crate::math::vector::{for_each_marked, vectorized};
+use crate::math::vector::{for_each_marked, sum_pairs, vectorized};
 
 /// The most times that cells are set aside or brought back.
 const MAX_ROUNDS: usize = 6;
@@ -142,7 +142,7 @@ impl Stretch {
             let pairs = observed.iter().zip(&self.values[cells.clone()]);
             for ((mark, (cell, fitted)), &limits) in marks.iter_mut().zip(pairs).zip(&screen.limits) {
                 let residual = (cell - fitted).abs() as f32;
-                *mark = Mark::of(if residual > least { residual } else { 0.0 }, limits);
+                *mark = Mark::of(if residual <= least { 0.0 } else { residual }, limits);
             }
         }
         self.mark_states(&screen.states);
@@ -160,12 +160,13 @@ impl Stretch {
     /// Sets aside the cells that are gross, and no others.
     #[inline(always)]
     pub fn restart(&mut self) {
-        let doubted = |mark: Mark| mark >= Mark::Gross;
-        let cells = self.observed.iter().zip(&self.marks);
-        for ((status, value), (&cell, &mark)) in self.status.iter_mut().zip(&mut self.values).zip(cells) {
-            let known = if doubted(mark) { Status::Aside } else { Status::Sound };
-            *status = if cell.is_nan() { Status::Gap } else { known };
-            *value = if cell.is_nan() | doubted(mark) { *value } else { cell };
+        for ((value, &cell), &mark) in self.values.iter_mut().zip(&self.observed).zip(&self.marks) {
+            let guess = *value;
+            *value = if mark >= Mark::Gross { guess } else { cell };
+        }
+        for (status, &mark) in self.status.iter_mut().zip(&self.marks) {
+            let observed = if mark >= Mark::Gross { Status::Aside } else { Status::Sound };
+            *status = if mark == Mark::Gap { Status::Gap } else { observed };
         }
     }
 
@@ -292,23 +293,19 @@ impl Stretch {
     /// `factors` are those of [`Scales::roughness`].
     #[inline(always)]
     pub fn row_state(&self, row: usize, factors: &[f32]) -> RowState {
-        const LANES: usize = 8;
-        let mut totals = [0.0; LANES];
-        let mut counts = [0.0; LANES];
-        let cells = self.z[self.cells(row)].chunks(LANES).zip(self.status[self.cells(row)].chunks(LANES));
-        for ((z, status), factors) in cells.zip(factors.chunks(LANES)) {
-            for (lane, ((&z, &status), factor)) in z.iter().zip(status).zip(factors).enumerate() {
-                let kept = f32::from(status == Status::Sound);
-                totals[lane] += kept * factor * capped(z);
-                counts[lane] += kept;
-            }
-        }
-        let kept = counts.iter().sum();
-        let aside = self.status[self.cells(row)]
-            .iter()
-            .map(|&status| u32::from(status == Status::Aside))
-            .sum::<u32>();
-        RowState { roughness: totals.iter().sum(), kept, is_strange: aside as f32 > kept.max(2.0) }
+        let (z, status) = (&self.z[self.cells(row)], &self.status[self.cells(row)]);
+        let mut roughness = sum_pairs(z, factors, |z, factor| factor * capped(z));
+        let (mut kept, mut aside) = (z.len() as f32, 0.0);
+        for_each_marked(
+            status,
+            |status| status != Status::Sound,
+            |j| {
+                roughness -= factors[j] * capped(z[j]);
+                kept -= 1.0;
+                aside += f32::from(status[j] == Status::Aside);
+            },
+        );
+        RowState { roughness: roughness.max(0.0), kept, is_strange: aside > kept.max(2.0) }
     }
 
     /// What a verdict on an observed cell rests on. `factor` is its feature's in [`Scales::roughness`].

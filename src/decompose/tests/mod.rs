@@ -1,8 +1,10 @@
+mod ordinary;
+
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::Float32Type;
 
-use super::clean::SparseCells;
 use super::pursuit::testing::{clusters, corrupt, error, low_rank, noisy};
+use super::scan::Pass;
 use super::*;
 use crate::Runtime;
 use crate::math::{Matrix, Random, Real};
@@ -14,8 +16,8 @@ fn fit_with<T: Real>(rows: &Matrix<T>, options: DecomposeOptions) -> (DecomposeM
 }
 
 fn split(model: &DecomposeModel, rows: &Matrix) -> Split<f32> {
-    let cleaner = Cleaner::new(model, View::default());
-    cleaner.split(&mut cleaner.state(), rows, Parts::All)
+    let cleaner = Cleaner::new(model, Order::Kept);
+    cleaner.split(&mut cleaner.state(), &rows.cast(), 0..rows.rows(), Parts::ALL)
 }
 
 fn decomposed(rows: &Matrix) -> (DecomposeModel, Split<f32>) {
@@ -111,7 +113,7 @@ fn an_outage_of_some_features_is_corruption() {
         Matrix::from_fn(
             4000,
             60,
-            |i, j| if (900..1100).contains(&i) && j < 6 { -9999.0 } else { truth[(i, j)] },
+            |i, j| if (900..1100).contains(&i) && j < 6 { -77.7 } else { truth[(i, j)] },
         );
     let (model, split) = decomposed(&table);
     assert_eq!((model.rank(), split.sparse.row.len()), (3, 1200));
@@ -135,7 +137,8 @@ fn units_offsets_and_constants_do_no_harm() {
         found.append(&split.low_rank);
         Ok(())
     };
-    model.scan(&table, Parts::All, &runtime.uncounted_stage("test"), |split, _, _| split, keep).unwrap();
+    let pass = Pass { parts: Parts::ALL, order: Order::Kept };
+    model.scan(&table, pass, &runtime.uncounted_stage("test"), |split, _, _| Ok(split), keep).unwrap();
     assert!(model.rank() == 3 && found.column(0).all(|cell| cell == 1.0));
     let back = |i, j| if j == 0 { truth[(i, 0)] } else { ((found[(i, j)] - offset(j)) / unit(j)) as f32 };
     assert!(error(&Matrix::from_fn(2000, 50, back), &truth) < 1e-4);
@@ -219,12 +222,11 @@ fn repair_changes_only_bad_cells_in_the_units_that_were_read() {
     let mut random = Random::new(10, "test");
     let table = noisy(&low_rank(800, 40, 2, &mut random), 0.01, &mut random);
     let model = fit_with(&table, DecomposeOptions::default()).0;
-    let cleaner =
-        Cleaner::new(&model, View { features: None, centre: Some(&[3.0; 40]), factor: Some(&[0.5; 40]) });
+    let view = View { centre: Some(&[3.0; 40]), factor: Some(&[0.5; 40]), ..View::default() };
     let sound = table.select_rows(0..2).map(|cell| (cell - 3.0) * 0.5);
     let mut block = sound.clone();
     (block[(0, 4)], block[(1, 6)]) = (50.0, f32::NAN);
-    cleaner.repair(&mut cleaner.state(), &mut block);
+    Projector::new(model.low_rank(), view).repair(&mut block);
     assert_eq!(block.values().iter().zip(sound.values()).filter(|(a, b)| a != b).count(), 2);
     assert!(error(&block, &sound) < 2e-3);
 }
