@@ -68,9 +68,19 @@ fn an_empty_matrix_is_refused_by_both_fits() {
 }
 
 #[test]
-fn the_stored_sample_is_written_back_byte_for_byte() {
+fn a_model_of_version_1_loses_nothing_in_version_2() {
     let stored = include_bytes!("../../formats/segment-v1/model.subseg");
-    assert_eq!(SegmentModel::from_bytes(stored).unwrap().to_bytes(), stored);
+    let written = SegmentModel::from_bytes(stored).unwrap().to_bytes();
+    // Between the header and the checksum, the same fields and an empty list of codes.
+    assert_eq!(written[24..written.len() - 8], [&stored[24..stored.len() - 8], &[0]].concat());
+}
+
+#[test]
+fn the_stored_sample_is_written_back_byte_for_byte() {
+    let stored = include_bytes!("../../formats/segment-v2.subseg");
+    let model = SegmentModel::from_bytes(stored).unwrap();
+    let preparation = &model.classifier.preparation;
+    assert!(preparation.repair.is_some() && preparation.codes.len() == 1 && model.to_bytes() == stored);
 }
 
 #[test]

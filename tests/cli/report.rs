@@ -126,7 +126,9 @@ fn a_planted_corruption_leads_the_worst_rows_and_features() {
         assert!(line.contains(&format!(">{row}<")) && line.contains(&format!("x[{feature}]")), "{line}");
     }
     assert_eq!(lines.len(), 10);
-    assert!(card(&whole, "Worst features").split("<tr>").nth(2).unwrap().contains("x[7]"));
+    let worst = card(&whole, "Worst cells").split("<tr>").nth(2).unwrap();
+    assert!(worst.contains(">8123<") && worst.contains("x[7]") && worst.contains(">90.0<"), "{worst}");
+    assert!(card(&whole, "Features").split("<tr>").nth(2).unwrap().contains("x[7]"));
     assert_eq!(card(&whole, "The table and its parts"), card(&lean, "The table and its parts"));
 }
 

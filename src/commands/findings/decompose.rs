@@ -16,7 +16,7 @@ pub fn sampled(model: &DecomposeModel, provenance: Provenance, rows: usize) -> F
         corrupted_cells: (shares.corrupted_cells * observed).round() as u64,
         decomposed: None,
         shares: shares.into(),
-        uses_order: model.uses_order(),
+        uses_order: Some(model.uses_order()),
         feature_details: details(model, |j| model.profiles()[j].shares),
         drifted_features: None,
         slices: Some(provenance.into()),
@@ -68,7 +68,7 @@ fn of_pass(model: &DecomposeModel, totals: &Totals) -> DecomposeFindings {
     };
     let decomposed = DecomposedRows {
         missing_cells: totals.missing(),
-        anomalous_rows: totals.anomalous,
+        anomalous_rows: Some(totals.anomalous),
         unexplained_rows: totals.unexplained,
         unfitted_rows: totals.unfitted,
         highest_scores: totals
@@ -83,7 +83,7 @@ fn of_pass(model: &DecomposeModel, totals: &Totals) -> DecomposeFindings {
         corrupted_cells: totals.corrupted(),
         decomposed: Some(decomposed),
         shares: totals.shares().into(),
-        uses_order: model.uses_order(),
+        uses_order: Some(model.uses_order()),
         feature_details: details(model, |j| totals.feature_shares(j)),
         drifted_features: None,
         slices: None,

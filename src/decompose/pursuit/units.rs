@@ -19,6 +19,9 @@ const MIN_FEATURES_TO_SHARE: usize = 16;
 /// Rows from which a median is taken. It need not be exact: the model has an offset of its own.
 const MAX_MEDIAN_ROWS: usize = 256;
 
+/// The largest size of a cell, in standard units.
+const MAX_CELL: f64 = 1e12;
+
 /// A cell in standard units is `(cell - centre) / scale`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Units {
@@ -71,10 +74,17 @@ impl Units {
         Ok((Self { centre, scale: spreads.iter().map(scale).collect() }, source))
     }
 
+    /// Clamps `rows`, which stay in their own units, as [`standardize`](Self::standardize) would.
+    pub(super) fn clamp(&self, rows: &mut Matrix<f64>) {
+        for row in rows.iter_rows_mut() {
+            for ((cell, centre), scale) in row.iter_mut().zip(&self.centre).zip(&self.scale) {
+                *cell = cell.clamp(centre - MAX_CELL * scale, centre + MAX_CELL * scale);
+            }
+        }
+    }
+
     /// `rows` in standard units, clamped so that sums of their squares stay finite.
     pub(super) fn standardize(&self, rows: &Matrix<f64>) -> Matrix {
-        /// The largest size of a cell, in standard units.
-        const MAX_CELL: f64 = 1e12;
         let mut standard = Matrix::zeros(rows.rows(), rows.cols());
         for (out, row) in standard.iter_rows_mut().zip(rows.iter_rows()) {
             for (((out, cell), centre), scale) in out.iter_mut().zip(row).zip(&self.centre).zip(&self.scale) {

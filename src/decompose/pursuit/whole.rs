@@ -7,7 +7,7 @@
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::sampling::{UniformSample, max_copies};
-use super::{Pursuit, search};
+use super::{Pursuit, Units, search};
 use crate::decompose::DecomposeOptions;
 use crate::math::Matrix;
 use crate::table::{MissingCode, Table, View};
@@ -36,8 +36,10 @@ pub fn pursue_whole(
         table.read::<f64>(&stage, &Vec::from_iter(0..table.rows()), View { codes, ..View::default() })?;
     cells.values_mut().iter_mut().filter(|cell| cell.is_nan()).for_each(|cell| *cell = f64::NAN);
     let rows = in_order_of_hashes(&cells);
-    let ordered = Table::from_matrix(cells.select_rows(rows.iter().copied()));
-    drop(cells);
+    cells = cells.select_rows(rows.iter().copied());
+    // A cell beyond `f32` would be refused under its place in this order, which the user cannot find.
+    Units::estimate(&cells, runtime)?.0.clamp(&mut cells);
+    let ordered = Table::from_matrix(cells);
     let sample = UniformSample::draw(&ordered, options, &stage)?;
     stage.advance(table.rows());
     drop(stage);

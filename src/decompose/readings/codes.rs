@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 
 use super::histogram::{Histogram, MIN_REPEATS};
-use crate::math::stats::median;
+use crate::math::stats::quantile;
 use crate::table::MissingCode;
 
 /// A code is this many times as far from the edge of the readings as their quartile is: for a Gaussian,
@@ -51,7 +51,9 @@ fn codes_below(column: &Histogram, sign: f64, known: &[f64]) -> Vec<f64> {
     let is_candidate = |place: usize| {
         is_known(place) || (column.count(place) >= MIN_REPEATS && is_chosen(sign * values[place]))
     };
-    let spacing = LazyCell::new(|| median(values.windows(2).map(|pair| pair[1] - pair[0])));
+    let spacing = LazyCell::new(|| {
+        quantile(&mut Vec::from_iter(values.windows(2).map(|pair| pair[1] - pair[0])), 0.25)
+    });
     let is_apart = |&place: &usize| {
         let first = below[place + 1];
         let reading = |share: f64| column.cell(first + (share * (column.cells() - first) as f64) as usize);

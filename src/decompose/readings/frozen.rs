@@ -77,9 +77,14 @@ fn rests(cells: &[f64], histogram: &Histogram) -> Vec<f64> {
     let long = Histogram::of(long.map(|held| held[0]));
     let recurring = (0..long.values.len()).filter(|&place| long.count(place) > 1);
     let mut rests: Vec<f64> = recurring.map(|place| long.values[place]).collect();
-    if let Some(last) = histogram.values.len().checked_sub(1) {
-        let limits = [0, last].into_iter().filter(|&place| histogram.count(place) >= MIN_REPEATS);
-        rests.extend(limits.map(|place| histogram.values[place]));
+    if let [first, second, .., last_but_one, last] = histogram.values[..] {
+        // Readings come close to a limit. A value far beyond them all is where a broken sensor stays.
+        let span = last_but_one - second;
+        let limits = [(0, second - first), (histogram.values.len() - 1, last - last_but_one)];
+        let reached = limits
+            .into_iter()
+            .filter(|&(place, gap)| histogram.count(place) >= MIN_REPEATS && gap < span / 4.0);
+        rests.extend(reached.map(|(place, _)| histogram.values[place]));
     }
     rests.sort_by(f64::total_cmp);
     rests.dedup();

@@ -137,7 +137,7 @@ impl Calibration<'_> {
             let mut cells = Vec::with_capacity(in_rows.len());
             for ((stretch, row), &in_row) in self.rows().zip(&in_rows) {
                 let cell = stretch.cells(row).start + j;
-                if matches!(stretch.status[cell], Status::Sound | Status::Aside) {
+                if matches!(stretch.status[cell], Status::Sound | Status::Aside) && !in_row.is_strange {
                     let is_usual = Some(stretch.observed[cell]) == self.levels[j].usual;
                     cells.push(JudgedCell {
                         is_usual,

@@ -3,11 +3,14 @@
 //! Real noise is not even. It grows with the value, and comes in rough rows and rough hours. Judged by one
 //! level, those are all listed; judged by a level that follows them, one cut serves every table.
 
+use std::f32::consts::{FRAC_1_SQRT_2, SQRT_2};
+
 use serde::{Deserialize, Serialize};
 
 use super::screen::MIN_CELLS;
 use crate::decompose::pursuit::OUTLIER_SIGMAS;
 use crate::math::dense;
+use crate::math::vector::sum_pairs;
 
 /// A constant; the roughness of the cell's row, and of its feature in the rows around; and how far above
 /// and below the feature's centre it is expected.
@@ -39,8 +42,8 @@ impl Scales {
 pub struct Scale {
     /// Of the surroundings; none is negative.
     pub weights: Surroundings,
-    /// The root mean square of `z` where the weighted surroundings are 1. It is infinite for a feature that
-    /// so seldom leaves its usual value that nothing is known of how it does.
+    /// The root mean square of `z` where the weighted surroundings are 1, or more under a long tail. It is
+    /// infinite for a feature that so seldom leaves its usual value that nothing is known of how it does.
     pub level: f32,
 }
 
@@ -65,13 +68,16 @@ impl Scale {
         let varying = cells.iter().filter(|cell| !cell.is_usual);
         let relative = |cell: &JudgedCell| {
             let factor = scale.at(&cell.surroundings).recip();
-            ((cell.z * factor).powi(2), if cell.is_set_aside { cell.excess * factor } else { 0.0 })
+            ((cell.z * factor).powi(2), cell.excess * factor, cell.is_set_aside)
         };
-        let relative: Vec<(f32, f32)> = varying.map(relative).collect();
+        let relative: Vec<(f32, f32, bool)> = varying.map(relative).collect();
         let mut level = 0.0;
         for _ in 0..LEVEL_STEPS {
-            let sound = relative.iter().filter(|(_, excess)| *excess <= OUTLIER_SIGMAS * level);
-            let (count, energy) = sound.fold((0, 0.0), |(count, sum), (square, _)| (count + 1, sum + square));
+            let sound = relative
+                .iter()
+                .filter(|(_, excess, is_set_aside)| !is_set_aside || *excess <= OUTLIER_SIGMAS * level);
+            let (count, energy) =
+                sound.fold((0, 0.0), |(count, sum), (square, ..)| (count + 1, sum + square));
             if count < MIN_CELLS {
                 let is_mostly_constant = relative.len() < cells.len();
                 return Self {
@@ -81,7 +87,8 @@ impl Scale {
             }
             level = (energy / count as f32).sqrt();
         }
-        scale.level = level;
+        scale.level =
+            beyond_tail(&Vec::from_iter(relative.iter().map(|&(_, excess, _)| excess)), level, cells.len());
         scale
     }
 
@@ -91,6 +98,30 @@ impl Scale {
         let local: f32 = self.weights.iter().zip(surroundings).map(|(weight, term)| weight * term).sum();
         self.level * local.max(MIN_LOCAL_SHARE)
     }
+}
+
+/// `level`, raised while most of the `sizes` beyond its cut are what the tail below it leads one to expect.
+/// The largest incomes are not errors. There are that many `cells` in all.
+fn beyond_tail(sizes: &[f32], mut level: f32, cells: usize) -> f32 {
+    /// The share of a feature's sound cells that may be listed.
+    const MAX_FALSE_SHARE: f32 = 1e-3;
+    /// A tail that thins out more slowly than this, from one half octave to the next, is corruption.
+    const MAX_RATIO: f32 = 0.75;
+    const MAX_STEPS: usize = 16;
+    for _ in 0..MAX_STEPS {
+        let over =
+            |share: f32| sum_pairs(sizes, sizes, |size, _| f32::from(size > share * OUTLIER_SIGMAS * level));
+        let [inner, outer, beyond] = [0.5, FRAC_1_SQRT_2, 1.0].map(over);
+        let (earlier, last) = (inner - outer, outer - beyond);
+        let is_flat = last - MAX_RATIO * earlier > (earlier + last).sqrt();
+        let ratio = (last / (earlier + 1.0)).min(MAX_RATIO);
+        let expected = last * ratio / (1.0 - ratio);
+        if is_flat || beyond > 2.0 * expected || expected.min(beyond) <= MAX_FALSE_SHARE * cells as f32 {
+            break;
+        }
+        level *= SQRT_2;
+    }
+    level
 }
 
 /// Non-negative least squares of the kept cells' roughness on their surroundings, by coordinate descent.

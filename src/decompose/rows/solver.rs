@@ -23,6 +23,8 @@ impl Effort {
     pub const ROUGH: Self = Self { tolerance: 1e-2, max_steps: 12 };
     /// Along an outage the steps are small long before the error is.
     pub const FINE: Self = Self { tolerance: 1e-4, max_steps: 80 };
+    /// Where few cells of a row are known, only the prior holds some directions, and its pull is faint.
+    pub const EXACT: Self = Self { tolerance: 1e-12, max_steps: 80 };
 }
 
 /// The coupled cells that are unknown in one row.

@@ -58,7 +58,7 @@ pub struct RowState {
     kept: f32,
     /// Whether most cells are set aside. It is then a row of another kind, such as a plant at rest, and the few
     /// others are no ground to repair it on. Only rows around it that are unlike it make its cells wrong.
-    is_strange: bool,
+    pub is_strange: bool,
 }
 
 /// A row model made ready for stretches.
@@ -170,6 +170,16 @@ impl Stretch {
         }
     }
 
+    #[inline(always)]
+    pub fn set_copies_aside(&mut self, copies: &[ColumnCopy]) {
+        for row in 0..self.rows() {
+            let cells = self.cells(row);
+            for copy in copies.iter().filter(|copy| copy.agrees(&self.observed[cells.clone()])) {
+                self.status[cells.start + copy.feature] = Status::Echo;
+            }
+        }
+    }
+
     /// Guesses the short gaps of the features that `follow` their neighbours by a straight line.
     pub fn bridge(&mut self, follows: &[bool]) {
         for j in (0..follows.len()).filter(|&j| follows[j]) {
@@ -216,12 +226,7 @@ impl Stretch {
     #[inline(always)]
     pub fn search(&mut self, judge: &Judge, solver: &mut Solver) {
         self.restart();
-        for row in 0..self.rows() {
-            let cells = self.cells(row);
-            for copy in judge.copies.iter().filter(|copy| copy.agrees(&self.observed[cells.clone()])) {
-                self.status[cells.start + copy.feature] = Status::Echo;
-            }
-        }
+        self.set_copies_aside(judge.copies);
         self.bridge(judge.follows);
         for rows in judge.field.groups(self.rows()) {
             for round in 0..=MAX_ROUNDS {
@@ -399,13 +404,16 @@ impl Stretch {
                 self.values[cell] = self.observed[cell];
             }
             let status = &self.status[cells.clone()];
-            if (rows.len() > 1 || !aside.is_empty()) && status.iter().any(|status| status.is_unknown()) {
+            let unknown = status.iter().map(|status| u32::from(status.is_unknown())).sum::<u32>() as usize;
+            let is_sparse = rows.len() == 1 && 2 * unknown > status.len();
+            if unknown > 0 && (rows.len() > 1 || is_sparse || !aside.is_empty()) {
+                let effort = if is_sparse { Effort::EXACT } else { Effort::FINE };
                 solver.solve(
                     &judge.field,
                     &mut self.values[cells.clone()],
                     status,
                     Status::is_unknown,
-                    Effort::FINE,
+                    effort,
                 );
             }
             // A cell may have looked wrong only while those that have now come back were set aside.

@@ -72,16 +72,15 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
     training.breadths = breadths;
     training.states.clone_from(&screen.states);
     training.each(|stretch, _| stretch.screen(&screen))?;
-    training.set_gross_aside();
+    training.set_gross_aside()?;
 
     let mut alone =
         training.first_gaussian(Gaussian::around(&low_rank.basis, &screen.noise(&residuals))?, rare)?;
     let copies = training.calibration().copies(&Field::new(&alone, None));
-    let may_be_ordered = features <= MAX_ORDERED_FEATURES && training.targets().len() >= MIN_ORDERED_ROWS;
-    // A burst of gross cells is no order, but where there is one it may bear them out.
-    let is_ordered =
-        may_be_ordered && training.calibration().follows(|status| status == Status::Sound).contains(&true);
-    let in_order = is_ordered.then(|| training.in_order(&mut alone, rare, &copies)).transpose()?;
+    let follows = training.follows(&alone, &copies)?;
+    let is_ordered = follows.is_some();
+    let in_order =
+        follows.map(|follows| training.in_order(&mut alone, rare, &copies, follows)).transpose()?;
     let ordered_errors = is_ordered.then(|| training.calibration().errors());
     let scales =
         training.standing_alone(&mut alone, rare, &copies, if is_ordered { 1 } else { MAX_ROUNDS })?;
@@ -196,24 +195,35 @@ impl<'a> Training<'a> {
         self.runtime.map_ordered(tasks, Solver::default, task, Ok)
     }
 
-    /// Sets aside the cells that are gross beside the fit, or beside their own column.
-    fn set_gross_aside(&mut self) {
-        for stretch in &mut self.stretches {
+    /// Sets aside the cells that are gross beside the fit, or beside their own column and their row. A fit may
+    /// pass through a wild cell.
+    fn set_gross_aside(&mut self) -> Result<()> {
+        let breadths = self.breadths.clone();
+        self.each(|stretch, _| {
             stretch.restart();
             for row in 0..stretch.rows() {
-                for (cell, breadth) in stretch.cells(row).zip(&self.breadths) {
-                    let is_gross = stretch.values[cell].abs() as f32 > GROSS_SPREADS * breadth;
-                    if is_gross && stretch.marks[cell] != Mark::State {
+                let cells = stretch.cells(row);
+                let size = |values: &[f64], j: usize| values[cells.start + j].abs() as f32 / breadths[j];
+                if (0..cells.len()).all(|j| size(&stretch.values, j) <= GROSS_SPREADS) {
+                    continue;
+                }
+                let mut sizes = Vec::from_iter(
+                    (0..cells.len()).map(|j| size(&stretch.observed, j)).filter(|size| !size.is_nan()),
+                );
+                let limit = GROSS_SPREADS * quantile(&mut sizes, 0.25).max(1.0);
+                for (j, cell) in cells.clone().enumerate() {
+                    if size(&stretch.values, j) > limit && stretch.marks[cell] != Mark::State {
                         stretch.status[cell] =
                             if stretch.observed[cell].is_nan() { Status::Gap } else { Status::Aside };
                         stretch.values[cell] = 0.0;
                     }
                 }
             }
-        }
+        })
     }
 
     /// The rows as they were last cleaned, with this much `noise` in each filled cell, and their weights.
+    /// A row in which most cells are doubted has none.
     fn completed(&mut self, noise: &[f64]) -> (Matrix<f64>, Vec<f64>) {
         let features = noise.len();
         let values = self.stretches.iter().map(|stretch| &stretch.values[..]).collect::<Vec<_>>().concat();
@@ -222,14 +232,18 @@ impl<'a> Training<'a> {
         let factors: Vec<f64> = self.breadths.iter().map(|&breadth| f64::from(breadth).recip()).collect();
         let mut weights = Vec::with_capacity(rows.rows());
         for (row, status) in rows.iter_rows_mut().zip(statuses) {
-            let [mut gaps, mut wrong] = [0, 0];
-            for_each_marked(status, Status::is_unknown, |j| {
-                row[j] += noise[j] * self.random.normal();
-                *if status[j] == Status::Gap { &mut gaps } else { &mut wrong } += 1;
-            });
+            let [mut gaps, mut doubted] = [0, 0];
+            for_each_marked(
+                status,
+                |status| status != Status::Sound,
+                |j| {
+                    row[j] += if status[j].is_unknown() { noise[j] * self.random.normal() } else { 0.0 };
+                    *if status[j] == Status::Gap { &mut gaps } else { &mut doubted } += 1;
+                },
+            );
             let size =
                 row.iter().zip(&factors).map(|(cell, by)| (cell * by).powi(2)).sum::<f64>() / features as f64;
-            weights.push(if 2 * wrong >= features - gaps {
+            weights.push(if gaps == features || doubted > (features - gaps - doubted).max(2) {
                 0.0
             } else {
                 (MAX_ROW_SIZE / size.sqrt()).min(1.0)
@@ -324,9 +338,34 @@ impl<'a> Training<'a> {
         self.stretches.iter().flat_map(later).collect()
     }
 
+    /// Which features follow their neighbours, if the rows have an order that can be learned.
+    fn follows(&mut self, alone: &Gaussian, copies: &[ColumnCopy]) -> Result<Option<Vec<bool>>> {
+        if alone.features() > MAX_ORDERED_FEATURES || self.targets().len() < MIN_ORDERED_ROWS {
+            return Ok(None);
+        }
+        if !copies.is_empty() {
+            // Beside its copy a column has no error at all.
+            let field = Field::new(alone, None);
+            self.each(|stretch, solver| {
+                let before = (stretch.status.clone(), stretch.values.clone());
+                stretch.set_copies_aside(copies);
+                stretch.fill(&field, solver);
+                (stretch.status, stretch.values) = before;
+            })?;
+        }
+        // A burst of gross cells is no order, but where there is one it may bear them out.
+        let is_ordered = self.calibration().follows(|status| status == Status::Sound).contains(&true);
+        Ok(is_ordered.then(|| self.calibration().follows(|status| status != Status::Gap)))
+    }
+
     /// The model of the rows in their order. `alone` is fitted again to the rows as that cleans them.
-    fn in_order(&mut self, alone: &mut Gaussian, rare: &Matrix, copies: &[ColumnCopy]) -> Result<InOrder> {
-        let follows = self.calibration().follows(|status| status != Status::Gap);
+    fn in_order(
+        &mut self,
+        alone: &mut Gaussian,
+        rare: &Matrix,
+        copies: &[ColumnCopy],
+        follows: Vec<bool>,
+    ) -> Result<InOrder> {
         self.each(|stretch, _| stretch.bridge(&follows))?;
         let mut innovations = alone.clone();
         let mut noise = vec![0.0; follows.len()];

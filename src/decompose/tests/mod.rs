@@ -294,3 +294,14 @@ fn a_given_rank_is_spanned_when_both_rows_and_features_are_clustered() {
         assert!(crate::math::dense::svd(&factor.select_rows(chosen).cast()).unwrap().values[11] > 1e-3);
     }
 }
+
+#[test]
+fn the_stored_sample_has_every_part_and_is_written_back_byte_for_byte() {
+    let stored = include_bytes!("../../../formats/decompose-v2.subseg");
+    let model = DecomposeModel::from_bytes(stored).unwrap();
+    let rows = &model.rows;
+    assert!(
+        model.uses_order() && rows.regimes.is_some() && !rows.copies.is_empty() && model.codes.len() == 2
+    );
+    assert_eq!(model.to_bytes(), stored);
+}

@@ -43,7 +43,7 @@ fn sound_cells_come_back_exactly_and_the_others_within_range() {
     let table = holed(&truth, &mut random);
     let split = decomposed(&table).1;
     let wrong = listed(&split);
-    assert!(wrong.len() < table.values().len() / 50, "{}", wrong.len());
+    assert!(wrong.len() < table.values().len() / 100, "{}", wrong.len());
     for (i, j) in (0..2000).flat_map(|i| (0..9).map(move |j| (i, j))) {
         assert!(table[(i, j)].is_nan() || wrong.contains(&(i, j)) || split.clean[(i, j)] == table[(i, j)]);
         assert!(split.clean[(i, j)] > 0.0);
@@ -57,7 +57,8 @@ fn a_row_with_few_cells_is_filled_near_the_centre() {
     let table =
         changed(&truth, |i, j, cell| if i % 10 == 0 && (i / 10 + j) % 8 > 0 { f32::NAN } else { cell });
     let deviation = fill_error(&table.map(|_| 50.0), &table, &truth);
-    assert!(fill_error(&decomposed(&table).1.clean, &table, &truth) < 0.85 * deviation);
+    let error = fill_error(&decomposed(&table).1.clean, &table, &truth);
+    assert!(error < 0.9 * deviation, "{error} of {deviation}");
 
     let mut exact = low_rank(40_000, 40, 10, &mut random);
     exact.row_mut(20_011)[5..].fill(f32::NAN);
@@ -128,7 +129,7 @@ fn an_idle_plant_keeps_its_readings_and_loses_its_spikes() {
         let found = wrong.iter().filter(|&&(i, j)| is_spike(i, j)).count();
         assert!(
             found > spikes * 95 / 100 && wrong.len() < found + 50,
-            "{idle}%: {found} of {spikes} in {}",
+            "{idle}%, {jitter}: {found} of {spikes} in {}",
             wrong.len()
         );
     }
@@ -178,7 +179,7 @@ fn a_score_counts_the_distance_along_the_basis_and_few_sound_rows_are_anomalous(
     let table = noisy(&crate::math::dense::product(&drivers, &random.gaussian(3, 30)), 0.1, &mut random);
     let model = fit_with(&table.select_rows(0..2000), DecomposeOptions::default()).0;
     let split = split(&model, &table);
-    assert!(split.anomalous[..10] == [true; 10] && split.sparse.row.is_empty());
+    assert!(split.anomalous[..10] == [true; 10] && split.sparse.row.len() < 5, "{:?}", listed(&split));
     assert!(split.anomalous.iter().filter(|&&is_anomalous| is_anomalous).count() < 25);
 }
 

@@ -1,4 +1,4 @@
-//! What a summary says of a decomposition.
+//! What a summary says of a decomposition. What 0.1.0 did not write is `None` or empty in its summaries.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,10 +18,10 @@ pub struct DecomposeFindings {
     /// How much of the table is bad.
     pub shares: CellShares,
     /// Whether a row is judged and filled by its neighbours too.
-    #[serde(default)]
-    pub uses_order: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uses_order: Option<bool>,
     /// One for each feature.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub feature_details: Vec<FeatureDetails>,
     /// From `apply`: the names of the features that are broken, stuck, empty or shifted.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,8 +65,8 @@ pub struct DecomposedRows {
     /// Rows in which most cells are far from the fit.
     pub unexplained_rows: usize,
     /// Rows whose score is past what sound rows reach.
-    #[serde(default)]
-    pub anomalous_rows: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub anomalous_rows: Option<usize>,
     /// Rows with too little observed to fit.
     pub unfitted_rows: usize,
     /// The worst rows, worst first.
@@ -109,6 +109,7 @@ pub struct CellShares {
     /// The share of rows in which most cells are far from the fit.
     pub unexplained_rows: f64,
     /// The share of rows whose score is past what sound rows reach, if it is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub anomalous_rows: Option<f64>,
 }
 

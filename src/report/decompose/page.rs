@@ -31,12 +31,12 @@ impl DecomposeFigures {
         let cells = rows * summary.features as f64;
         let missing = pass.missing_cells as f64;
         let corrupted = percent(found.corrupted_cells as f64, cells - missing);
-        let anomalous = percent(pass.anomalous_rows as f64, rows);
+        let anomalous = pass.anomalous_rows.unwrap_or(0);
         let tiles = html! {
             (tile("Rank", &count(found.rank as u64), &format!("of {}", counted(summary.features, "feature"))))
             (tile("Corrupted cells", &count(found.corrupted_cells), &format!("{corrupted} of observed")))
             (tile("Missing cells", &count(pass.missing_cells), &format!("{} of all", percent(missing, cells))))
-            (tile("Anomalous rows", &count(pass.anomalous_rows as u64), &format!("{anomalous} of rows")))
+            (tile("Anomalous rows", &count(anomalous as u64), &format!("{} of rows", percent(anomalous as f64, rows))))
         };
         let cards = html! {
             (self.heat_maps(summary)) (lists::features(&found.feature_details)) (self.scores(rows))
