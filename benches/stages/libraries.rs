@@ -197,7 +197,7 @@ mod vector_writer {
                 writer.write(&batch).unwrap();
                 if writer.in_progress_size() >= ROW_GROUP_BYTES {
                     writer.flush().unwrap();
-                    writer.inner().get_ref().start_sync();
+                    writer.inner().get_ref().start_sync().unwrap();
                 }
             }
             writer.close().unwrap();

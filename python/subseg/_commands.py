@@ -137,7 +137,13 @@ def apply(
 
 
 def _files(
-    input: Inputs, output: StrPath, overwrite: bool, features: Names, exclude: Names, keep: Names, missing: Values
+    input: Inputs,
+    output: StrPath,
+    overwrite: bool,
+    features: Names,
+    exclude: Names,
+    keep: Names,
+    missing: Values,
 ) -> Files:
     if hasattr(input, "shape"):
         raise TypeError("input must be paths; for a table in memory, use SubspaceClustering or RobustPCA")
@@ -145,7 +151,9 @@ def _files(
     if not inputs:
         raise ValueError("input is an empty list; name at least one file")
     codes = [] if missing is None else missing if isinstance(missing, Iterable) else [missing]
-    return Files(inputs, output, bool(overwrite), _names(features), _names(exclude) or [], _names(keep), list(codes))
+    return Files(
+        inputs, output, bool(overwrite), _names(features), _names(exclude) or [], _names(keep), list(codes)
+    )
 
 
 def _names(names: Names) -> list[str] | None:

@@ -111,4 +111,5 @@ def test_missing_values_are_gaps_and_the_clean_table_may_be_skipped(corrupted, t
     rows[::10, 0] = 0
     np.save(tmp_path / "rows.npy", rows)
     summary = subseg.decompose(tmp_path / "rows.npy", tmp_path / "out", missing=0, no_clean=True)
-    assert summary["missing_cells"] == 200 and not (tmp_path / "out/clean.parquet").exists()
+    assert summary["missing_cells"] == 200
+    assert not (tmp_path / "out/clean.parquet").exists()

@@ -132,4 +132,5 @@ def test_clean_changes_only_gaps_and_wrong_cells(corrupted):
     clean = subseg.RobustPCA().fit(rows).clean(rows)
     assert np.isnan(clean[5]).all()
     errors = np.delete((clean - truth) / truth.std(axis=0), 5, axis=0)
-    assert np.quantile(np.abs(errors), 0.999) < 0.1 and (clean == rows).mean() > 0.96
+    assert np.quantile(np.abs(errors), 0.999) < 0.1
+    assert (clean == rows).mean() > 0.96

@@ -59,8 +59,15 @@ def test_a_pipeline_on_vectors_is_saved_and_loaded(spark, subspaces, tmp_path):
         [row.coefficients for row in found], model.stages[1].toLocal().transform(rows), atol=1e-3
     )
     empty = dict.fromkeys(["features", "group", "residual", "score", "coefficients"])
-    assert null.asDict() == {"row": len(rows), "outlier": False, "anomalous": False, "clean": null.clean, **empty}
-    assert np.isnan(null.clean).all() and np.allclose([row.clean for row in found], rows, atol=0.1)
+    assert null.asDict() == {
+        "row": len(rows),
+        "outlier": False,
+        "anomalous": False,
+        "clean": null.clean,
+        **empty,
+    }
+    assert np.isnan(null.clean).all()
+    assert np.allclose([row.clean for row in found], rows, atol=0.1)
 
 
 def test_a_local_model_runs_on_executors(spark, corrupted, tmp_path):

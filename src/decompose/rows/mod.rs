@@ -12,7 +12,7 @@
 //! - `training`: fits it all to a sample
 //! - `calibration`: measures the screen and the scales on that sample
 //! - `model`: what is kept
-//! - `stretch`: finds the wrong cells of some rows
+//! - `verdict`, `search`: find the wrong cells of a `stretch` of rows
 //! - `screen`, `scale`, `copies`: where that search starts, and what it judges by
 //! - `solver`: conditional means
 //! - `field`, `lags`, `gaussian`: the precision matrix, as an operator
@@ -27,11 +27,13 @@ mod model;
 mod regimes;
 mod scale;
 mod screen;
+mod search;
 mod solver;
 mod stretch;
 #[cfg(test)]
 mod tests;
 mod training;
+mod verdict;
 
 pub use copies::ColumnCopy;
 pub use field::{Field, Process};
