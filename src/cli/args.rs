@@ -140,7 +140,8 @@ pub struct ColumnArgs {
     /// The only columns to carry to the output; '' for none [default: all but the features]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Columns")]
     keep: Option<Vec<String>>,
-    /// Values that stand for no reading, where the data cannot tell, such as 0. A model remembers them
+    /// Values that stand for no reading, where the data cannot tell, such as 0. A model remembers them. With
+    /// nan among them, decompose looks for no others
     #[arg(
         long,
         value_name = "V,...",
@@ -220,7 +221,7 @@ impl SegmentArgs {
 
 #[derive(Args)]
 pub struct DecomposeArgs {
-    /// The rank of the clean table, not counting its offset [default: estimated]
+    /// The rank of the low-rank part, not counting its offset [default: estimated]
     #[arg(long, value_name = "R", value_parser = positive)]
     rank: Option<usize>,
     /// How rows and features are chosen
@@ -301,7 +302,7 @@ pub enum TableKind {
     LowRank {
         #[command(flatten)]
         file: TableArgs,
-        /// The rank of the clean table
+        /// The rank before corruption
         #[arg(long, value_name = "R", default_value_t = 10, value_parser = positive)]
         rank: usize,
         /// The share of cells that are corrupted

@@ -35,7 +35,7 @@ pub struct Subspaces {
 /// struct so that it is carried and not taken for features: its fields are `clean` and `corrupted`.
 #[derive(Debug, Clone, Copy)]
 pub struct LowRank {
-    /// The rank of the clean table, whose cells have a variance of about one.
+    /// The rank before corruption, when the cells have a variance of about one.
     pub rank: usize,
     /// The share of cells that are corrupted, by up to ten.
     pub corrupted: f64,

@@ -7,8 +7,9 @@ use std::ops::Range;
 
 use super::DecomposeModel;
 use super::low_rank::{Projector, ProjectorState};
+use super::pursuit::OUTLIER_SIGMAS;
 use super::readings::{FrozenCells, MAX_FROZEN_ROWS};
-use super::rows::{Field, Judge, Order, RegimeBuffers, Scales, Solver, Status, Stretch};
+use super::rows::{Field, Judge, LocalNoise, Order, RegimeBuffers, Solver, Status, Stretch};
 use super::split::{Parts, SparseCells, Split, Tally};
 use crate::math::vector::{for_each_marked, vectorized};
 use crate::math::{Matrix, Real};
@@ -30,7 +31,7 @@ pub struct Cleaner<'a> {
     order: Order,
     projector: Projector<'a>,
     judge: Judge<'a>,
-    scales: &'a Scales,
+    local_noise: &'a LocalNoise,
     alone: Field<'a>,
     /// For each feature, the share of a fill's variance that is left once its neighbours are known.
     row_shares: Vec<f64>,
@@ -61,7 +62,7 @@ struct Row<'a> {
 
 impl<'a> Cleaner<'a> {
     pub fn new(model: &'a DecomposeModel, order: Order) -> Self {
-        let (judge, scales) = model.rows.judge(order);
+        let (judge, local_noise) = model.rows.judge(order);
         let alone = Field::new(&model.rows.alone, None);
         let share = |(alone, all): (&f64, &f64)| (alone / all).min(1.0);
         let features = model.features().len();
@@ -72,7 +73,7 @@ impl<'a> Cleaner<'a> {
             model,
             order,
             judge,
-            scales,
+            local_noise,
             alone,
         }
     }
@@ -124,15 +125,15 @@ impl<'a> Cleaner<'a> {
             tally: Tally::new(features),
             ..Split::default()
         };
-        let frozen = match self.order {
+        let mut frozen = match self.order {
             Order::Kept => {
                 FrozenCells::find(window, self.model.profiles.iter().map(|profile| &profile.repeats))
             }
             Order::Ignored => FrozenCells::default(),
         };
-        let (rows, each) = match self.is_in_order() {
-            true => (0..window.rows(), window.rows()),
-            false => (block.clone(), CHUNK_CELLS / features),
+        let (order, rows, each) = match self.is_in_order() {
+            true => (Order::Kept, 0..window.rows(), window.rows()),
+            false => (Order::Ignored, block.clone(), CHUNK_CELLS / features),
         };
         vectorized(
             #[inline(always)]
@@ -144,19 +145,25 @@ impl<'a> Cleaner<'a> {
                         in_block: i - block.start,
                         in_stretch: i - first,
                     };
-                    state.stretch.clear();
-                    for i in together.clone() {
-                        self.projector.standardize(&mut state.projector, window.row(i));
-                        frozen.in_row(i).for_each(|j| state.projector.row[j] = f64::NAN);
-                        let projection = self.projector.fit(&mut state.projector);
-                        state.stretch.push(&state.projector, projection);
-                        if block.contains(&i) {
-                            self.put_low_rank(&state.projector, row(i), &mut split);
+                    for attempt in 0..2 {
+                        state.stretch.clear();
+                        for i in together.clone() {
+                            self.projector.standardize(&mut state.projector, window.row(i));
+                            frozen.in_row(i).for_each(|j| state.projector.row[j] = f64::NAN);
+                            let projection = self.projector.fit(&mut state.projector);
+                            state.stretch.push(&state.projector, projection);
+                            if block.contains(&i) {
+                                self.put_low_rank(&state.projector, row(i), &mut split);
+                            }
+                        }
+                        state.stretch.screen(&self.model.rows.screen, order);
+                        state.stretch.search(&self.judge, &mut state.solver);
+                        state.stretch.conclude(&self.judge, self.local_noise, &mut state.solver);
+                        let is_pause = |j, rows| self.is_pause(&state.stretch, window, j, rows);
+                        if attempt > 0 || !self.is_in_order() || !frozen.release(is_pause) {
+                            break;
                         }
                     }
-                    state.stretch.screen(&self.model.rows.screen);
-                    state.stretch.search(&self.judge, &mut state.solver);
-                    state.stretch.conclude(&self.judge, self.scales, &mut state.solver);
                     for i in together.filter(|i| block.contains(i)) {
                         self.put_row(state, row(i), &mut split);
                     }
@@ -165,6 +172,18 @@ impl<'a> Cleaner<'a> {
         );
         self.keep_within_range(&mut split);
         split
+    }
+
+    /// Whether feature `j` truly held still in `rows` of `window`, which `stretch` has filled: it is so well
+    /// predicted that a frozen sensor would show, and none of the fills is far from its value.
+    fn is_pause(&self, stretch: &Stretch, window: &Matrix<f64>, j: usize, mut rows: Range<usize>) -> bool {
+        const MIN_PREDICTABILITY: f32 = 0.9;
+        let is_near = |i: usize| {
+            let cell = stretch.cells(i).start + j;
+            (self.standardize(j, window[(i, j)]) - stretch.values[cell] as f32).abs()
+                <= OUTLIER_SIGMAS * stretch.noise[cell]
+        };
+        self.model.profiles[j].predictability() > MIN_PREDICTABILITY && rows.all(is_near)
     }
 
     /// From the projector's last fit.

@@ -11,13 +11,17 @@ const ANOMALOUS_MARGIN: f64 = 0.25;
 /// The margins of one feature's shares. An ordinary day has its rough hours.
 const LISTED_MARGIN: f32 = 0.1;
 const DOUBTED_MARGIN: f32 = 0.3;
-const MISSING_MARGIN: f32 = 0.5;
+const MISSING_MARGIN: f32 = 0.3;
 
 /// No share has drifted by as little as this many rows give.
 const MIN_ROWS: f64 = 3.0;
 
 /// A feature has shifted when its mean has moved this many of its deviations: further than seasons move it.
 const SHIFT_DEVIATIONS: f32 = 3.0;
+
+/// A feature is in a smaller unit when, over this many rows, it varies by less than this share of its noise.
+const MIN_FLAT_ROWS: u64 = 24;
+const MAX_FLAT_SHARE: f32 = 0.02;
 
 /// The features that a message names.
 const MAX_NAMED: usize = 20;
@@ -79,17 +83,22 @@ fn fault(model: &DecomposeModel, totals: &Totals, j: usize) -> Option<Fault> {
     let is_constant = low == high && profile.repeats.is_unusual(low, totals.sound(j) as usize);
     let is_frozen = exceeds(totals.tally.counts[j].frozen as f32 / observed, then.listed, LISTED_MARGIN);
 
-    let mean = totals.moments(j).0;
+    let (mean, deviation) = totals.moments(j);
+    let is_flat = low < high
+        && !profile.is_mostly_constant
+        && totals.sound(j) >= MIN_FLAT_ROWS
+        && profile.deviation > 0.0
+        && deviation < MAX_FLAT_SHARE * profile.error;
     let limit = SHIFT_DEVIATIONS * profile.deviation * (1.0 + (totals.sound(j) as f32).sqrt().recip());
     // A day of rain is many deviations from the mean of a column that is mostly zero.
     let is_known = profile.is_mostly_constant && profile.range[0] <= low && high <= profile.range[1];
     if !model.low_rank.is_modelled(j) {
         None
-    } else if now.missing > then.missing + MISSING_MARGIN && totals.rows as f64 > MIN_ROWS {
+    } else if now.missing > then.missing + MISSING_MARGIN.max(MIN_ROWS as f32 / totals.rows as f32) {
         Some(Fault::Empty)
     } else if is_constant || is_frozen {
         Some(Fault::Stuck)
-    } else if exceeds(now.listed, then.listed, LISTED_MARGIN) {
+    } else if is_flat || exceeds(now.listed, then.listed, LISTED_MARGIN) {
         Some(Fault::Broken)
     } else if is_known {
         None

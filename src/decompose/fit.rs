@@ -1,7 +1,7 @@
 //! The method: draw a sample, pursue the subspace in slices, fit the row model to the sample, and see what
 //! the sample is like under it.
 
-use super::model::Profile;
+use super::model::FeatureProfile;
 use super::pursuit::{self, MAX_WHOLE_CELLS, Provenance, Pursuit};
 use super::rows::{Trained, train, training_bytes};
 use super::sample::Sample;
@@ -47,7 +47,7 @@ pub fn fit(
     let mut model = DecomposeModel {
         features: features.clone(),
         codes: sample.codes.clone(),
-        profiles: errors.into_iter().map(Profile::unknown).collect(),
+        profiles: errors.into_iter().map(FeatureProfile::unknown).collect(),
         has_structure: true,
         baseline: CorruptionShares::default(),
         low_rank,
@@ -62,7 +62,7 @@ pub fn fit(
         profile.is_mostly_constant = sample.levels[j].usual.is_some();
         profile.repeats = repeats;
     }
-    let predictability = median(model.profiles.iter().map(Profile::predictability));
+    let predictability = median(model.profiles.iter().map(FeatureProfile::predictability));
     model.has_structure = provenance.held_out_error.min((1.0 - predictability).sqrt()) <= MAX_RELATIVE_ERROR;
     Ok((model, provenance))
 }
@@ -82,17 +82,17 @@ pub fn min_bytes(rows: usize, features: usize) -> usize {
 /// What cleaning the sample adds up to.
 fn clean(model: &DecomposeModel, sample: &Sample, runtime: &Runtime) -> Result<Totals> {
     let features = sample.cells.cols();
-    let pieces = sample.pieces();
-    let rows = pieces.iter().map(|piece| piece.len()).max().unwrap_or(0);
+    let spans = sample.spans();
+    let rows = spans.iter().map(|span| span.len()).max().unwrap_or(0);
     let worker_bytes = 2 * Cleaner::bytes(model.rank(), features, rows);
     let cleaner = Cleaner::new(model, Order::Kept);
     let split = |state: &mut _, task: usize| {
-        let rows = sample.cells.select_rows(pieces[task].clone());
+        let rows = sample.cells.select_rows(spans[task].clone());
         Ok(cleaner.split::<f32>(state, &rows, 0..rows.rows(), Parts::NONE))
     };
     let mut totals = Totals::new(features);
     runtime.map_ordered(
-        Tasks { count: pieces.len(), worker_bytes },
+        Tasks { count: spans.len(), worker_bytes },
         || cleaner.state(),
         split,
         |split| {

@@ -20,7 +20,7 @@ pub struct DecomposeModel {
     pub(super) low_rank: LowRank,
     pub(super) rows: RowModel,
     /// One for each feature.
-    pub(super) profiles: Vec<Profile>,
+    pub(super) profiles: Vec<FeatureProfile>,
     /// Whether the table had anything to predict a cell by.
     pub(super) has_structure: bool,
     pub(super) baseline: CorruptionShares,
@@ -28,7 +28,7 @@ pub struct DecomposeModel {
 
 /// What one feature was like in the fitted table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Profile {
+pub struct FeatureProfile {
     /// The least and the greatest sound cell of the sample, in the input's units.
     pub range: [f64; 2],
     /// Of the sound cells, in standard units. The deviation is NaN if it is not known.
@@ -41,7 +41,7 @@ pub struct Profile {
     pub shares: FeatureShares,
 }
 
-impl Profile {
+impl FeatureProfile {
     /// Of a feature of which only its `error` is known.
     pub fn unknown(error: f32) -> Self {
         Self {
@@ -130,7 +130,7 @@ impl DecomposeModel {
         &self.low_rank
     }
 
-    pub(crate) fn profiles(&self) -> &[Profile] {
+    pub(crate) fn profiles(&self) -> &[FeatureProfile] {
         &self.profiles
     }
 

@@ -34,14 +34,14 @@ pub struct Sample {
     pub codes: Vec<MissingCode>,
     /// One for each feature.
     pub repeats: Vec<Repeats>,
-    pub levels: Vec<Levels>,
+    pub levels: Vec<CommonValues>,
     _memory: Reservation,
 }
 
 /// The values that a feature often takes.
 #[derive(Debug, Clone)]
-pub struct Levels {
-    /// Its value, if it is mostly constant.
+pub struct CommonValues {
+    /// Its value, if it has one in many of its cells.
     pub usual: Option<f64>,
     pub common: Vec<f64>,
 }
@@ -69,8 +69,15 @@ impl Sample {
             levels: vec![],
             _memory: memory,
         };
-        sample.remove_non_readings(runtime)?;
-        sample.codes.extend(table.codes());
+        let mut histograms =
+            by_feature(rows.len(), width, runtime, |j| Histogram::of(sample.cells.column(j)))?;
+        // NaN among the user's codes says that there are no others.
+        let is_told = table.codes().iter().any(|code| code.value.is_nan());
+        if !is_told {
+            sample.remove_codes(&mut histograms);
+        }
+        sample.remove_frozen(&histograms, runtime)?;
+        sample.codes.extend(table.codes().iter().filter(|code| !code.value.is_nan()));
         stage.advance(rows.len());
 
         let places = uniform.iter().map(|row| rows.partition_point(|other| other < row));
@@ -84,14 +91,14 @@ impl Sample {
             .len()
     }
 
-    /// The runs, cut into pieces that spread over threads.
-    pub fn pieces(&self) -> Vec<Range<usize>> {
-        /// Cells of a piece, unless that leaves most of its rows at its ends.
-        const PIECE_CELLS: usize = 1 << 15;
-        const MIN_PIECE_ROWS: usize = 32;
+    /// The runs, cut into spans that spread over threads.
+    pub fn spans(&self) -> Vec<Range<usize>> {
+        /// Cells of a span, unless that leaves most of its rows at its ends.
+        const SPAN_CELLS: usize = 1 << 15;
+        const MIN_SPAN_ROWS: usize = 32;
         let features = self.cells.cols();
         let most =
-            (PIECE_CELLS / features).max(if features <= MAX_ORDERED_FEATURES { MIN_PIECE_ROWS } else { 1 });
+            (SPAN_CELLS / features).max(if features <= MAX_ORDERED_FEATURES { MIN_SPAN_ROWS } else { 1 });
         let split = |run: &Range<usize>| {
             let (start, rows) = (run.start, run.len());
             let count = rows.div_ceil(most);
@@ -104,10 +111,8 @@ impl Sample {
         CELL_BYTES * rows * features
     }
 
-    fn remove_non_readings(&mut self, runtime: &Runtime) -> Result<()> {
-        let (rows, features) = (self.cells.rows(), self.cells.cols());
-        let mut histograms = by_feature(rows, features, runtime, |j| Histogram::of(self.cells.column(j)))?;
-        self.codes = find_codes(&histograms);
+    fn remove_codes(&mut self, histograms: &mut [Histogram]) {
+        self.codes = find_codes(histograms);
         for code in &self.codes {
             let j = code.feature.expect("a code is found in one feature");
             for row in self.cells.iter_rows_mut().filter(|row| row[j] == code.value) {
@@ -115,19 +120,41 @@ impl Sample {
             }
             histograms[j] = Histogram::of(self.cells.column(j));
         }
+    }
+
+    /// Also notes how each feature repeats itself.
+    fn remove_frozen(&mut self, histograms: &[Histogram], runtime: &Runtime) -> Result<()> {
+        let (rows, features) = (self.cells.rows(), self.cells.cols());
         let repeats = |j| match features <= MAX_ORDERED_FEATURES {
             true => Repeats::of(&Vec::from_iter(self.cells.column(j)), &self.runs, &histograms[j]),
             false => Repeats::default(),
         };
         self.repeats = by_feature(rows, features, runtime, repeats)?;
-        let levels = |j: usize| Levels { usual: histograms[j].usual(), common: histograms[j].levels() };
+        let resting = resting_row(&self.cells);
+        let levels = |j: usize| {
+            let mut common = histograms[j].levels();
+            common
+                .extend(resting.map(|row| row[j]).filter(|value| !common.contains(value) && !value.is_nan()));
+            CommonValues { usual: histograms[j].usual(), common }
+        };
         self.levels = by_feature(rows, features, runtime, levels)?;
+        // Across the runs, since a sensor that is frozen for long holds one value in several.
         let frozen = FrozenCells::find(&self.cells, self.repeats.iter());
         for (i, row) in self.cells.iter_rows_mut().enumerate() {
             frozen.in_row(i).for_each(|j| row[j] = f64::NAN);
         }
         Ok(())
     }
+}
+
+/// The most frequent row, if it is there often: a plant at rest.
+fn resting_row(cells: &Matrix<f64>) -> Option<&[f64]> {
+    /// A row is there often when it is one in this many, and there at least this many times.
+    const MAX_RARITY: usize = 200;
+    const MIN_COPIES: usize = 8;
+    let keys = cells.hashed_rows();
+    let copies = keys.chunk_by(|a, b| a.0 == b.0).max_by_key(|copies| copies.len())?;
+    (copies.len() >= MIN_COPIES.max(cells.rows() / MAX_RARITY)).then(|| cells.row(copies[0].1))
 }
 
 /// `work` for each feature of a sample of that shape, on all threads.

@@ -26,7 +26,8 @@ pub fn raise(model: &DecomposeModel, runtime: &Runtime) {
     found.dedup_by_key(|&mut (feature, _)| feature);
     if let Some(&(first, value)) = found.first() {
         let message = format!(
-            "{} of the features have a code for no reading, such as {value:?} in {:?}; those cells count as gaps",
+            "{} of the features have a code for no reading, such as {value:?} in {:?}; those cells count as gaps. \
+             If it is a reading, fit with --missing nan, which looks for no codes",
             found.len(),
             model.features.name(first)
         );

@@ -5,6 +5,7 @@ use std::fmt::Debug;
 use std::ops::{Index, IndexMut};
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// `f32` or `f64`.
 pub trait Real: faer::traits::RealField + bytemuck::Pod + Default + Debug + Into<f64> + 'static {
@@ -74,6 +75,16 @@ impl<T> Matrix<T> {
     /// `None` unless there are `rows * cols` values.
     pub(crate) fn checked(rows: usize, cols: usize, values: Vec<T>) -> Option<Self> {
         (rows.checked_mul(cols) == Some(values.len())).then_some(Self { rows, cols, values })
+    }
+}
+
+impl Matrix<f64> {
+    /// The hash of each row's bits with its number, rising, so that equal rows are together.
+    pub(crate) fn hashed_rows(&self) -> Vec<(u64, usize)> {
+        let mut keys: Vec<_> =
+            self.iter_rows().map(|row| xxh3_64(bytemuck::cast_slice(row))).zip(0..).collect();
+        keys.sort_unstable();
+        keys
     }
 }
 

@@ -125,6 +125,7 @@ fn a_code_is_found_unasked_and_a_model_remembers_those_that_are_given() {
     assert!(warnings(&summary) == ["missing_codes"] && summary["feature_details"][4]["codes"][0] == -200.0);
     assert!(is_filled("found") && summary["corrupted_cells"] == 0);
     assert_eq!(warnings(&sandbox.run("apply found coded.parquet -o again")), ["missing_codes"]);
+    assert_eq!(sandbox.run("decompose coded.parquet -o kept --missing nan")["missing_cells"], 0);
 
     sandbox.write("zeros.parquet", &coded(0.0));
     sandbox.run("decompose zeros.parquet -o given --missing -1,0");

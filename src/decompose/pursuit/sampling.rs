@@ -1,9 +1,5 @@
 //! The uniform sample that the search starts from, and the memory that sampled rows take.
 
-use std::collections::HashMap;
-
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::directions::MAX_DIRECTIONS;
 use super::row_fit::RowFit;
 use crate::Result;
@@ -67,13 +63,11 @@ impl UniformSample {
     /// everything, and its noise would be zero.
     pub(super) fn thin(&mut self) {
         let most = max_copies(self.rows.len());
-        let mut counts = HashMap::new();
-        let is_needed = |&i: &usize| {
-            let count = counts.entry(xxh3_64(bytemuck::cast_slice(self.cells.row(i)))).or_insert(0);
-            *count += 1;
-            *count <= most
-        };
-        let kept: Vec<usize> = (0..self.rows.len()).filter(is_needed).collect();
+        let keys = self.cells.hashed_rows();
+        let mut kept = Vec::from_iter(
+            keys.chunk_by(|a, b| a.0 == b.0).flat_map(|copies| copies.iter().take(most).map(|&(_, i)| i)),
+        );
+        kept.sort_unstable();
         if kept.len() < self.rows.len() {
             self.rows = kept.iter().map(|&i| self.rows[i]).collect();
             self.cells = self.cells.select_rows(kept);

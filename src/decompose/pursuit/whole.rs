@@ -4,8 +4,6 @@
 //! depends on the rows that are sampled; this way it does not depend on their order, or on the partitions that
 //! a cluster holds them in.
 
-use xxhash_rust::xxh3::xxh3_64;
-
 use super::sampling::{UniformSample, max_copies};
 use super::{Pursuit, Units, search};
 use crate::decompose::DecomposeOptions;
@@ -53,9 +51,7 @@ pub fn pursue_whole(
 
 /// The distinct rows. One that is much of the table, as an idle plant's is, keeps enough copies for a direction.
 fn in_order_of_hashes(cells: &Matrix<f64>) -> Vec<usize> {
-    let mut keys: Vec<(u64, usize)> =
-        cells.iter_rows().map(|row| xxh3_64(bytemuck::cast_slice(row))).zip(0..).collect();
-    keys.sort_unstable();
+    let keys = cells.hashed_rows();
     let most = max_copies(cells.rows());
     let kept = keys
         .chunk_by(|a, b| a.0 == b.0)

@@ -19,6 +19,12 @@ const MIN_GAP_SPACINGS: f64 = 8.0;
 /// A code outnumbers the other cells that are as far out by this factor. The end of a long tail does not.
 const MIN_EXCESS: usize = 4;
 
+/// A code is plain from this size on. A smaller one may be a reading in the next column.
+const MIN_PLAIN_CODE: f64 = 99.0;
+
+/// 99 is a price too, so it must lie this many times the range of the readings from them.
+const MIN_PRICE_GAP_RANGES: f64 = 4.0;
+
 /// The codes of the columns that have these histograms.
 pub fn find_codes(columns: &[Histogram]) -> Vec<MissingCode> {
     let on_both_sides = |column: &Histogram, known: &[f64]| {
@@ -30,11 +36,9 @@ pub fn find_codes(columns: &[Histogram]) -> Vec<MissingCode> {
         codes
     };
     let mut known: Vec<f64> = columns.iter().flat_map(|column| on_both_sides(column, &[])).collect();
+    known.retain(|code| code.abs() >= MIN_PLAIN_CODE);
     known.sort_by(f64::total_cmp);
     known.dedup();
-    if known.is_empty() {
-        return Vec::new();
-    }
     let of_column = |(feature, column): (usize, &Histogram)| {
         let is_all_code = matches!(column.values[..], [only] if known.contains(&only));
         let codes = if is_all_code { column.values.clone() } else { on_both_sides(column, &known) };
@@ -63,7 +67,9 @@ fn codes_below(column: &Histogram, sign: f64, known: &[f64]) -> Vec<f64> {
             let others = (0..near).filter(|&other| other > place || !is_candidate(other));
             column.count(place) > MIN_EXCESS * others.map(|other| column.count(other)).sum::<usize>()
         };
+        let may_be_price = (0.0..100.0).contains(&(sign * values[place]));
         gap > MIN_GAP_SPACINGS * *spacing
+            && (!may_be_price || gap > MIN_PRICE_GAP_RANGES * (reading(0.99) - reading(0.01)))
             && (is_known(place) || gap > MIN_GAP_QUARTILES * (reading(0.25) - reading(0.01)))
             && is_alone()
     };
@@ -73,15 +79,19 @@ fn codes_below(column: &Histogram, sign: f64, known: &[f64]) -> Vec<f64> {
     candidates[..count].iter().map(|&place| sign * values[place]).collect()
 }
 
-/// Whether people choose this number for a code: a negative whole number, a row of nines, the largest
-/// integer of a type, or something astronomical.
+/// Whether people choose this number for a code: a row of nines, a negative digit or hundred, a negative number
+/// like −77 or −998, the limit of an integer type, or something astronomical.
 fn is_chosen(value: f64) -> bool {
     let size = value.abs();
-    let is_nines = || (size as f32).to_string().bytes().all(|digit| matches!(digit, b'9' | b'.'));
-    (value < 0.0 && value.fract() == 0.0)
-        || size >= 1e15
-        || (value >= f64::from(i16::MAX) && value.fract() == 0.0 && (value as u64 + 1).is_power_of_two())
-        || ((value < 0.0 || size >= 99.0) && is_nines())
+    let digits = || Vec::from_iter((size as f32).to_string().bytes().filter(u8::is_ascii_digit));
+    let is_limit = || size >= 128.0 && (size as u64 + u64::from(value > 0.0)).is_power_of_two();
+    let is_whole_code = || match value < 0.0 {
+        true => size < 10.0 || size % 100.0 == 0.0 || digits()[0] == digits()[1] || is_limit(),
+        false => value >= f64::from(i16::MAX) && is_limit(),
+    };
+    size >= 1e15
+        || (value.fract() == 0.0 && is_whole_code())
+        || ((value < 0.0 || size >= MIN_PLAIN_CODE) && digits().iter().all(|&digit| digit == b'9'))
 }
 
 #[cfg(test)]
@@ -112,6 +122,8 @@ mod tests {
         assert!(codes(&[0.0], sensor).is_empty() && codes(&[20.5], sensor).is_empty());
         assert!(codes(&[-1.0], |random| random.below(2) as f64).is_empty());
         assert!(codes(&[-1.0], |_| 1.0).is_empty());
+        assert!(codes(&[-18.0], |random| 4.0 + random.normal()).is_empty());
+        assert!(codes(&[99.0], |random| [5.0, 9.0, 12.0, 15.0, 19.0, 25.0][random.below(6)]).is_empty());
         assert!(codes(&[], |random| (3.0 * random.normal().powi(3)).round()).is_empty());
         assert!(codes(&[], |random| (60.0 * random.normal().exp()).round().min(999.0)).is_empty());
     }

@@ -22,6 +22,15 @@ pub const MAX_FROZEN_ROWS: usize = 48;
 /// A value that is held this long, on two occasions, is one that the column rests at.
 const MIN_REST_ROWS: usize = 8;
 
+/// A column that holds still more often than this, beside twice what chance gives, does so by nature.
+const MAX_HOLDS: usize = 5;
+
+/// A column of fewer values is a grade, and no sensor.
+const MIN_VALUES: usize = 16;
+
+/// A column never repeats a value if this share of them are distinct.
+const MIN_DISTINCT_SHARE: f64 = 0.9;
+
 /// How a column repeats itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Repeats {
@@ -45,15 +54,23 @@ impl Repeats {
             held.filter(|held| held[0] != 0.0 && (Some(held[0]) != longest || held.len() < MIN_REST_ROWS));
         let (repeats, all) =
             others.clone().fold((1, 1), |(repeats, all), held| (repeats + held.len() - 1, all + held.len()));
+        let repeat_share = repeats as f64 / all as f64;
         // Some columns repeat seldom, but then for long.
-        let long = others.filter(|held| held.len() >= MIN_REST_ROWS).count() as f64 / (count + 1.0);
-        let chance = (repeats as f64 / all as f64).max(long.powf(((MIN_REST_ROWS - 1) as f64).recip()));
+        let holds = others.filter(|held| held.len() >= MIN_REST_ROWS).count();
+        let long = holds as f64 / (count + 1.0);
+        let chance = repeat_share.max(long.powf(((MIN_REST_ROWS - 1) as f64).recip()));
         let rows = (chance < 1.0).then(|| ((MAX_CHANCE.ln() / chance.ln()) as usize).max(MIN_FROZEN_ROWS));
         // Shuffled rows hide how long a column holds its values, but not that it repeats them.
-        let is_telling = histogram.values.len() as f64 > 0.9 * count || is_smooth(cells);
+        let distinct = histogram.values.len();
+        let is_telling =
+            distinct >= MIN_VALUES && (distinct as f64 > MIN_DISTINCT_SHARE * count || is_smooth(cells));
+        let is_meter = cells.iter().filter(|cell| !cell.is_nan()).is_sorted();
         Self {
             unusual_rows: rows,
-            can_freeze: is_telling && rows.is_some_and(|rows| rows <= MAX_FROZEN_ROWS),
+            can_freeze: is_telling
+                && !is_meter
+                && holds <= MAX_HOLDS + (count * repeat_share.powi(MIN_REST_ROWS as i32 - 1) * 2.0) as usize
+                && rows.is_some_and(|rows| rows <= MAX_FROZEN_ROWS),
             rests: rests(cells, histogram),
         }
     }
@@ -67,11 +84,14 @@ impl Repeats {
 /// Whether a cell is nearer to the next than to one far away.
 fn is_smooth(cells: &[f64]) -> bool {
     let distance = |lag: usize| median(cells.iter().zip(&cells[lag..]).map(|(a, b)| (a - b).abs()));
-    cells.len() > 2 && distance(1) < 0.8 * distance(cells.len() / 3)
+    const MAX_RATIO: f64 = 0.8;
+    cells.len() > 2 && distance(1) < MAX_RATIO * distance(cells.len() / 3)
 }
 
 /// The values that recur in long runs, and the limits at which the column saturates.
 fn rests(cells: &[f64], histogram: &Histogram) -> Vec<f64> {
+    /// The share of the readings' range that may lie empty before a limit.
+    const MAX_LIMIT_GAP: f64 = 0.25;
     let observed: Vec<f64> = cells.iter().copied().filter(|cell| !cell.is_nan()).collect();
     let long = observed.chunk_by(|a, b| a == b).filter(|held| held.len() >= MIN_REST_ROWS);
     let long = Histogram::of(long.map(|held| held[0]));
@@ -79,11 +99,10 @@ fn rests(cells: &[f64], histogram: &Histogram) -> Vec<f64> {
     let mut rests: Vec<f64> = recurring.map(|place| long.values[place]).collect();
     if let [first, second, .., last_but_one, last] = histogram.values[..] {
         // Readings come close to a limit. A value far beyond them all is where a broken sensor stays.
-        let span = last_but_one - second;
+        let near = MAX_LIMIT_GAP * (last_but_one - second);
         let limits = [(0, second - first), (histogram.values.len() - 1, last - last_but_one)];
-        let reached = limits
-            .into_iter()
-            .filter(|&(place, gap)| histogram.count(place) >= MIN_REPEATS && gap < span / 4.0);
+        let reached =
+            limits.into_iter().filter(|&(place, gap)| histogram.count(place) >= MIN_REPEATS && gap < near);
         rests.extend(reached.map(|(place, _)| histogram.values[place]));
     }
     rests.sort_by(f64::total_cmp);
@@ -96,12 +115,14 @@ fn rests(cells: &[f64], histogram: &Histogram) -> Vec<f64> {
 pub struct FrozenCells {
     /// Rows and features, rising.
     cells: Vec<(usize, usize)>,
+    /// Features, and the rows in which each holds still.
+    runs: Vec<(usize, Range<usize>)>,
 }
 
 impl FrozenCells {
     /// `repeats` tells of each feature.
     pub fn find<'a>(rows: &Matrix<f64>, repeats: impl Iterator<Item = &'a Repeats>) -> Self {
-        let mut cells = Vec::new();
+        let mut runs = Vec::new();
         let mut still = vec![0; rows.rows()];
         let mut lively = 0;
         for (j, repeats) in repeats.enumerate().filter(|(_, repeats)| repeats.can_freeze) {
@@ -111,13 +132,21 @@ impl FrozenCells {
                 still[held.clone()].iter_mut().for_each(|count| *count += 1);
                 // Zero is how a machine reads when it is off, even if only once.
                 if value != 0.0 && repeats.is_unusual(value, held.len()) {
-                    cells.extend(held.map(|i| (i, j)));
+                    runs.push((j, held));
                 }
             }
         }
+        let mut cells = Vec::from_iter(runs.iter().flat_map(|(j, held)| held.clone().map(|i| (i, *j))));
         cells.retain(|&(i, _)| still[i] == 1 || 2 * still[i] <= lively);
         cells.sort_unstable();
-        Self { cells }
+        Self { cells, runs }
+    }
+
+    /// Drops each run, given as its feature and rows, that is only a `pause`. Returns whether any was.
+    pub fn release(&mut self, pause: impl Fn(usize, Range<usize>) -> bool) -> bool {
+        let pauses: Vec<_> = self.runs.extract_if(.., |(j, held)| pause(*j, held.clone())).collect();
+        self.cells.retain(|(i, j)| !pauses.iter().any(|(feature, held)| feature == j && held.contains(i)));
+        !pauses.is_empty()
     }
 
     /// The frozen features of a row.

@@ -63,7 +63,7 @@ impl Histogram {
         }
     }
 
-    /// The value of a mostly constant column.
+    /// The value that the column takes far more often than a measurement could, if there is one.
     pub fn usual(&self) -> Option<f64> {
         let most = (0..self.values.len()).max_by_key(|&place| self.count(place))?;
         self.has_share(most, MIN_USUAL_SHARE).then(|| self.values[most])

@@ -2,17 +2,23 @@
 
 use super::copies::ColumnCopy;
 use super::field::Field;
-use super::scale::{JudgedCell, Scale, Scales, capped};
+use super::noise::{FeatureNoise, JudgedCell, LocalNoise, capped};
 use super::screen::{Residuals, ScreenedCell, clipped_spread};
 use super::stretch::{Judge, Status, Stretch};
-use super::verdict::RowState;
-use crate::decompose::sample::{Levels, by_feature};
+use super::verdict::RowEvidence;
+use crate::decompose::sample::{CommonValues, by_feature};
 use crate::math::stats::quantile;
 use crate::{Result, Runtime};
 
 /// The rows that count as active, as quantiles of their residuals: noisier than the idle ones, which may be
 /// most, and short of the outliers.
 const ACTIVE_ROWS: [f64; 2] = [0.7, 0.9];
+
+/// Where the search for the spread of a feature's cells starts: far out, so that a second regime is within it.
+const BREADTH_QUANTILE: f64 = 0.97;
+
+/// Errors with less than this share of the noise's variance are rounding, however smooth.
+const MIN_ERROR_SHARE: f32 = 0.1;
 
 /// A feature follows its neighbours if its errors correlate with theirs by this much, and by this many times
 /// what chance gives.
@@ -25,7 +31,7 @@ const MIN_UNEXPECTED_SHARE: f32 = 0.05;
 pub struct Calibration<'a> {
     pub stretches: &'a [Stretch],
     /// Of each feature, in standard units.
-    pub levels: &'a [Levels],
+    pub levels: &'a [CommonValues],
     pub runtime: &'a Runtime,
 }
 
@@ -51,7 +57,7 @@ impl Calibration<'_> {
         let mut fitted: Vec<f32> = levels.iter().copied().filter(|level| !level.is_nan()).collect();
         let [least, most] = ACTIVE_ROWS.map(|share| quantile(&mut fitted, share));
         self.by_feature(|j| {
-            let Levels { usual, common } = &self.levels[j];
+            let CommonValues { usual, common } = &self.levels[j];
             let mut cells = Vec::with_capacity(levels.len());
             for ((stretch, cell), level) in self.cells(j).zip(&levels) {
                 let value = stretch.observed[cell];
@@ -60,9 +66,8 @@ impl Calibration<'_> {
                     cells.push(ScreenedCell { value, residual, is_active: (least..=most).contains(level) });
                 }
             }
-            // From far out, so that a second regime of the table is within it.
             let mut sizes: Vec<f32> = cells.iter().map(|cell| cell.value.abs() as f32).collect();
-            let start = quantile(&mut sizes, 0.97).max(1.0);
+            let start = quantile(&mut sizes, BREADTH_QUANTILE).max(1.0);
             (Residuals::of(&cells, *usual, common), clipped_spread(&sizes, start).max(1.0))
         })
     }
@@ -112,15 +117,14 @@ impl Calibration<'_> {
             }
         }
         let follows = |[count, energy, product]: [f32; 3]| {
-            // Errors far below the noise are rounding, however smooth.
-            let correlation = product / energy.max(0.1 * count);
+            let correlation = product / energy.max(MIN_ERROR_SHARE * count);
             correlation.abs() > MIN_CORRELATION.max(MIN_CORRELATION_SIGMAS / count.sqrt())
         };
         sums.into_iter().map(follows).collect()
     }
 
     /// From stretches that `judge` has searched. New rows have errors larger by `inflation`.
-    pub fn scales(&self, judge: &Judge, inflation: f32) -> Result<Scales> {
+    pub fn local_noise(&self, judge: &Judge, inflation: f32) -> Result<LocalNoise> {
         let features = self.levels.len();
         let mut totals = vec![(0.0, 0.0); features];
         for (stretch, row) in self.rows() {
@@ -132,8 +136,8 @@ impl Calibration<'_> {
             }
         }
         let roughness: Vec<f32> = totals.iter().map(|(total, count)| (count + 1.0) / (total + 1.0)).collect();
-        let in_rows: Vec<RowState> =
-            self.rows().map(|(stretch, row)| stretch.row_state(row, &roughness)).collect();
+        let in_rows: Vec<RowEvidence> =
+            self.rows().map(|(stretch, row)| stretch.row_evidence(row, &roughness)).collect();
         let mut each = self.by_feature(|j| {
             let mut cells = Vec::with_capacity(in_rows.len());
             for ((stretch, row), &in_row) in self.rows().zip(&in_rows) {
@@ -146,11 +150,11 @@ impl Calibration<'_> {
                     });
                 }
             }
-            let scale = Scale::fit(&cells, roughness[j]);
-            Scale { level: inflation * scale.level, ..scale }
+            let scale = FeatureNoise::fit(&cells, roughness[j]);
+            FeatureNoise { level: inflation * scale.level, ..scale }
         })?;
         judge.copies.iter().for_each(|copy| each[copy.feature] = each[copy.original]);
-        Ok(Scales { roughness, each })
+        Ok(LocalNoise { roughness, each })
     }
 
     /// From stretches that are concluded: the root mean square error with which each feature's sound cells

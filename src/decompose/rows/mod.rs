@@ -10,10 +10,10 @@
 //! Imports run down this list.
 //!
 //! - `training`: fits it all to a sample
-//! - `calibration`: measures the screen and the scales on that sample
+//! - `first_guess`, `calibration`: where that starts, and what it measures on the sample
 //! - `model`: what is kept
 //! - `verdict`, `search`: find the wrong cells of a `stretch` of rows
-//! - `screen`, `scale`, `copies`: where that search starts, and what it judges by
+//! - `screen`, `noise`, `copies`: where that search starts, and what it judges by
 //! - `solver`: conditional means
 //! - `field`, `lags`, `gaussian`: the precision matrix, as an operator
 //! - `regimes`: better fills for a table that no one Gaussian describes
@@ -21,11 +21,12 @@
 mod calibration;
 mod copies;
 mod field;
+mod first_guess;
 mod gaussian;
 mod lags;
 mod model;
+mod noise;
 mod regimes;
-mod scale;
 mod screen;
 mod search;
 mod solver;
@@ -39,10 +40,10 @@ pub use copies::ColumnCopy;
 pub use field::{Field, Process};
 pub use gaussian::Gaussian;
 pub use lags::{LAGS, Lags};
-pub use model::{InOrder, Order, RowModel};
+pub use model::{InOrder, RowModel};
+pub use noise::{FeatureNoise, LocalNoise};
 pub use regimes::{Regime, RegimeBuffers, Regimes};
-pub use scale::{Scale, Scales};
 pub use screen::Screen;
 pub use solver::Solver;
-pub use stretch::{Judge, Status, Stretch};
+pub use stretch::{Judge, Order, Status, Stretch};
 pub use training::{Trained, train, training_bytes};

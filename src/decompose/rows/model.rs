@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::copies::ColumnCopy;
 use super::field::{Field, Process};
 use super::gaussian::Gaussian;
+use super::noise::LocalNoise;
 use super::regimes::Regimes;
-use super::scale::Scales;
 use super::screen::Screen;
-use super::stretch::Judge;
+use super::stretch::{Judge, Order};
 use crate::Result;
 use crate::decompose::low_rank::LowRank;
 use crate::decompose::pursuit::OUTLIER_SIGMAS;
@@ -16,22 +16,13 @@ use crate::decompose::pursuit::OUTLIER_SIGMAS;
 /// A sound row's score is within this many of its deviations, all but one time in two thousand.
 pub const ANOMALY_SIGMAS: f32 = 3.3;
 
-/// Whether a table's rows come in their own order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Order {
-    /// They do, so that their neighbours may tell of them.
-    Kept,
-    /// They may not. A row's result then depends on no other row.
-    Ignored,
-}
-
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RowModel {
     pub screen: Screen,
     pub copies: Vec<ColumnCopy>,
     /// Of a row by itself.
     pub alone: Gaussian,
-    pub scales: Scales,
+    pub local_noise: LocalNoise,
     /// If rows predict each other.
     pub in_order: Option<InOrder>,
     /// If they fill better than one Gaussian does.
@@ -43,7 +34,7 @@ pub struct RowModel {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct InOrder {
     pub process: Process,
-    pub scales: Scales,
+    pub local_noise: LocalNoise,
     /// For each feature, whether a cell's neighbours tell more of it than its row alone does.
     pub follows: Vec<bool>,
 }
@@ -57,21 +48,21 @@ impl RowModel {
             screen: Screen::of_noise(&low_rank.noise, OUTLIER_SIGMAS),
             copies: Vec::new(),
             alone: Gaussian::around(&low_rank.basis, &low_rank.noise)?,
-            scales: Scales::gaussian(low_rank.features()),
+            local_noise: LocalNoise::gaussian(low_rank.features()),
             in_order: None,
             regimes: None,
             score_limit: SCORE_LIMIT,
         })
     }
 
-    pub fn judge(&self, order: Order) -> (Judge<'_>, &Scales) {
+    pub fn judge(&self, order: Order) -> (Judge<'_>, &LocalNoise) {
         let in_order = self.in_order.as_ref().filter(|_| order == Order::Kept);
         let judge = Judge {
             field: Field::new(&self.alone, in_order.map(|in_order| &in_order.process)),
             copies: &self.copies,
             follows: in_order.map_or(&[], |in_order| &in_order.follows),
         };
-        (judge, in_order.map_or(&self.scales, |in_order| &in_order.scales))
+        (judge, in_order.map_or(&self.local_noise, |in_order| &in_order.local_noise))
     }
 
     /// The score that sound rows with that many `observed` cells stay under. Few cells reach further.

@@ -13,8 +13,12 @@ use crate::math::vector::sum_pairs;
 /// From this many spreads on a residual is gross: beyond the tail of a skewed or bursty feature.
 pub const GROSS_SPREADS: f32 = 20.0;
 
-/// From this many on it is absurd, as a reading in another unit is: no neighbour can bear it out.
+/// From this many on it is absurd, as a reading in another unit is: no neighbour can bear it out,
+/// unless it got there gradually.
 const ABSURD_SPREADS: f32 = 40.0;
+
+/// A cell has got far gradually if the step from its neighbour is under this share of the way.
+pub const MAX_STEP_SHARE: f32 = 0.4;
 
 /// A level is a state of its feature when its cells lie this many deviations from the fit, as a rule.
 const STATE_SIGMAS: f32 = 3.0;
@@ -80,6 +84,7 @@ pub struct Residuals {
 
 impl Residuals {
     /// `usual` is the feature's value if it is mostly constant, and `levels` are those that it often takes.
+    /// Both values of a flag are states.
     pub fn of(cells: &[ScreenedCell], usual: Option<f64>, levels: &[f64]) -> Self {
         let varying = || cells.iter().filter(|cell| Some(cell.value) != usual);
         let sizes: Vec<f32> = varying().map(|cell| cell.residual).collect();
@@ -95,7 +100,11 @@ impl Residuals {
             tail: Tail::of(&sizes, sigma),
             cells: sizes.len() as f32,
             sigma,
-            states: levels.iter().filter(is_state).map(|&level| level as f32).collect(),
+            states: levels
+                .iter()
+                .filter(|level| levels.len() == 2 || is_state(level))
+                .map(|&level| level as f32)
+                .collect(),
         }
     }
 }

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use super::field::Field;
-use super::scale::ASIDE_SIGMAS;
+use super::noise::ASIDE_SIGMAS;
 use super::solver::Solver;
 use super::stretch::{Judge, Status, Stretch};
 use crate::decompose::pursuit::OUTLIER_SIGMAS;

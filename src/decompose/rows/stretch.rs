@@ -4,14 +4,23 @@ use std::ops::Range;
 
 use super::copies::ColumnCopy;
 use super::field::Field;
-use super::screen::{Mark, Screen};
+use super::screen::{MAX_STEP_SHARE, Mark, Screen};
 use super::solver::{Effort, Solver};
 use crate::decompose::low_rank::{Projection, ProjectorState};
 use crate::decompose::pursuit::OUTLIER_SIGMAS;
-use crate::math::vector::vectorized;
+use crate::math::vector::{for_each_marked, vectorized};
 
 /// The longest gap whose first guess is a straight line.
 const MAX_BRIDGE_ROWS: usize = 3;
+
+/// Whether a table's rows come in their own order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    /// They do, so that their neighbours may tell of them.
+    Kept,
+    /// They may not. A row's result then depends on no other row.
+    Ignored,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
@@ -99,7 +108,7 @@ impl Stretch {
 
     /// Marks each cell by its distance from the fit. The fit stays as the guess for those that are not near.
     #[inline(always)]
-    pub fn screen(&mut self, screen: &Screen) {
+    pub fn screen(&mut self, screen: &Screen, order: Order) {
         let count = self.observed.len();
         self.marks.resize(count, Mark::Near);
         self.status.resize(count, Status::Sound);
@@ -118,6 +127,25 @@ impl Stretch {
             }
         }
         self.mark_states(&screen.states);
+        if order == Order::Kept {
+            self.forgive_growth();
+        }
+    }
+
+    /// Takes an absurd cell as only gross if it grew from a neighbour that is not absurd.
+    fn forgive_growth(&mut self) {
+        let mut absurd = Vec::new();
+        for_each_marked(&self.marks, |mark| mark == Mark::Absurd, |cell| absurd.push(cell));
+        let forward = absurd.iter().map(|&cell| (cell, cell.wrapping_sub(self.features)));
+        for (cell, neighbour) in forward.chain(absurd.iter().rev().map(|&cell| (cell, cell + self.features)))
+        {
+            let distance = |from: f64| (self.observed[cell] - from).abs() as f32;
+            if self.marks.get(neighbour).is_some_and(|&mark| mark < Mark::Absurd)
+                && distance(self.observed[neighbour]) < MAX_STEP_SHARE * distance(self.values[cell])
+            {
+                self.marks[cell] = Mark::Gross;
+            }
+        }
     }
 
     #[inline(always)]

@@ -1,8 +1,7 @@
 //! Fitting the row model to a sample, by expectation and maximisation.
 //!
 //! Each round fits the model to the sample as it was last cleaned, and cleans it again. A filled cell is given
-//! the noise that a real one would have, or the model would grow sure of its own fills. Only gross cells are
-//! left out at first: a model that never sees a feature's long tail lists all of it.
+//! the noise that a real one would have, or the model would grow sure of its own fills.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -10,16 +9,17 @@ use std::sync::Mutex;
 use super::calibration::Calibration;
 use super::copies::ColumnCopy;
 use super::field::{Field, Process};
+use super::first_guess;
 use super::gaussian::{Gaussian, MAX_NARROW_FEATURES};
 use super::lags::{LAGS, Lags};
 use super::model::{ANOMALY_SIGMAS, InOrder, RowModel};
+use super::noise::LocalNoise;
 use super::regimes::Regimes;
-use super::scale::Scales;
-use super::screen::{GROSS_SPREADS, Mark, Residuals, Screen};
+use super::screen::{Mark, Residuals, Screen};
 use super::solver::Solver;
-use super::stretch::{Judge, Status, Stretch};
+use super::stretch::{Judge, Order, Status, Stretch};
 use crate::decompose::low_rank::{LowRank, Projector};
-use crate::decompose::sample::{Levels, MAX_ORDERED_FEATURES, Sample};
+use crate::decompose::sample::{CommonValues, MAX_ORDERED_FEATURES, Sample};
 use crate::math::stats::quantile;
 use crate::math::vector::for_each_marked;
 use crate::math::{Matrix, Random};
@@ -44,8 +44,8 @@ const MIN_ORDERED_ROWS: usize = 64;
 /// A row whose cells are more than this many times their usual size counts as one of that size.
 const MAX_ROW_SIZE: f64 = 5.0;
 
-/// Bytes for each cell, beside the stretches: the completed rows, and the lags' copies of them.
-const WORKING_CELL_BYTES: usize = 8 * (LAGS + 2);
+/// Bytes for each cell: the stretches, the completed rows, and the lags' copies of those.
+const CELL_BYTES: usize = Stretch::CELL_BYTES + 8 * (LAGS + 2);
 
 pub struct Trained {
     pub model: RowModel,
@@ -55,24 +55,25 @@ pub struct Trained {
 
 /// The memory that training on a sample of that shape takes.
 pub fn training_bytes(rows: usize, features: usize) -> usize {
-    (Stretch::CELL_BYTES + WORKING_CELL_BYTES) * rows.min(max_rows(features)) * features
+    CELL_BYTES * rows.min(max_rows(features)) * features
 }
 
 /// The row model of `sample`. `rare` are further rows, in standard units, that hold directions which it lacks.
 pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runtime) -> Result<Trained> {
     let features = low_rank.features();
-    let pieces = pieces(sample, low_rank.rank());
-    let rows = pieces.iter().map(Range::len).sum::<usize>() + rare.rows();
-    let bytes = (Stretch::CELL_BYTES + WORKING_CELL_BYTES) * rows * features;
-    let _memory = runtime.reserve(bytes, "the row model")?;
+    let spans = spans(sample, low_rank.rank());
+    let rows = spans.iter().map(Range::len).sum::<usize>() + rare.rows();
+    let _memory = runtime.reserve(CELL_BYTES * rows * features, "the row model")?;
     let stage = runtime.stage("learn rows", 1, "samples");
-    let mut training = Training::start(sample, &pieces, low_rank, runtime)?;
+    let mut training = Training::start(sample, &spans, low_rank, runtime)?;
     let (residuals, breadths): (Vec<Residuals>, _) = training.calibration().residuals()?.into_iter().unzip();
     let screen = Screen::new(&residuals);
     training.breadths = breadths;
     training.states.clone_from(&screen.states);
-    training.each(|stretch, _| stretch.screen(&screen))?;
-    training.set_gross_aside()?;
+    training.each(|stretch, _| stretch.screen(&screen, Order::Kept))?;
+    let breadths = training.breadths.clone();
+    training.each(|stretch, _| first_guess::set_gross_aside(stretch, &breadths))?;
+    first_guess::restore_regime(&mut training.stretches, features);
 
     let mut alone =
         training.first_gaussian(Gaussian::around(&low_rank.basis, &screen.noise(&residuals))?, rare)?;
@@ -82,21 +83,21 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
     let in_order =
         follows.map(|follows| training.in_order(&mut alone, rare, &copies, follows)).transpose()?;
     let ordered_errors = is_ordered.then(|| training.calibration().errors());
-    let scales =
+    let local_noise =
         training.standing_alone(&mut alone, rare, &copies, if is_ordered { 1 } else { MAX_ROUNDS })?;
     let errors = ordered_errors.unwrap_or_else(|| training.calibration().errors());
 
     let (rows, weights) = training.completed(&Field::new(&alone, None).noise);
     let inflation = alone.inflation(rows.rows() as f64) as f32;
     let score_limit = inflation * score_limit(&alone, &rows, &weights);
-    let regimes = training.regimes(&rows, &weights)?;
+    let regimes = if features <= MAX_NARROW_FEATURES { training.regimes(&rows, &weights)? } else { None };
     stage.advance(1);
     Ok(Trained {
         model: RowModel {
             screen: Screen { states: training.states, ..screen },
             copies,
             alone,
-            scales,
+            local_noise,
             in_order,
             regimes,
             score_limit,
@@ -106,9 +107,9 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
 }
 
 /// The sample's rows of each stretch.
-fn pieces(sample: &Sample, rank: usize) -> Vec<Range<usize>> {
+fn spans(sample: &Sample, rank: usize) -> Vec<Range<usize>> {
     let wanted = max_rows(sample.cells.cols()).max(MIN_ROWS_PER_DIRECTION * rank);
-    sample.pieces().into_iter().step_by(sample.cells.rows().div_ceil(wanted)).collect()
+    sample.spans().into_iter().step_by(sample.cells.rows().div_ceil(wanted)).collect()
 }
 
 fn max_rows(features: usize) -> usize {
@@ -134,7 +135,7 @@ fn score_limit(alone: &Gaussian, rows: &Matrix<f64>, weights: &[f64]) -> f32 {
 
 struct Training<'a> {
     stretches: Vec<Stretch>,
-    levels: Vec<Levels>,
+    levels: Vec<CommonValues>,
     /// The spread of each feature's cells.
     breadths: Vec<f32>,
     /// The [`Screen::states`] so far.
@@ -147,15 +148,15 @@ struct Training<'a> {
 impl<'a> Training<'a> {
     fn start(
         sample: &Sample,
-        pieces: &[Range<usize>],
+        spans: &[Range<usize>],
         low_rank: &LowRank,
         runtime: &'a Runtime,
     ) -> Result<Self> {
         let projector = Projector::new(low_rank, View::default());
-        let project = |piece: usize| {
+        let project = |span: usize| {
             let mut state = projector.state();
-            let mut stretch = Stretch::with_capacity(pieces[piece].len(), low_rank.features());
-            for row in pieces[piece].clone() {
+            let mut stretch = Stretch::with_capacity(spans[span].len(), low_rank.features());
+            for row in spans[span].clone() {
                 projector.standardize(&mut state, sample.cells.row(row));
                 let projection = projector.fit(&mut state);
                 stretch.push(&state, projection);
@@ -163,12 +164,12 @@ impl<'a> Training<'a> {
             Ok(stretch)
         };
         let worker_bytes = Projector::bytes(low_rank.rank(), low_rank.features());
-        let standard = |(j, levels): (usize, &Levels)| Levels {
+        let standard = |(j, levels): (usize, &CommonValues)| CommonValues {
             usual: levels.usual.map(|value| projector.standard(j, value)),
             common: levels.common.iter().map(|&value| projector.standard(j, value)).collect(),
         };
         Ok(Self {
-            stretches: runtime.collect(Tasks { count: pieces.len(), worker_bytes }, project)?,
+            stretches: runtime.collect(Tasks { count: spans.len(), worker_bytes }, project)?,
             levels: sample.levels.iter().enumerate().map(standard).collect(),
             breadths: Vec::new(),
             states: Vec::new(),
@@ -193,33 +194,6 @@ impl<'a> Training<'a> {
             Ok(())
         };
         self.runtime.map_ordered(tasks, Solver::default, task, Ok)
-    }
-
-    /// Sets aside the cells that are gross beside the fit, or beside their own column and their row. A fit may
-    /// pass through a wild cell.
-    fn set_gross_aside(&mut self) -> Result<()> {
-        let breadths = self.breadths.clone();
-        self.each(|stretch, _| {
-            stretch.restart();
-            for row in 0..stretch.rows() {
-                let cells = stretch.cells(row);
-                let size = |values: &[f64], j: usize| values[cells.start + j].abs() as f32 / breadths[j];
-                if (0..cells.len()).all(|j| size(&stretch.values, j) <= GROSS_SPREADS) {
-                    continue;
-                }
-                let mut sizes = Vec::from_iter(
-                    (0..cells.len()).map(|j| size(&stretch.observed, j)).filter(|size| !size.is_nan()),
-                );
-                let limit = GROSS_SPREADS * quantile(&mut sizes, 0.25).max(1.0);
-                for (j, cell) in cells.clone().enumerate() {
-                    if size(&stretch.values, j) > limit && stretch.marks[cell] != Mark::State {
-                        stretch.status[cell] =
-                            if stretch.observed[cell].is_nan() { Status::Gap } else { Status::Aside };
-                        stretch.values[cell] = 0.0;
-                    }
-                }
-            }
-        })
     }
 
     /// The rows as they were last cleaned, with this much `noise` in each filled cell, and their weights.
@@ -284,17 +258,17 @@ impl<'a> Training<'a> {
         self.stretches.iter().any(|stretch| stretch.status.iter().any(|status| status.is_unknown()))
     }
 
-    /// Cleans the sample, and returns the scales that it was judged by.
-    fn clean(&mut self, judge: &Judge, within_row: &Gaussian) -> Result<Scales> {
+    /// Cleans the sample, and returns the local noise that it was judged by.
+    fn clean(&mut self, judge: &Judge, within_row: &Gaussian) -> Result<LocalNoise> {
         self.each(|stretch, solver| stretch.search(judge, solver))?;
         let mut states = self.calibration().states();
         states.retain(|state| !self.states.contains(state));
         self.stretches.iter_mut().for_each(|stretch| stretch.mark_states(&states));
         self.states.extend(states);
         let rows: usize = self.stretches.iter().map(Stretch::rows).sum();
-        let scales = self.calibration().scales(judge, within_row.inflation(rows as f64) as f32)?;
-        self.each(|stretch, solver| stretch.conclude(judge, &scales, solver))?;
-        Ok(scales)
+        let local_noise = self.calibration().local_noise(judge, within_row.inflation(rows as f64) as f32)?;
+        self.each(|stretch, solver| stretch.conclude(judge, &local_noise, solver))?;
+        Ok(local_noise)
     }
 
     fn standing_alone(
@@ -303,10 +277,12 @@ impl<'a> Training<'a> {
         rare: &Matrix,
         copies: &[ColumnCopy],
         rounds: usize,
-    ) -> Result<Scales> {
-        for round in 1.. {
+    ) -> Result<LocalNoise> {
+        let mut round = 0;
+        loop {
+            round += 1;
             let judge = Judge { field: Field::new(alone, None), copies, follows: &[] };
-            let scales = self.clean(&judge, alone)?;
+            let local_noise = self.clean(&judge, alone)?;
             // The model has left out only the gross cells so far.
             let is_news = |stretch: &Stretch| {
                 stretch
@@ -316,16 +292,15 @@ impl<'a> Training<'a> {
                     .any(|(&status, &mark)| status == Status::Wrong && mark < Mark::Gross)
             };
             if round == rounds || !self.stretches.iter().any(is_news) {
-                return Ok(scales);
+                return Ok(local_noise);
             }
             let completed = self.completed(&judge.field.noise);
             let mut next = alone.clone();
             if !self.refit(&mut next, completed, rare)? {
-                return Ok(scales);
+                return Ok(local_noise);
             }
             *alone = next;
         }
-        unreachable!("the last round returns")
     }
 
     /// The rows, counted through all stretches, that have their lags.
@@ -369,20 +344,21 @@ impl<'a> Training<'a> {
         self.each(|stretch, _| stretch.bridge(&follows))?;
         let mut innovations = alone.clone();
         let mut noise = vec![0.0; follows.len()];
-        for round in 1.. {
+        let mut round = 0;
+        loop {
+            round += 1;
             let process = self.process(alone, &innovations, &noise)?;
             let judge = Judge { field: Field::new(alone, Some(&process)), copies, follows: &follows };
-            let scales = self.clean(&judge, &process.innovations)?;
+            let local_noise = self.clean(&judge, &process.innovations)?;
             let last = std::mem::replace(&mut noise, judge.field.noise);
             let precisions = |noise: &[f64]| Vec::from_iter(noise.iter().map(|noise| noise.powi(-2)));
             if round == MAX_ROUNDS || (round > 1 && !differ(&precisions(&last), &precisions(&noise))) {
                 let completed = self.completed(&noise);
                 self.refit(alone, completed, rare)?;
-                return Ok(InOrder { process, scales, follows });
+                return Ok(InOrder { process, local_noise, follows });
             }
             innovations = process.innovations;
         }
-        unreachable!("the last round returns")
     }
 
     /// Fits the lags, and the Gaussian of what they leave, from the `last` one.
@@ -404,9 +380,6 @@ impl<'a> Training<'a> {
         let unknown = |(i, status): (usize, &[Status])| {
             (i, Vec::from_iter((0..status.len()).filter(|&j| status[j].is_unknown())))
         };
-        if rows.cols() > MAX_NARROW_FEATURES {
-            return Ok(None);
-        }
         let (used, unknown): (Vec<usize>, Vec<Vec<usize>>) = usual.map(unknown).unzip();
         Regimes::fit(&rows.select_rows(used), &unknown, &mut self.random, self.runtime)
     }

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::field::Field;
-use super::scale::{ASIDE_SIGMAS, JudgedCell, Scales, capped};
-use super::screen::Mark;
+use super::noise::{ASIDE_SIGMAS, JudgedCell, LocalNoise, capped};
+use super::screen::{MAX_STEP_SHARE, Mark};
 use super::solver::{Effort, Solver};
 use super::stretch::{Judge, Status, Stretch};
 use crate::decompose::pursuit::OUTLIER_SIGMAS;
@@ -16,9 +16,12 @@ use crate::math::vector::{for_each_marked, sum_pairs};
 /// Rows on each side in which a feature's roughness is measured.
 const ROUGHNESS_ROWS: usize = 8;
 
+/// The most rows of a burst.
+const MAX_BURST_ROWS: usize = 5;
+
 /// What a searched row says of each of its cells.
 #[derive(Debug, Clone, Copy)]
-pub struct RowState {
+pub struct RowEvidence {
     /// The total roughness of the cells that are not set aside, and their count.
     roughness: f32,
     kept: f32,
@@ -28,9 +31,9 @@ pub struct RowState {
 }
 
 impl Stretch {
-    /// `factors` are those of [`Scales::roughness`].
+    /// `factors` are those of [`LocalNoise::roughness`].
     #[inline(always)]
-    pub fn row_state(&self, row: usize, factors: &[f32]) -> RowState {
+    pub fn row_evidence(&self, row: usize, factors: &[f32]) -> RowEvidence {
         let (z, status) = (&self.z[self.cells(row)], &self.status[self.cells(row)]);
         let mut roughness = sum_pairs(z, factors, |z, factor| factor * capped(z));
         let (mut kept, mut aside) = (z.len() as f32, 0.0);
@@ -43,12 +46,19 @@ impl Stretch {
                 aside += f32::from(status[j] == Status::Aside);
             },
         );
-        RowState { roughness: roughness.max(0.0), kept, is_strange: aside > kept.max(2.0) }
+        RowEvidence { roughness: roughness.max(0.0), kept, is_strange: aside > kept.max(2.0) }
     }
 
-    /// What a verdict on an observed cell rests on. `factor` is its feature's in [`Scales::roughness`].
+    /// What a verdict on an observed cell rests on. `factor` is its feature's in [`LocalNoise::roughness`].
     #[inline(always)]
-    pub fn evidence(&self, judge: &Judge, row: usize, j: usize, in_row: RowState, factor: f32) -> JudgedCell {
+    pub fn evidence(
+        &self,
+        judge: &Judge,
+        row: usize,
+        j: usize,
+        in_row: RowEvidence,
+        factor: f32,
+    ) -> JudgedCell {
         let cell = self.cells(row).start + j;
         let z = self.z[cell];
         let rough = |cell: usize| {
@@ -67,10 +77,7 @@ impl Stretch {
             };
             around = mean(column(ROUGHNESS_ROWS).map(rough).fold((0.0, 0.0), |a, b| (a.0 + b.0, a.1 + b.1)));
             if in_row.is_strange || (judge.follows[j] && self.marks[cell] != Mark::Absurd) {
-                let step = |other: usize| {
-                    (self.observed[cell] - self.observed[other]).abs() as f32 / self.noise[cell]
-                };
-                excess = column(1).filter(|&other| other != cell).map(step).fold(excess, f32::min);
+                excess = excess.min(self.nearest_neighbour(cell, in_row));
             }
         }
         let expected = self.observed[cell] as f32 - z * self.noise[cell];
@@ -90,9 +97,32 @@ impl Stretch {
         }
     }
 
+    /// How far a cell is from the nearer of the neighbours that could bear it out, in units of its noise. The
+    /// cells of a short burst cannot bear each other out. Those of a longer episode can, as can those whose end is
+    /// not seen, and those of strange rows.
+    #[inline(always)]
+    fn nearest_neighbour(&self, cell: usize, in_row: RowEvidence) -> f32 {
+        let step =
+            |other: usize| (self.observed[cell] - self.observed[other]).abs() as f32 / self.noise[cell];
+        let side = |direction: isize| {
+            let away =
+                move |rows: usize| cell.checked_add_signed(direction * (rows * self.features) as isize);
+            (1..=MAX_BURST_ROWS).map_while(away).take_while(|&other| other < self.observed.len())
+        };
+        let is_doubted = |other: &usize| matches!(self.status[*other], Status::Aside | Status::Wrong);
+        let doubted = [-1, 1].map(|direction| side(direction).take_while(is_doubted).count());
+        let is_open = side(-1).count() == doubted[0] || side(1).count() == doubted[1];
+        let is_episode = in_row.is_strange || is_open || doubted[0] + doubted[1] >= MAX_BURST_ROWS;
+        let nearest =
+            |(direction, doubted)| side(direction).nth(if is_episode { 0 } else { doubted }).map(step);
+        let nearest = [-1, 1].into_iter().zip(doubted).filter_map(nearest).fold(f32::INFINITY, f32::min);
+        // A series that has grown far moves in large steps.
+        if is_episode && nearest < MAX_STEP_SHARE * self.z[cell].abs() { 0.0 } else { nearest }
+    }
+
     /// Judges the cells that are set aside, and solves for the wrong ones and the gaps.
     #[inline(always)]
-    pub fn conclude(&mut self, judge: &Judge, scales: &Scales, solver: &mut Solver) {
+    pub fn conclude(&mut self, judge: &Judge, local_noise: &LocalNoise, solver: &mut Solver) {
         let mut aside = Vec::new();
         for row in 0..self.rows() {
             aside.clear();
@@ -105,11 +135,11 @@ impl Stretch {
                 continue;
             }
             let first = self.cells(row).start;
-            let in_row = self.row_state(row, &scales.roughness);
+            let in_row = self.row_evidence(row, &local_noise.roughness);
             for &j in &aside {
                 let JudgedCell { excess, surroundings, .. } =
-                    self.evidence(judge, row, j, in_row, scales.roughness[j]);
-                let local = scales.each[j].at(&surroundings);
+                    self.evidence(judge, row, j, in_row, local_noise.roughness[j]);
+                let local = local_noise.each[j].at(&surroundings);
                 let is_far =
                     excess > ASIDE_SIGMAS.max(OUTLIER_SIGMAS * local) && self.stands_out(row, first + j);
                 if is_far && self.marks[first + j] != Mark::State {

@@ -1,6 +1,6 @@
 //! Whether the parts of an opened model agree in shape, and its numbers are in range.
 
-use crate::decompose::rows::{Gaussian, InOrder, LAGS, Regime, RowModel, Scales};
+use crate::decompose::rows::{Gaussian, InOrder, LAGS, LocalNoise, Regime, RowModel};
 use crate::decompose::{DecomposeModel, LowRank};
 use crate::math::Matrix;
 use crate::store::framed::Unreadable;
@@ -20,16 +20,17 @@ pub fn low_rank(low_rank: LowRank) -> Result<LowRank, Unreadable> {
 
 pub fn model(model: DecomposeModel) -> Result<DecomposeModel, Unreadable> {
     let count = model.features.len();
-    let RowModel { screen, copies, alone, scales, in_order, regimes, .. } = &model.rows;
+    let RowModel { screen, copies, alone, local_noise, in_order, regimes, .. } = &model.rows;
     let has_shape = |matrix: &Matrix<f64>, rows: usize| (matrix.rows(), matrix.cols()) == (rows, count);
     let gaussian_fits = |Gaussian { mean, sharpness, directions, variances }: &Gaussian| {
         [mean.len(), sharpness.len()] == [count; 2] && has_shape(directions, variances.len())
     };
-    let scales_fit = |Scales { roughness, each }: &Scales| [roughness.len(), each.len()] == [count; 2];
-    let order_fits = |InOrder { process, scales, follows }: &InOrder| {
+    let noise_fits =
+        |LocalNoise { roughness, each }: &LocalNoise| [roughness.len(), each.len()] == [count; 2];
+    let order_fits = |InOrder { process, local_noise, follows }: &InOrder| {
         let lags = &process.lags;
         gaussian_fits(&process.innovations)
-            && scales_fit(scales)
+            && noise_fits(local_noise)
             && [follows.len(), lags.summary.cols(), lags.shared.len()] == [count, count, LAGS]
             && has_shape(&lags.own, LAGS)
             && lags.shared.iter().all(|shared| has_shape(shared, lags.summary.rows()))
@@ -41,7 +42,7 @@ pub fn model(model: DecomposeModel) -> Result<DecomposeModel, Unreadable> {
     let is_usable = [model.low_rank.features(), model.profiles.len(), screen.limits.len()] == [count; 3]
         && named.max() < Some(count)
         && gaussian_fits(alone)
-        && scales_fit(scales)
+        && noise_fits(local_noise)
         && in_order.iter().all(order_fits)
         && regimes.iter().all(|regimes| regimes.parts.iter().chain([&regimes.whole]).all(regime_fits));
     if is_usable { Ok(model) } else { Err(Unreadable::Damaged) }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::checks;
-use crate::decompose::model::{FeatureShares, Profile};
+use crate::decompose::model::{FeatureProfile, FeatureShares};
 use crate::decompose::pursuit::Units;
 use crate::decompose::rows::RowModel;
 use crate::decompose::{CorruptionShares, DecomposeModel, LowRank};
@@ -66,7 +66,7 @@ impl TryFrom<DecomposeV1> for DecomposeModel {
             profiles: low_rank
                 .noise
                 .iter()
-                .map(|&noise| Profile { shares, ..Profile::unknown(noise) })
+                .map(|&noise| FeatureProfile { shares, ..FeatureProfile::unknown(noise) })
                 .collect(),
             has_structure: low_rank.rank() > 0,
             // Its share of anomalous rows is not known, so no share counts as drift.

@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::checks;
 use super::v1::{FeaturesV1, MatrixV1};
-use crate::decompose::model::{FeatureShares, Profile};
+use crate::decompose::model::{FeatureProfile, FeatureShares};
 use crate::decompose::pursuit::Units;
 use crate::decompose::readings::Repeats;
 use crate::decompose::rows::{
-    ColumnCopy, Gaussian, InOrder, Lags, Process, Regime, Regimes, RowModel, Scale, Scales, Screen,
+    ColumnCopy, FeatureNoise, Gaussian, InOrder, Lags, LocalNoise, Process, Regime, Regimes, RowModel, Screen,
 };
 use crate::decompose::{CorruptionShares, DecomposeModel, LowRank};
 use crate::store::framed::Unreadable;
@@ -24,7 +24,7 @@ pub struct DecomposeV2 {
     /// The feature, its original, the slope, the shift and the tolerance.
     copies: Vec<(usize, usize, f64, f64, f64)>,
     alone: GaussianV2,
-    scales: Vec<ScaleV2>,
+    local_noise: Vec<NoiseV2>,
     in_order: Option<InOrderV2>,
     /// The whole, the parts and the trust.
     regimes: Option<(RegimeV2, Vec<RegimeV2>, f64)>,
@@ -55,7 +55,7 @@ struct GaussianV2 {
 }
 
 /// The roughness, the weights and the level.
-type ScaleV2 = (f32, [f32; 5], f32);
+type NoiseV2 = (f32, [f32; 5], f32);
 
 #[derive(Serialize, Deserialize)]
 struct InOrderV2 {
@@ -63,7 +63,7 @@ struct InOrderV2 {
     summary: MatrixV1<f64>,
     shared: Vec<MatrixV1<f64>>,
     innovations: GaussianV2,
-    scales: Vec<ScaleV2>,
+    local_noise: Vec<NoiseV2>,
     follows: Vec<bool>,
 }
 
@@ -102,7 +102,7 @@ impl From<DecomposeModel> for DecomposeV2 {
             screen: Screen { limits, states },
             copies,
             alone,
-            scales,
+            local_noise,
             in_order,
             regimes,
             score_limit,
@@ -117,7 +117,7 @@ impl From<DecomposeModel> for DecomposeV2 {
                 .map(|copy| (copy.feature, copy.original, copy.slope, copy.shift, copy.tolerance))
                 .collect(),
             alone: alone.into(),
-            scales: scales.into(),
+            local_noise: local_noise.into(),
             in_order: in_order.map(Into::into),
             regimes: regimes.map(|Regimes { whole, parts, trust }| (whole.into(), each(parts), trust)),
             profiles: each(profiles),
@@ -148,7 +148,7 @@ impl TryFrom<DecomposeV2> for DecomposeModel {
             screen: Screen { limits: stored.limits, states: stored.states },
             copies: stored.copies.into_iter().map(copy).collect(),
             alone: stored.alone.try_into()?,
-            scales: stored.scales.into(),
+            local_noise: stored.local_noise.into(),
             in_order: stored.in_order.map(TryInto::try_into).transpose()?,
             regimes: stored.regimes.map(regimes).transpose()?,
             score_limit: stored.score_limit,
@@ -208,8 +208,8 @@ impl TryFrom<GaussianV2> for Gaussian {
     }
 }
 
-impl From<Scales> for Vec<ScaleV2> {
-    fn from(Scales { roughness, each }: Scales) -> Self {
+impl From<LocalNoise> for Vec<NoiseV2> {
+    fn from(LocalNoise { roughness, each }: LocalNoise) -> Self {
         roughness
             .into_iter()
             .zip(each)
@@ -218,24 +218,24 @@ impl From<Scales> for Vec<ScaleV2> {
     }
 }
 
-impl From<Vec<ScaleV2>> for Scales {
-    fn from(stored: Vec<ScaleV2>) -> Self {
+impl From<Vec<NoiseV2>> for LocalNoise {
+    fn from(stored: Vec<NoiseV2>) -> Self {
         let (roughness, each) = stored
             .into_iter()
-            .map(|(roughness, weights, level)| (roughness, Scale { weights, level }))
+            .map(|(roughness, weights, level)| (roughness, FeatureNoise { weights, level }))
             .unzip();
         Self { roughness, each }
     }
 }
 
 impl From<InOrder> for InOrderV2 {
-    fn from(InOrder { process: Process { lags, innovations }, scales, follows }: InOrder) -> Self {
+    fn from(InOrder { process: Process { lags, innovations }, local_noise, follows }: InOrder) -> Self {
         Self {
             own: lags.own.into(),
             summary: lags.summary.into(),
             shared: each(lags.shared),
             innovations: innovations.into(),
-            scales: scales.into(),
+            local_noise: local_noise.into(),
             follows,
         }
     }
@@ -245,12 +245,12 @@ impl TryFrom<InOrderV2> for InOrder {
     type Error = Unreadable;
 
     fn try_from(
-        InOrderV2 { own, summary, shared, innovations, scales, follows }: InOrderV2,
+        InOrderV2 { own, summary, shared, innovations, local_noise, follows }: InOrderV2,
     ) -> Result<Self, Unreadable> {
         let lags = Lags { own: own.try_into()?, summary: summary.try_into()?, shared: try_each(shared)? };
         Ok(Self {
             process: Process { lags, innovations: innovations.try_into()? },
-            scales: scales.into(),
+            local_noise: local_noise.into(),
             follows,
         })
     }
@@ -270,15 +270,17 @@ impl TryFrom<RegimeV2> for Regime {
     }
 }
 
-impl From<Profile> for ProfileV2 {
-    fn from(Profile { range, mean, deviation, error, is_mostly_constant, repeats, shares }: Profile) -> Self {
+impl From<FeatureProfile> for ProfileV2 {
+    fn from(
+        FeatureProfile { range, mean, deviation, error, is_mostly_constant, repeats, shares }: FeatureProfile,
+    ) -> Self {
         let Repeats { unusual_rows, can_freeze, rests } = repeats;
         let shares = [shares.missing, shares.listed, shares.doubted];
         Self { range, mean, deviation, error, is_mostly_constant, unusual_rows, can_freeze, rests, shares }
     }
 }
 
-impl From<ProfileV2> for Profile {
+impl From<ProfileV2> for FeatureProfile {
     fn from(stored: ProfileV2) -> Self {
         let ProfileV2 {
             range,

@@ -129,8 +129,8 @@ fn an_idle_plant_keeps_its_readings_and_loses_its_spikes() {
         let found = wrong.iter().filter(|&&(i, j)| is_spike(i, j)).count();
         assert!(
             found > spikes * 95 / 100 && wrong.len() < found + 50,
-            "{idle}%, {jitter}: {found} of {spikes} in {}",
-            wrong.len()
+            "{idle}%, {jitter}: {found} of {spikes}, and {:?}",
+            Vec::from_iter(wrong.iter().filter(|&&(i, j)| !is_spike(i, j)).take(12))
         );
     }
 }
@@ -169,6 +169,34 @@ fn a_frozen_sensor_is_listed_and_a_stopped_plant_is_not() {
     let split = decomposed(&table).1;
     assert_eq!(listed(&split), Vec::from_iter((500..900).map(|i| (i, 3))));
     assert!((500..900).all(|i| (split.clean[(i, 3)] - truth[(i, 3)]).abs() < 1.5));
+}
+
+#[test]
+fn pauses_and_growth_are_sound_and_a_short_burst_is_not() {
+    let mut random = Random::new(10, "test");
+    let [mut meter, mut tank] = [0.0; 2];
+    let table = changed(&smooth(sensors(4000, 8, 0.5, &mut random)), |i, j, cell| match j {
+        0 => {
+            meter += f32::from(i % 168 < 120) * (1.0 + random.uniform() as f32);
+            meter
+        }
+        1 => {
+            tank += f32::from(!(1000..1040).contains(&i)) * random.normal() as f32;
+            tank
+        }
+        2 => cell + 1.3f32.powi(i as i32 - 3970),
+        3 => cell + 6.0 * f32::from(i / 2 == 1000),
+        _ => cell,
+    });
+    assert_eq!(listed(&decomposed(&table).1), [(2000, 3), (2001, 3)]);
+}
+
+#[test]
+fn a_long_tail_is_not_cut_off() {
+    let mut random = Random::new(11, "test");
+    let table = Matrix::from_fn(4000, 8, |_, _| (1.5 * random.normal()).exp() as f32);
+    let wrong = listed(&decomposed(&table).1).len();
+    assert!(wrong < table.values().len() / 250, "{wrong}");
 }
 
 #[test]
@@ -211,6 +239,7 @@ fn drift_names_the_feature_and_its_fault() {
     assert_eq!(drift(4, &|cell| cell + 2.0), [Fault::Broken]);
     assert_eq!(drift(4, &|_| 50.0), [Fault::Stuck]);
     assert_eq!(drift(19, &|_| 0.0), [Fault::Stuck]);
+    assert_eq!(drift(19, &|cell| cell / 1000.0), [Fault::Broken]);
     assert_eq!(drift(4, &|_| f32::NAN), [Fault::Empty]);
     assert_eq!(drift(19, &|cell| 3.6 + 0.3 * cell), [Fault::Shifted]);
 }

@@ -25,21 +25,21 @@ const LEVEL_STEPS: usize = 4;
 
 /// Each list has an entry for each feature.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Scales {
+pub struct LocalNoise {
     /// The reciprocal of the mean size of `z`. A cell's roughness is the size of its `z` times this.
     pub roughness: Vec<f32>,
-    pub each: Vec<Scale>,
+    pub each: Vec<FeatureNoise>,
 }
 
-impl Scales {
+impl LocalNoise {
     /// Take `z` at its word.
     pub fn gaussian(features: usize) -> Self {
-        Self { roughness: vec![1.0; features], each: vec![Scale::GAUSSIAN; features] }
+        Self { roughness: vec![1.0; features], each: vec![FeatureNoise::GAUSSIAN; features] }
     }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub struct Scale {
+pub struct FeatureNoise {
     /// Of the surroundings; none is negative.
     pub weights: Surroundings,
     /// The root mean square of `z` where the weighted surroundings are 1, or more under a long tail. It is
@@ -59,7 +59,7 @@ pub struct JudgedCell {
     pub is_usual: bool,
 }
 
-impl Scale {
+impl FeatureNoise {
     const GAUSSIAN: Self = Self { weights: [1.0, 0.0, 0.0, 0.0, 0.0], level: 1.0 };
 
     /// Of the cells of a feature, whose surroundings were measured with this `roughness`.
@@ -100,23 +100,26 @@ impl Scale {
     }
 }
 
-/// `level`, raised while most of the `sizes` beyond its cut are what the tail below it leads one to expect.
+/// `level`, raised while the `sizes` beyond its cut are about what the tail below it leads one to expect.
 /// The largest incomes are not errors. There are that many `cells` in all.
 fn beyond_tail(sizes: &[f32], mut level: f32, cells: usize) -> f32 {
     /// The share of a feature's sound cells that may be listed.
-    const MAX_FALSE_SHARE: f32 = 1e-3;
+    const MAX_FALSE_SHARE: f32 = 5e-4;
     /// A tail that thins out more slowly than this, from one half octave to the next, is corruption.
     const MAX_RATIO: f32 = 0.75;
+    /// Cells are listed where they are this many times as many as the tail would give.
+    const MIN_EXCESS: f32 = 3.0;
     const MAX_STEPS: usize = 16;
     for _ in 0..MAX_STEPS {
         let over =
             |share: f32| sum_pairs(sizes, sizes, |size, _| f32::from(size > share * OUTLIER_SIGMAS * level));
         let [inner, outer, beyond] = [0.5, FRAC_1_SQRT_2, 1.0].map(over);
         let (earlier, last) = (inner - outer, outer - beyond);
-        let is_flat = last - MAX_RATIO * earlier > (earlier + last).sqrt();
+        let is_flat = last - MAX_RATIO * earlier > 2.0 * (earlier + last).sqrt();
         let ratio = (last / (earlier + 1.0)).min(MAX_RATIO);
         let expected = last * ratio / (1.0 - ratio);
-        if is_flat || beyond > 2.0 * expected || expected.min(beyond) <= MAX_FALSE_SHARE * cells as f32 {
+        if is_flat || beyond > MIN_EXCESS * expected || expected.min(beyond) <= MAX_FALSE_SHARE * cells as f32
+        {
             break;
         }
         level *= SQRT_2;
@@ -140,7 +143,7 @@ fn weights(cells: &[JudgedCell], roughness: f32) -> Surroundings {
     }
     (0..TERMS).for_each(|a| normal[a][a] += PRIOR_CELLS);
     target[0] += PRIOR_CELLS;
-    let mut weights = Scale::GAUSSIAN.weights.map(f64::from);
+    let mut weights = FeatureNoise::GAUSSIAN.weights.map(f64::from);
     for _ in 0..SWEEPS {
         for a in 0..TERMS {
             weights[a] =
