@@ -47,7 +47,7 @@ def test_decompose_and_sample_find_one_rank(corrupted):
     np.save("table.npy", corrupted[0])
     assert subseg.decompose("table.npy", "parts", no_low_rank=True)["rank"] == 3
     assert subseg.sample("table.npy", "slices")["rank"] == 3
-    assert {path.name for path in Path("parts").glob("*.parquet")} == {"sparse.parquet", "scores.parquet"}
+    assert {path.stem for path in Path("parts").glob("*.parquet")} == {"clean", "sparse", "scores"}
 
 
 @pytest.mark.parametrize(

@@ -131,6 +131,6 @@ def test_clean_changes_only_gaps_and_wrong_cells(corrupted):
     rows[::7, 3], rows[5] = np.nan, np.nan
     clean = subseg.RobustPCA().fit(rows).clean(rows)
     assert np.isnan(clean[5]).all()
-    errors = np.delete((clean - truth) / truth.std(axis=0), 5, axis=0)
-    assert np.quantile(np.abs(errors), 0.999) < 0.1
+    errors = np.delete((clean - truth) / np.geomspace(0.1, 10, 40), 5, axis=0)
+    assert np.quantile(np.abs(errors), 0.999) < 0.05
     assert (clean == rows).mean() > 0.96
