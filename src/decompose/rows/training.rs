@@ -19,6 +19,7 @@ use super::screen::{Mark, Residuals, Screen};
 use super::solver::Solver;
 use super::stretch::{Judge, Order, Status, Stretch};
 use crate::decompose::low_rank::{LowRank, Projector};
+use crate::decompose::pursuit::OUTLIER_SIGMAS;
 use crate::decompose::sample::{CommonValues, MAX_ORDERED_FEATURES, Sample};
 use crate::math::stats::quantile;
 use crate::math::vector::for_each_marked;
@@ -226,6 +227,25 @@ impl<'a> Training<'a> {
         (rows, weights)
     }
 
+    /// Moves each wrong cell of `rows` that is not gross out to the cut. It may be the end of a tail, and rows
+    /// are scored as they were read.
+    fn keep_tails(&self, rows: &mut Matrix<f64>) {
+        let mut first = 0;
+        for stretch in &self.stretches {
+            for_each_marked(
+                &stretch.status,
+                |status| status == Status::Wrong,
+                |cell| {
+                    if stretch.marks[cell] < Mark::Gross {
+                        rows.values_mut()[first + cell] +=
+                            f64::from((OUTLIER_SIGMAS * stretch.noise[cell]).copysign(stretch.z[cell]));
+                    }
+                },
+            );
+            first += stretch.status.len();
+        }
+    }
+
     /// Fits `alone` again, to these rows and the `rare` ones. Returns whether that changed it.
     fn refit(
         &mut self,
@@ -233,6 +253,7 @@ impl<'a> Training<'a> {
         (mut rows, mut weights): (Matrix<f64>, Vec<f64>),
         rare: &Matrix,
     ) -> Result<bool> {
+        self.keep_tails(&mut rows);
         rows.append(&rare.cast());
         weights.resize(rows.rows(), 1.0);
         let fitted = alone.refit(rows, &weights, self.rank, &mut self.random)?;
