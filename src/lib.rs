@@ -67,6 +67,7 @@
 //! # Ok::<(), subseg::Error>(())
 //! ```
 //!
+//! [`DecomposeModel::clean`] gives the rows with their gaps filled and their wrong cells repaired.
 //! [`Model::open`] opens the model of a result folder. [`distributed`] fits a table whose partitions are on
 //! other machines.
 //!
