@@ -178,12 +178,14 @@ impl<'a> Cleaner<'a> {
     /// predicted that a frozen sensor would show, and none of the fills is far from its value.
     fn is_pause(&self, stretch: &Stretch, window: &Matrix<f64>, j: usize, mut rows: Range<usize>) -> bool {
         const MIN_PREDICTABILITY: f32 = 0.9;
-        let is_near = |i: usize| {
-            let cell = stretch.cells(i).start + j;
-            (self.standardize(j, window[(i, j)]) - stretch.values[cell] as f32).abs()
-                <= OUTLIER_SIGMAS * stretch.noise[cell]
-        };
+        let is_near = |i: usize| self.frozen_z(stretch, i, j, window[(i, j)]).abs() <= OUTLIER_SIGMAS;
         self.model.profiles[j].predictability() > MIN_PREDICTABILITY && rows.all(is_near)
+    }
+
+    /// The `z` of a frozen cell, which `stretch` has filled as a gap, and which was read as `held`.
+    fn frozen_z(&self, stretch: &Stretch, row: usize, j: usize, held: f64) -> f32 {
+        let cell = stretch.cells(row).start + j;
+        (self.standardize(j, held) - stretch.values[cell] as f32) / stretch.noise[cell]
     }
 
     /// From the projector's last fit.
@@ -223,12 +225,7 @@ impl<'a> Cleaner<'a> {
         state.unknown.iter().for_each(|&j| state.sound[j] = f64::NAN);
         split.tally.add_row(&state.sound, &state.stretch.observed[cells]);
         if split.clean.rows() > 0 {
-            split
-                .clean
-                .row_mut(row.in_block)
-                .iter_mut()
-                .zip(row.input)
-                .for_each(|(out, &cell)| *out = T::of(cell));
+            copy_row(row, &mut split.clean);
         }
 
         let listed = split.sparse.row.len();
@@ -259,7 +256,8 @@ impl<'a> Cleaner<'a> {
             }
         }
         for &j in unknown.iter().filter(|&&j| self.model.low_rank.is_modelled(j)) {
-            let expected = T::of(self.model.centre()[j] + self.model.scale()[j] * values[j]);
+            let cell = cells.start + j;
+            let expected = T::of(self.model.centre()[j] + self.model.scale()[j] * stretch.values[cell]);
             if split.clean.rows() > 0 {
                 split.clean[(row.in_block, j)] = expected;
                 split.replaced.push((row.in_block * row.input.len() + j) as u32);
@@ -267,9 +265,8 @@ impl<'a> Cleaner<'a> {
             if row.input[j].is_nan() {
                 continue;
             }
-            let cell = cells.start + j;
             let is_frozen = stretch.status[cell] == Status::Gap;
-            let frozen_z = || (self.standardize(j, row.input[j]) - values[j] as f32) / stretch.noise[cell];
+            let frozen_z = || self.frozen_z(stretch, row.in_stretch, j, row.input[j]);
             split.tally.counts[j].listed += 1;
             split.tally.counts[j].frozen += u64::from(is_frozen);
             split.sparse.row.push(row.in_block as u32);
@@ -291,12 +288,7 @@ impl<'a> Cleaner<'a> {
             split.anomalous.push(false);
             split.coefficients.row_mut(row.in_block).fill(f32::NAN);
             if split.low_rank.rows() > 0 {
-                split
-                    .low_rank
-                    .row_mut(row.in_block)
-                    .iter_mut()
-                    .zip(row.input)
-                    .for_each(|(out, &cell)| *out = T::of(cell));
+                copy_row(row, &mut split.low_rank);
             }
             return;
         }
@@ -330,4 +322,10 @@ impl<'a> Cleaner<'a> {
             }
         }
     }
+}
+
+/// Puts a row into `block` as it was read.
+#[inline(always)]
+fn copy_row<T: Real>(row: Row, block: &mut Matrix<T>) {
+    block.row_mut(row.in_block).iter_mut().zip(row.input).for_each(|(out, &cell)| *out = T::of(cell));
 }

@@ -67,13 +67,13 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
     let _memory = runtime.reserve(CELL_BYTES * rows * features, "the row model")?;
     let stage = runtime.stage("learn rows", 1, "samples");
     let mut training = Training::start(sample, &spans, low_rank, runtime)?;
-    let (residuals, breadths): (Vec<Residuals>, _) = training.calibration().residuals()?.into_iter().unzip();
+    let (residuals, breadths): (Vec<Residuals>, Vec<f32>) =
+        training.calibration().residuals()?.into_iter().unzip();
     let screen = Screen::new(&residuals);
-    training.breadths = breadths;
     training.states.clone_from(&screen.states);
     training.each(|stretch, _| stretch.screen(&screen, Order::Kept))?;
-    let breadths = training.breadths.clone();
     training.each(|stretch, _| first_guess::set_gross_aside(stretch, &breadths))?;
+    training.breadths = breadths;
     first_guess::restore_regime(&mut training.stretches, features);
 
     let mut alone =
