@@ -37,6 +37,7 @@ pub fn fit(
     runtime: &Runtime,
 ) -> Result<(DecomposeModel, Provenance)> {
     table.require_cells()?;
+    pursuit::check_rank(table, options)?;
     let (sample, uniform) = Sample::draw(table, eligible_rows, options, runtime)?;
     let is_small = eligible_rows == table.rows() && table.rows() * features.len() <= MAX_WHOLE_CELLS;
     let Pursuit { low_rank, provenance, rare } = match is_small {

@@ -33,6 +33,7 @@ impl LowRank {
     /// The subspace of `table`, with no row model.
     pub fn fit(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<Self> {
         table.require_cells()?;
+        pursuit::check_rank(table, options)?;
         let sample = UniformSample::draw(table, options, &runtime.uncounted_stage("draw rows"))?;
         Ok(pursuit::pursue(table, sample, &[], options, runtime)?.low_rank)
     }

@@ -211,6 +211,7 @@ fn a_single_cell_is_a_table() {
 fn refusals_name_the_remedy() {
     let sandbox = generated("--rows 500");
     sandbox.refuses("decompose in.parquet -o out --rank 61", 2, &["--rank", "1 to 60"]);
+    sandbox.refuses("decompose in.parquet -o out --rank 61 --memory 30MiB", 2, &["--rank"]);
     sandbox.refuses("decompose in.parquet -o out --memory 30MiB", 4, &["--memory"]);
     sandbox.run("sample in.parquet -o model");
     sandbox.save("narrow.parquet", &Matrix::zeros(5, 9));

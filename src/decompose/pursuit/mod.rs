@@ -49,11 +49,15 @@ pub fn pursue(
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<Pursuit> {
-    check_rank(table, options)?;
-    search(table, sample, codes, options, runtime)
+    let mut search = SubspaceSearch::start(table, sample, codes, options, runtime)?;
+    if options.sampling == Sampling::Adaptive {
+        search.alternate()?;
+    }
+    search.finish()
 }
 
-fn check_rank(table: &Table, options: &DecomposeOptions) -> Result<()> {
+/// Refuses a rank that `table` cannot have. It comes before the sample, whose size follows the rank.
+pub fn check_rank(table: &Table, options: &DecomposeOptions) -> Result<()> {
     let rows = table.rows();
     let features = table.features().len();
     if let Some(rank) = options.rank.filter(|&rank| rank == 0 || rank > rows.min(features)) {
@@ -63,18 +67,4 @@ fn check_rank(table: &Table, options: &DecomposeOptions) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-fn search(
-    table: &Table,
-    sample: UniformSample,
-    codes: &[MissingCode],
-    options: &DecomposeOptions,
-    runtime: &Runtime,
-) -> Result<Pursuit> {
-    let mut search = SubspaceSearch::start(table, sample, codes, options, runtime)?;
-    if options.sampling == Sampling::Adaptive {
-        search.alternate()?;
-    }
-    search.finish()
 }

@@ -5,7 +5,7 @@
 //! a cluster holds them in.
 
 use super::sampling::{UniformSample, max_copies};
-use super::{Pursuit, Units, search};
+use super::{Pursuit, Units, pursue};
 use crate::decompose::DecomposeOptions;
 use crate::math::Matrix;
 use crate::table::{MissingCode, Table, View};
@@ -19,14 +19,13 @@ pub fn whole_bytes(rows: usize, features: usize) -> usize {
     if rows * features > MAX_WHOLE_CELLS { 0 } else { rows * (2 * size_of::<f64>() * features + 24) }
 }
 
-/// [`pursue`](super::pursue), for a table of at most [`MAX_WHOLE_CELLS`].
+/// [`pursue`], for a table of at most [`MAX_WHOLE_CELLS`].
 pub fn pursue_whole(
     table: &Table,
     codes: &[MissingCode],
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<Pursuit> {
-    super::check_rank(table, options)?;
     let _memory =
         runtime.reserve(whole_bytes(table.rows(), table.features().len()), "the rows of a small table")?;
     let stage = runtime.stage("order rows", table.rows(), "rows");
@@ -42,7 +41,7 @@ pub fn pursue_whole(
     stage.advance(table.rows());
     drop(stage);
 
-    let mut pursuit = search(&ordered, sample, &[], options, runtime)?;
+    let mut pursuit = pursue(&ordered, sample, &[], options, runtime)?;
     let sampled = &mut pursuit.provenance.sampled_rows;
     sampled.iter_mut().for_each(|row| *row = rows[*row]);
     sampled.sort_unstable();
