@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::files::{decomposition, labels};
+use super::files::{clusters, decomposition, labels};
 use super::findings::{self, Origin};
 use super::job::{Invocation, Job, Outcome, Workspace};
 use super::model::Model;
@@ -42,6 +42,7 @@ pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtim
 fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outcome> {
     labels::require_space(work)?;
     let (census, outliers) = labels::write_applied(model, work)?;
+    clusters::write(model, &census, work)?;
     let shares = ClusterShares::new(&model.classifier, &census, outliers);
     if let Some(message) = shares.drift(&model.baseline, census.rows) {
         work.runtime.warn("drift", message);

@@ -9,7 +9,7 @@ use crate::decompose::{self, Parts};
 use crate::output::is_result;
 use crate::runtime::MIB;
 use crate::segment::fit;
-use crate::segment::prepare::pilot;
+use crate::segment::prepare::{Geometry, settings};
 use crate::store::Scratch;
 use crate::table::{Column, Inputs, Selection, Table};
 use crate::{Result, Runtime, SegmentOptions};
@@ -81,14 +81,14 @@ fn needs(table: &Table, runtime: &Runtime) -> CommandNeeds {
     let features = table.features().len();
     let copies = table.scratch_bytes(runtime);
     let options = SegmentOptions::default();
-    let rank = pilot::default_rank(&options).min(features);
+    let rank = settings::default_rank(&options, Geometry::Positions).min(features);
     let reading = table.scan_bytes(runtime) + READING_BYTES;
     let pursuing = decompose::fit::min_bytes(table.rows(), features);
     let splitting = decompose::scan::scan_bytes(table) + decomposition::memory_bytes(table);
     CommandNeeds {
         segment: Needs {
             memory: table.least_budget(fit::min_bytes(table, &options)),
-            scratch: copies + fit::scratch_bytes(table.rows(), rank, &options),
+            scratch: copies + fit::scratch_bytes(table.rows(), rank, settings::DEFAULT_NEIGHBORS),
             passes: 3,
         },
         decompose: Needs {

@@ -3,7 +3,7 @@
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::files::labels;
+use super::files::{clusters, labels};
 use super::job::{Invocation, Job, Outcome, Workspace};
 use crate::output::MODEL;
 use crate::output::summary::{Findings, SegmentFindings};
@@ -28,6 +28,7 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
         labels::require_space(work)?;
         let found = fit_in(table, options, previous.as_ref(), scratch, runtime)?;
         labels::write_fitted(&found, work)?;
+        clusters::write(&found.model, &found.census, work)?;
         folder.write(MODEL, &found.model.to_bytes())?;
 
         let findings = SegmentFindings::from(&found);

@@ -28,16 +28,11 @@ const MAX_COARSEST_NODES: usize = 20_000;
 pub struct CoarseLevel {
     pub graph: CsrGraph,
     pub parents: Vec<u32>,
-    _memory: Reservation,
+    pub _memory: Reservation,
 }
 
 /// Ever coarser graphs, down to about `target` nodes.
-pub fn hierarchy(
-    graph: &CsrGraph,
-    target: usize,
-    scratch: &Scratch,
-    stage: &Stage,
-) -> Result<Vec<CoarseLevel>> {
+pub fn levels(graph: &CsrGraph, target: usize, scratch: &Scratch, stage: &Stage) -> Result<Vec<CoarseLevel>> {
     let mut levels = Vec::<CoarseLevel>::new();
     let mut relaxed = false;
     loop {
@@ -65,7 +60,7 @@ pub fn hierarchy(
             relaxed = true;
             continue;
         }
-        let graph = contract(fine, &parents, nodes, &format!("level-{}", levels.len() + 1), scratch, stage)?;
+        let graph = contract(fine, &parents, nodes, scratch, stage)?;
         levels.push(CoarseLevel { graph, parents, _memory: memory });
     }
 }
@@ -199,17 +194,17 @@ struct ContractionBuffers {
     arcs: Vec<WeightedArc>,
 }
 
-/// The graph of the groups in `parents`. Nodes whose group is `NONE` are left out.
+/// The graph of the groups in `parents`. Nodes whose group is `NONE` are left out. Its file has no name, and
+/// lasts as long as it does.
 pub fn contract(
     graph: &CsrGraph,
     parents: &[u32],
     nodes: usize,
-    name: &str,
     scratch: &Scratch,
     stage: &Stage,
 ) -> Result<CsrGraph> {
     let ranges = NodeRanges::new(nodes, graph.edges / 2);
-    let mut builder = GraphBuilder::new(scratch, name, ranges, stage)?;
+    let mut builder = GraphBuilder::new(scratch, "level", ranges, stage)?;
     stage.runtime().map_ordered(
         Tasks { count: graph.chunks(), worker_bytes: 8 * graph.chunk_bytes() },
         ContractionBuffers::default,
@@ -237,5 +232,7 @@ pub fn contract(
         |arcs| builder.add(&arcs),
     )?;
     stage.read(graph.file.bytes);
-    builder.finish(stage)?.open(scratch)
+    let contracted = builder.finish(stage)?.open(scratch)?;
+    scratch.remove(&contracted.file.name);
+    Ok(contracted)
 }

@@ -7,10 +7,10 @@
 use super::agglomerate::{agglomerate, groups};
 use super::refine::{NormalizedCut, refine};
 use super::spectral;
+use crate::Result;
 use crate::graph::{CsrGraph, Edge, NONE, volume};
 use crate::math::{Random, kmeans};
 use crate::runtime::{Stage, Tasks};
-use crate::{Result, Runtime};
 
 /// The count of nodes at which coarsening stops, when the pieces are few.
 const MIN_COARSEST_NODES: usize = 2000;
@@ -113,17 +113,6 @@ pub fn initial(
         }
     }
     Ok(best.expect("agglomeration always gives a start"))
-}
-
-/// The `count` smallest eigenvalues of the normalized Laplacian of a small graph, without its minor
-/// connected components.
-pub fn laplacian_spectrum(graph: &CsrGraph, count: usize, seed: u64, runtime: &Runtime) -> Result<Vec<f64>> {
-    let bytes = 48 * graph.nodes * spectral::block_width(count) + 32 * graph.edges;
-    let _memory = runtime.reserve(bytes, "the spectrum of a graph")?;
-    let ConnectedComponents { lists, .. } = ConnectedComponents::split(&graph.load()?, count);
-    let (values, _) =
-        spectral::leading(&lists, count.min(lists.len()), &mut Random::new(seed, "spectrum"), runtime)?;
-    Ok(values.iter().map(|value| (1.0 - value).max(0.0)).collect())
 }
 
 /// A graph's major connected components, and labels for the rest.

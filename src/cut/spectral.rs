@@ -34,7 +34,7 @@ pub fn embed(lists: &[Vec<Edge>], count: usize, random: &mut Random, runtime: &R
 }
 
 /// The `count` largest eigenvalues of `D^-½ W D^-½`, which lie in [−1, 1], and their vectors as columns.
-pub fn leading(
+fn leading(
     lists: &[Vec<Edge>],
     count: usize,
     random: &mut Random,

@@ -1,6 +1,6 @@
 use super::*;
 use crate::Runtime;
-use crate::graph::graph_of;
+use crate::graph::{NONE, graph_of};
 use crate::math::Random;
 
 fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: PieceCount, threads: usize) -> Cut {

@@ -24,6 +24,11 @@ pub fn volume(edges: &[Edge]) -> f32 {
     edges.iter().map(|edge| edge.weight).sum()
 }
 
+/// The share of the volume of `node`, which has these edges, that stays inside it.
+pub fn inner_share(node: usize, edges: &[Edge]) -> f32 {
+    edges.iter().find(|edge| edge.target as usize == node).map_or(0.0, |inner| inner.weight / volume(edges))
+}
+
 /// A graph's file and its table of contents, as a checkpoint holds them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StoredGraph {

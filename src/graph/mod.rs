@@ -11,7 +11,34 @@ pub use accumulator::EdgeAccumulator;
 #[cfg(test)]
 pub(crate) use build::tests::graph_of;
 pub use build::{GraphBuilder, NodeRanges, WeightedArc};
-pub use csr::{CsrGraph, Edge, MappedChunk, StoredGraph, volume};
+pub use csr::{CsrGraph, Edge, MappedChunk, StoredGraph, inner_share, volume};
 
 /// The label of a node that belongs to nothing, such as one without edges.
 pub const NONE: u32 = u32::MAX;
+
+/// The label of `node`, which may be `NONE`.
+#[inline(always)]
+pub fn label_of(labels: &[u32], node: u32) -> u32 {
+    labels.get(node as usize).copied().unwrap_or(NONE)
+}
+
+/// Renumbers `labels` from 0 in order of first appearance, and returns how many there are.
+pub fn renumber(labels: &mut [u32]) -> usize {
+    let mut numbers = std::collections::HashMap::new();
+    for label in labels {
+        let next = numbers.len() as u32;
+        *label = *numbers.entry(*label).or_insert(next);
+    }
+    numbers.len()
+}
+
+/// The places in `labels` of each of `count` labels. Other labels are left out.
+pub fn members(labels: impl IntoIterator<Item = u32>, count: usize) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); count];
+    for (place, label) in labels.into_iter().enumerate() {
+        if let Some(members) = members.get_mut(label as usize) {
+            members.push(place);
+        }
+    }
+    members
+}

@@ -174,6 +174,14 @@ pub fn log_determinant(a: &Matrix<f64>) -> Option<f64> {
     Some(2.0 * factor.L().diagonal().column_vector().iter().map(|pivot| pivot.ln()).sum::<f64>())
 }
 
+/// `ln det(I + aᵀ · a / ridge)`, by the smaller of the two Gram matrices.
+pub fn log_volume(a: &Matrix<f64>, ridge: f64) -> f64 {
+    let mut gram = if a.rows() < a.cols() { row_products(a, a) } else { gram(a) };
+    gram.values_mut().iter_mut().for_each(|value| *value /= ridge);
+    (0..gram.rows()).for_each(|i| gram[(i, i)] += 1.0);
+    log_determinant(&gram).unwrap_or(f64::MAX)
+}
+
 fn diverged(what: &str) -> Error {
     Error::Internal(format!("{what} did not converge"))
 }

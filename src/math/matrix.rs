@@ -78,6 +78,14 @@ impl<T> Matrix<T> {
     }
 }
 
+impl Matrix {
+    /// The same with each row at unit length. A row of zeros stays.
+    pub(crate) fn unit_rows(mut self) -> Self {
+        self.iter_rows_mut().for_each(|row| _ = super::vector::normalize(row));
+        self
+    }
+}
+
 impl Matrix<f64> {
     /// The hash of each row's bits with its number, rising, so that equal rows are together.
     pub(crate) fn hashed_rows(&self) -> Vec<(u64, usize)> {
@@ -174,6 +182,17 @@ impl<T: Copy + Default> Matrix<T> {
         assert_eq!(row.len(), self.cols);
         self.values.extend_from_slice(row);
         self.rows += 1;
+    }
+
+    /// Appends a column that is `value` throughout.
+    pub(crate) fn push_column(&mut self, value: T) {
+        let old = self.cols;
+        self.values.reserve_exact(self.rows);
+        self.reshape(self.rows, old + 1);
+        for i in (0..self.rows).rev() {
+            self.values.copy_within(i * old..(i + 1) * old, i * self.cols);
+            self.values[i * self.cols + old] = value;
+        }
     }
 
     /// Appends the rows of `other`.

@@ -46,6 +46,12 @@ pub fn scale(a: &mut [f32], factor: f32) {
     a.iter_mut().for_each(|value| *value *= factor);
 }
 
+/// `sum ← sum + factor · a`.
+#[inline(always)]
+pub(crate) fn add_scaled(sum: &mut [f32], factor: f32, a: &[f32]) {
+    sum.iter_mut().zip(a).for_each(|(sum, value)| *sum += factor * value);
+}
+
 /// Scales to unit length and returns the length before. Zeros stay zeros.
 #[inline(always)]
 pub fn normalize(a: &mut [f32]) -> f32 {

@@ -10,6 +10,7 @@
 
 mod buckets;
 mod candidates;
+mod copies;
 mod disk_bucket;
 mod hash;
 mod memory_bucket;
@@ -23,6 +24,7 @@ use crate::graph::{NodeRanges, StoredGraph};
 use crate::math::{Random, hash as mix};
 use crate::store::{Checkpoint, Partitions, Scratch, Sealed};
 use crate::{Result, Runtime};
+pub use copies::{CopyGrid, ROUNDING_RADIUS, copy_radius, first_copies};
 pub use points::{Points, PointsWriter, RecordLayout};
 use recall::RecallEstimate;
 

@@ -1,16 +1,15 @@
 //! The embedded rows on disk, as records of 32-bit words: the row's number, its length, and its
 //! direction in 16-bit fixed point.
 //!
-//! Rows of one direction would fill each other's lists of neighbours and form isolated cliques.
-//! So only the first of them is a point, and the others, its duplicates, take its label afterwards.
+//! Of [copies](super::copies) only the first is a point. The others, its duplicates, take its label afterwards.
 
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::copies::{CopyGrid, ROUNDING_RADIUS, needs_another_grid};
 use super::disk_bucket::{BucketScan, DiskBucket};
 use crate::graph::NONE;
 use crate::math::Matrix;
-use crate::math::vector::{energy, scale, vectorized};
+use crate::math::vector::{energy, vectorized};
 use crate::runtime::{MIB, Reservation, Stage};
 use crate::store::{Extent, Scratch, Sealed, SpillWriter};
 use crate::{Result, Runtime};
@@ -27,7 +26,7 @@ pub struct RecordLayout {
     pub rank: usize,
 }
 
-/// Records of one block, and a fingerprint for each of its rows.
+/// Records of one block, and the fingerprint of each.
 pub struct EncodedBlock {
     words: Vec<u32>,
     fingerprints: Vec<u64>,
@@ -40,9 +39,9 @@ impl RecordLayout {
     }
 
     /// Encodes the rows of `embedded`, numbered from `first_row`. A row of zeros has no record.
-    pub fn encode(self, embedded: &Matrix, first_row: usize) -> EncodedBlock {
+    pub fn encode(self, embedded: &Matrix, first_row: usize, copies: &CopyGrid) -> EncodedBlock {
         let mut words = vec![0; embedded.rows() * self.words()];
-        let mut fingerprints = vec![0; embedded.rows()];
+        let mut fingerprints = copies.fingerprints(embedded);
         let mut kept = 0;
         vectorized(
             #[inline(always)]
@@ -59,12 +58,12 @@ impl RecordLayout {
                         // Adding 1.5 · 2²³ leaves the rounded integer in the low bits.
                         *stored = (value * factor + 12_582_912.0).to_bits() as u16;
                     }
-                    fingerprints[place] = xxh3_64(bytemuck::cast_slice(body)) | 1;
                     kept += self.words();
                 }
             },
         );
         words.truncate(kept);
+        fingerprints.retain(|&fingerprint| fingerprint != 0);
         EncodedBlock { words, fingerprints }
     }
 
@@ -107,11 +106,12 @@ pub struct PointsWriter {
     layout: RecordLayout,
     file: SpillWriter,
     extents: Vec<Extent>,
-    /// Of each row so far; 0 for one without a record.
+    /// Of each row; 0 for one without a record so far.
     fingerprints: Vec<u64>,
     /// An open-addressed table of the first row with each fingerprint.
     originals: Vec<u32>,
     duplicates: SpillWriter,
+    offered: usize,
     distinct: usize,
     _memory: Reservation,
 }
@@ -125,7 +125,7 @@ pub struct Points {
     pub distinct: usize,
     /// The records, in the order of their rows.
     pub file: Sealed,
-    /// Pairs of a duplicate and the first row with its direction.
+    /// Pairs of a duplicate and the row that it copies.
     pub duplicates: Sealed,
     extents: Vec<Extent>,
 }
@@ -141,9 +141,10 @@ impl PointsWriter {
             layout,
             file: scratch.create("points")?,
             extents: Vec::new(),
-            fingerprints: Vec::with_capacity(rows),
+            fingerprints: vec![0; rows],
             originals: vec![NONE; rows + rows / 2 + 1],
             duplicates: scratch.create("duplicates")?,
+            offered: 0,
             distinct: 0,
         })
     }
@@ -152,21 +153,20 @@ impl PointsWriter {
     pub fn add(&mut self, EncodedBlock { mut words, fingerprints }: EncodedBlock) -> Result<()> {
         let width = self.layout.words();
         let slots = self.originals.len();
-        let first_row = self.fingerprints.len();
         let home_slot = |fingerprint: u64| ((u128::from(fingerprint) * slots as u128) >> 64) as usize;
         // Touching every slot first lets the cache misses overlap.
         let occupants =
             fingerprints.iter().map(|&fingerprint| self.originals[home_slot(fingerprint)] as usize);
-        std::hint::black_box(occupants.fold(0, |sum, row| {
-            sum ^ self.fingerprints.get(row.min(first_row.wrapping_sub(1))).unwrap_or(&0)
-        }));
-        self.fingerprints.extend(fingerprints);
+        std::hint::black_box(
+            occupants.fold(0, |sum, row| sum ^ self.fingerprints[row.min(self.fingerprints.len() - 1)]),
+        );
+        self.offered += fingerprints.len();
 
         let mut duplicates = Vec::new();
         let mut kept = 0;
-        for start in (0..words.len()).step_by(width) {
+        for (start, &fingerprint) in (0..words.len()).step_by(width).zip(&fingerprints) {
             let row = words[start];
-            let fingerprint = self.fingerprints[row as usize];
+            self.fingerprints[row as usize] = fingerprint;
             let mut slot = home_slot(fingerprint);
             let collides =
                 |row: u32| self.fingerprints.get(row as usize).is_some_and(|&other| other != fingerprint);
@@ -193,7 +193,20 @@ impl PointsWriter {
         Ok(())
     }
 
-    pub fn seal(self, stage: &Stage) -> Points {
+    /// Ends the embedding, whose blocks had the first grid of `copy_radius`, after any further grids.
+    pub fn finish(mut self, copy_radius: f32, scratch: &Scratch, stage: &Stage) -> Result<Points> {
+        for index in 0.. {
+            if copy_radius <= ROUNDING_RADIUS || !needs_another_grid(index, self.offered, self.distinct) {
+                break;
+            }
+            let points = self.seal(stage);
+            self =
+                points.thinned(&CopyGrid::new(points.layout.rank, copy_radius, index + 1), scratch, stage)?;
+        }
+        Ok(self.seal(stage))
+    }
+
+    fn seal(self, stage: &Stage) -> Points {
         let Self { layout, distinct, extents, .. } = self;
         let file = self.file.seal();
         let duplicates = self.duplicates.seal();
@@ -203,14 +216,35 @@ impl PointsWriter {
 }
 
 impl Points {
-    /// Stores rows that are already in memory.
-    pub fn of_matrix(points: &Matrix, scratch: &Scratch, stage: &Stage) -> Result<Self> {
+    /// Stores rows that are already in memory. Those within about `copy_radius` of another are its duplicates.
+    pub fn of_matrix(points: &Matrix, copy_radius: f32, scratch: &Scratch, stage: &Stage) -> Result<Self> {
         let layout = RecordLayout { rank: points.cols() };
         let mut writer = PointsWriter::create(layout, points.rows(), scratch, stage.runtime())?;
+        let copies = CopyGrid::new(layout.rank, copy_radius, 0);
         for start in (0..points.rows()).step_by(1024) {
-            writer.add(layout.encode(&points.select_rows(start..points.rows().min(start + 1024)), start))?;
+            writer.add(layout.encode(
+                &points.select_rows(start..points.rows().min(start + 1024)),
+                start,
+                &copies,
+            ))?;
         }
-        Ok(writer.seal(stage))
+        writer.finish(copy_radius, scratch, stage)
+    }
+
+    /// Writes the records again, in place of their files, without those that share a cell of `copies`.
+    fn thinned(&self, copies: &CopyGrid, scratch: &Scratch, stage: &Stage) -> Result<PointsWriter> {
+        let records = self.open(scratch)?;
+        let earlier = self.duplicates.open(scratch)?;
+        [&self.file, &self.duplicates].iter().for_each(|file| scratch.remove(&file.name));
+        let mut writer = PointsWriter::create(self.layout, self.rows, scratch, stage.runtime())?;
+        let encode = |points: &mut Matrix, words: &[u32]| {
+            self.layout.decode(words.chunks_exact(self.layout.words()), points);
+            EncodedBlock { words: words.to_vec(), fingerprints: copies.fingerprints(points) }
+        };
+        records.scan(BucketScan { stage, state_bytes: 0 }, encode, |block| writer.add(block))?;
+        // A row that has just become a duplicate must get its label before its own duplicates do.
+        earlier.for_each_block(|pairs: &[[u32; 2]]| writer.duplicates.put(pairs).map(drop))?;
+        Ok(writer)
     }
 
     /// Opens the records.
@@ -218,7 +252,7 @@ impl Points {
         Ok(DiskBucket::new(self.layout, self.file.open(scratch)?.into(), &self.extents))
     }
 
-    /// The rows that `wanted` accepts and their points, at the length that they had.
+    /// The rows that `wanted` accepts, and their points at unit length.
     pub fn select(
         &self,
         wanted: impl Fn(u32) -> bool + Sync,
@@ -227,42 +261,36 @@ impl Points {
     ) -> Result<(Vec<u32>, Matrix)> {
         let mut rows = Vec::new();
         let mut points = Matrix::zeros(0, self.layout.rank);
-        let pick = |_: &mut (), words: &[u32]| {
+        let keep = |row, point: &[f32]| {
+            rows.push(row);
+            points.push_row(point);
+        };
+        self.for_each(wanted, keep, scratch, stage)?;
+        Ok((rows, points))
+    }
+
+    /// Gives `visit` each row that `wanted` accepts, in order, and its point at unit length.
+    pub fn for_each(
+        &self,
+        wanted: impl Fn(u32) -> bool + Sync,
+        mut visit: impl FnMut(u32, &[f32]) + Send,
+        scratch: &Scratch,
+        stage: &Stage,
+    ) -> Result<()> {
+        let decode = |_: &mut (), words: &[u32]| {
             let records: Vec<&[u32]> =
                 words.chunks_exact(self.layout.words()).filter(|record| wanted(record[0])).collect();
             let mut points = Matrix::default();
             self.layout.decode(records.iter().copied(), &mut points);
-            for (point, record) in points.iter_rows_mut().zip(&records) {
-                scale(point, f32::from_bits(record[1]));
-            }
             (records.iter().map(|record| record[0]).collect::<Vec<_>>(), points)
         };
-        self.open(scratch)?.scan(
-            BucketScan { stage, state_bytes: 0 },
-            pick,
-            |(more_rows, more_points)| {
-                rows.extend(more_rows);
-                points.append(&more_points);
-                Ok(())
-            },
-        )?;
-        Ok((rows, points))
+        self.open(scratch)?.scan(BucketScan { stage, state_bytes: 0 }, decode, |(rows, points)| {
+            rows.into_iter().zip(points.iter_rows()).for_each(|(row, point)| visit(row, point));
+            Ok(())
+        })
     }
 
-    /// The first `count` rows that have a point and that `wanted` accepts.
-    pub fn first_rows(
-        &self,
-        count: usize,
-        wanted: impl Fn(u32) -> bool + Sync,
-        scratch: &Scratch,
-        stage: &Stage,
-    ) -> Result<Vec<u32>> {
-        let wanted_first = |row| u64::from(!wanted(row)) << 32 | u64::from(row);
-        let records = self.open(scratch)?.smallest_by(count, stage, wanted_first)?;
-        Ok(records.iter().map(|record| record[0]).filter(|&row| wanted(row)).collect())
-    }
-
-    /// Gives each duplicate the label of the first row with its direction.
+    /// Gives each duplicate the label of the row that it copies.
     pub fn label_duplicates(&self, labels: &mut [u32], scratch: &Scratch) -> Result<()> {
         self.duplicates.open(scratch)?.for_each_block(|pairs: &[[u32; 2]]| {
             pairs.iter().for_each(|&[duplicate, first]| labels[duplicate as usize] = labels[first as usize]);

@@ -5,7 +5,7 @@ use crate::math::{Matrix, dense};
 use crate::runtime::MIB;
 
 fn store(rows: &Matrix, scratch: &Scratch, runtime: &Runtime) -> Points {
-    Points::of_matrix(rows, scratch, &runtime.uncounted_stage("embed")).unwrap()
+    Points::of_matrix(rows, ROUNDING_RADIUS, scratch, &runtime.uncounted_stage("embed")).unwrap()
 }
 
 fn lists(rows: &Matrix, affinity: Affinity, runtime: &Runtime) -> Vec<Vec<Edge>> {
@@ -67,7 +67,7 @@ fn hashing_finds_the_same_neighbours_on_disk_and_in_memory() {
 fn duplicates_and_empty_rows_are_not_points() {
     let scratch = Scratch::temporary(None).unwrap();
     let runtime = Runtime::default();
-    let rows = Matrix::from_vec(5, 2, vec![1.0, 2.0, 0.0, 0.0, 3.0, 1.0, 2.0, 4.0, 1.0, 2.0]);
+    let rows = Matrix::from_vec(5, 2, vec![1.0, 2.0, 0.0, 0.0, 3.0, 1.0, -2.0, -4.0, 1.0, 2.0]);
     let points = store(&rows, &scratch, &runtime);
     let mut labels = [7, NONE, 8, NONE, NONE];
     points.label_duplicates(&mut labels, &scratch).unwrap();

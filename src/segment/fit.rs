@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::label::{Assignment, Census, Classifier, Counts, WorstRows};
 use super::numbering::{self, Lineage, Numbering};
-use super::prepare::{self, GraphSettings, Survey, pilot, survey};
+use super::prepare::{self, Geometry, GraphSettings, Survey};
 use super::select::{self, Clustering, Cutter, Proposal, Structure};
-use super::{Labels, SegmentModel, SegmentOptions, warnings};
+use super::{Labels, SegmentModel, SegmentOptions, survey, warnings};
 use crate::neighbors::{self, PointsWriter, RecordLayout};
 use crate::runtime::MIB;
 use crate::store::{Checkpoint, Scratch, Sealed, SpillReader, disk};
@@ -128,12 +128,15 @@ pub(crate) fn cut_graph(
     let points = scratch.checkpoint(runtime, "embed", || {
         disk::require_space(
             scratch.folder(),
-            scratch_bytes(table.rows(), settings.embedding.rank(), options),
+            scratch_bytes(table.rows(), settings.embedding.rank(), settings.affinity.neighbors),
         )?;
         prepare::embed(table, survey, scratch, runtime)
     })?;
     let clusters = options.clusters.unwrap_or(1);
-    if options.rank == Some(1) && clusters > points.distinct {
+    if options.rank == Some(1)
+        && survey.preparation.geometry == Geometry::Directions
+        && clusters > points.distinct
+    {
         let message = format!("at --rank 1 all rows lie on one line, which cannot hold {clusters} clusters");
         return Err(Error::Options(message));
     }
@@ -146,8 +149,7 @@ pub(crate) fn cut_graph(
     let graph = graph.open(scratch)?;
     let stage = runtime.uncounted_stage("cut");
     let _memory = runtime.reserve(cut::NODE_BYTES * table.rows(), "the labels of the cut")?;
-    let cutter =
-        Cutter { graph: &graph, points: &points, settings, seed: options.seed, scratch, stage: &stage };
+    let cutter = Cutter::new(&graph, &points, settings, options, scratch, &stage)?;
     Ok((select::propose(&cutter, options)?, size))
 }
 
@@ -186,7 +188,7 @@ fn require_rows(distinct: usize, options: &SegmentOptions) -> Result<()> {
         return Ok(());
     }
     let cause = format!(
-        "the table has no more than {distinct} distinct rows (multiples of a row count as one), too few for \
+        "the table has no more than {distinct} distinct rows (near copies of a row count as one), too few for \
          {clusters} clusters"
     );
     Err(InputError::new(cause, "lower --clusters, or leave it out").into())
@@ -200,9 +202,9 @@ pub(crate) fn min_bytes(table: &Table, options: &SegmentOptions) -> usize {
 
 /// The scratch space at its peak: the embedding, and then either its buckets and two tables'
 /// candidates, or those and the graph's edges.
-pub(crate) fn scratch_bytes(rows: usize, rank: usize, options: &SegmentOptions) -> u64 {
+pub(crate) fn scratch_bytes(rows: usize, rank: usize, neighbors: usize) -> u64 {
     let record = 4 * RecordLayout { rank }.words();
-    let edges = pilot::max_neighbors(options).min(rows);
+    let edges = neighbors.min(rows);
     rows as u64 * (record + 16 * (edges + 1) + record.max(40 * edges)) as u64
 }
 

@@ -12,9 +12,11 @@ pub(crate) mod label;
 mod model;
 pub(crate) mod numbering;
 mod options;
+mod pilot;
 pub(crate) mod prepare;
 pub(crate) mod select;
 mod stored;
+pub(crate) mod survey;
 #[cfg(test)]
 mod tests;
 pub(crate) mod warnings;

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, Float32Array, Int32Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::array::{Array, ArrayRef, BooleanArray, Float32Array, Int32Array, ListArray, RecordBatch};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
 use super::label::{Assignment, Classifier, ClusterShares};
 use crate::table::{Features, Table};
@@ -29,12 +30,17 @@ pub struct SegmentModel {
 pub struct Labels {
     /// Each row's cluster; `None` for a row of zeros, or with too little observed.
     pub cluster: Vec<Option<i32>>,
-    /// Its distance to the cluster's subspace, over its length.
+    /// Its distance to the cluster's subspace, over its length; among positions, to the cluster's nearest centre.
     pub residual: Vec<Option<f32>>,
     /// Whether it fits no cluster.
     pub outlier: Vec<bool>,
     /// Its count of missing cells.
     pub missing: Vec<i32>,
+    /// From 0 to 1: low between clusters, and for a row in none.
+    pub confidence: Vec<f32>,
+    /// The groups at each level of each row that has a cluster, one row after another.
+    paths: Vec<i32>,
+    levels: usize,
 }
 
 impl SegmentModel {
@@ -46,6 +52,16 @@ impl SegmentModel {
     /// The clusters' numbers, in rising order.
     pub fn clusters(&self) -> Vec<i32> {
         Vec::from_iter(BTreeSet::from_iter(self.classifier.clusters.iter().copied()))
+    }
+
+    /// The count of groups at each level of its tree, coarsest first.
+    pub fn levels(&self) -> Vec<usize> {
+        self.classifier.tree.counts()
+    }
+
+    /// Which of those levels the clusters are.
+    pub fn level(&self) -> usize {
+        self.classifier.tree.level
     }
 
     /// Labels every row of `table`, which has this model's features, in memory.
@@ -75,6 +91,22 @@ impl Labels {
         self.residual.extend(rows.iter().map(|row| cluster(row).map(|_| row.residual)));
         self.outlier.extend(rows.iter().map(|row| row.is_outlier(&model.thresholds)));
         self.missing.extend(rows.iter().map(|row| row.missing as i32));
+        self.confidence.extend(rows.iter().map(|row| row.confidence(&model.thresholds)));
+        let tree = &model.classifier.tree;
+        self.levels = tree.levels();
+        self.paths.extend(
+            rows.iter().filter(|row| cluster(row).is_some()).flat_map(|row| &tree.paths[row.leaf as usize]),
+        );
+    }
+
+    /// Each row's group at each level of the tree, coarsest first; `None` for a row without a cluster.
+    pub fn paths(&self) -> impl Iterator<Item = Option<&[i32]>> {
+        let mut paths = self.paths.chunks_exact(self.levels.max(1));
+        self.cluster.iter().map(move |cluster| cluster.and_then(|_| paths.next()))
+    }
+
+    fn group_field() -> FieldRef {
+        Arc::new(Field::new_list_field(DataType::Int32, true))
     }
 
     /// The names and types of its columns.
@@ -84,16 +116,24 @@ impl Labels {
             Field::new("residual", DataType::Float32, true),
             Field::new("outlier", DataType::Boolean, false),
             Field::new("missing", DataType::Int32, false),
+            Field::new("cluster_path", DataType::List(Self::group_field()), true),
+            Field::new("cluster_confidence", DataType::Float32, false),
         ]
     }
 
     /// The same as Arrow columns.
     pub fn into_batch(self) -> RecordBatch {
+        let offsets = OffsetBuffer::from_lengths(self.paths().map(|path| path.map_or(0, <[i32]>::len)));
+        let cluster = Int32Array::from(self.cluster);
+        let groups = Arc::new(Int32Array::from(self.paths));
+        let paths = ListArray::new(Self::group_field(), offsets, groups, cluster.nulls().cloned());
         let columns: Vec<ArrayRef> = vec![
-            Arc::new(Int32Array::from(self.cluster)),
+            Arc::new(cluster),
             Arc::new(Float32Array::from(self.residual)),
             Arc::new(BooleanArray::from(self.outlier)),
             Arc::new(Int32Array::from(self.missing)),
+            Arc::new(paths),
+            Arc::new(Float32Array::from(self.confidence)),
         ];
         RecordBatch::try_new(Arc::new(Schema::new(Self::fields())), columns)
             .expect("the columns have one length")

@@ -73,7 +73,8 @@ impl Numbering {
     /// The model of `clustering` under these numbers. `outliers` is their count in the fitted table.
     pub fn model(&self, clustering: &Clustering, features: &Features, outliers: usize) -> SegmentModel {
         let mut classifier = clustering.classifier.clone();
-        classifier.clusters.iter_mut().for_each(|cluster| *cluster = self.numbers[cluster]);
+        classifier.renumber(|cluster| self.numbers[&cluster]);
+        classifier.tree.number_by_size(&clustering.census.leaf_sizes());
         SegmentModel {
             features: features.clone(),
             baseline: ClusterShares::new(&classifier, &clustering.census, outliers),

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::SegmentModel;
-use super::label::{Classifier, ClusterShares};
-use super::prepare::{Completion, Preparation};
+use super::label::{Classifier, ClusterShares, Tree};
+use super::prepare::{Completion, Geometry, Preparation};
 use crate::decompose::LowRank;
 use crate::decompose::stored::{CodeV2, DecomposeV1, FeaturesV1, LowRankV2, MatrixV1};
 use crate::store::framed::{Format, Unreadable};
@@ -17,8 +17,16 @@ use crate::table::MissingCode;
 const V1: Format = Format { kind: *b"SEGM", version: 1 };
 const V2: Format = Format { version: 2, ..V1 };
 
-/// Version 1 with only the subspace to repair by, and then the codes for no reading.
-type SegmentV2 = (SegmentV1<LowRankV2>, Vec<CodeV2>);
+#[derive(Serialize, Deserialize)]
+struct SegmentV2 {
+    /// Version 1, with only the subspace to repair by.
+    base: SegmentV1<LowRankV2>,
+    codes: Vec<CodeV2>,
+    positions: bool,
+    level: usize,
+    paths: Vec<Vec<i32>>,
+    centres: MatrixV1,
+}
 
 #[derive(Serialize, Deserialize)]
 struct SegmentV1<Repair = DecomposeV1> {
@@ -55,9 +63,16 @@ impl SegmentModel {
     /// The model in the bytes of its file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Unreadable> {
         match V2.decode::<SegmentV2>(bytes) {
-            Err(Unreadable::Version(1)) => V1.decode::<SegmentV1>(bytes)?.open(Vec::new()),
+            Err(Unreadable::Version(1)) => {
+                let base = V1.decode::<SegmentV1>(bytes)?;
+                let tree = Tree::flat(&base.clusters());
+                base.open(Vec::new(), Geometry::Directions, tree)
+            }
             stored => {
-                stored.and_then(|(model, codes)| model.open(codes.into_iter().map(Into::into).collect()))
+                let SegmentV2 { base, codes, positions, level, paths, centres } = stored?;
+                let geometry = if positions { Geometry::Positions } else { Geometry::Directions };
+                let tree = Tree { level, paths, centres: centres.try_into()? };
+                base.open(codes.into_iter().map(Into::into).collect(), geometry, tree)
             }
         }
     }
@@ -65,13 +80,13 @@ impl SegmentModel {
 
 impl From<SegmentModel> for SegmentV2 {
     fn from(SegmentModel { features, classifier, thresholds, next_number, baseline }: SegmentModel) -> Self {
-        let Classifier { preparation, basis, components, clusters } = classifier;
-        let Preparation { centre, factor, codes, repair, ignored, completion } = preparation;
+        let Classifier { preparation, basis, components, clusters, tree } = classifier;
+        let Preparation { geometry, centre, factor, codes, repair, ignored, completion } = preparation;
         let stored = |((component, cluster), threshold)| {
             let Component { basis, variances, noise, size, gap } = component;
             ComponentV1 { axes: basis.into(), variances, noise, size, gap, cluster, threshold }
         };
-        let model = SegmentV1 {
+        let base = SegmentV1 {
             features: features.into(),
             centre,
             factor,
@@ -84,13 +99,31 @@ impl From<SegmentModel> for SegmentV2 {
             baseline: [baseline.outliers, baseline.unassigned, baseline.missing, baseline.median_residual],
             cluster_shares: baseline.clusters,
         };
-        (model, codes.into_iter().map(Into::into).collect())
+        Self {
+            base,
+            codes: codes.into_iter().map(Into::into).collect(),
+            positions: geometry == Geometry::Positions,
+            level: tree.level,
+            paths: tree.paths,
+            centres: tree.centres.into(),
+        }
     }
 }
 
 impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
-    fn open(self, codes: Vec<MissingCode>) -> Result<SegmentModel, Unreadable> {
+    fn clusters(&self) -> Vec<i32> {
+        self.components.iter().map(|component| component.cluster).collect()
+    }
+
+    fn open(
+        self,
+        codes: Vec<MissingCode>,
+        geometry: Geometry,
+        tree: Tree,
+    ) -> Result<SegmentModel, Unreadable> {
+        let clusters = self.clusters();
         let preparation = Preparation {
+            geometry,
             codes,
             centre: self.centre,
             factor: self.factor,
@@ -98,7 +131,6 @@ impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
             ignored: self.ignored,
             completion: Completion { loadings: self.loadings.try_into()? },
         };
-        let clusters = self.components.iter().map(|component| component.cluster).collect();
         let thresholds = self.components.iter().map(|component| component.threshold).collect();
         let component = |ComponentV1 { axes, variances, noise, size, gap, .. }| {
             Ok(Component { basis: axes.try_into()?, variances, noise, size, gap })
@@ -107,7 +139,7 @@ impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
         let [outliers, unassigned, missing, median_residual] = self.baseline;
         let model = SegmentModel {
             features: self.features.into(),
-            classifier: Classifier { preparation, basis: self.basis.try_into()?, components, clusters },
+            classifier: Classifier { preparation, basis: self.basis.try_into()?, components, clusters, tree },
             thresholds,
             next_number: self.next_number,
             baseline: ClusterShares {
@@ -123,11 +155,13 @@ impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
 }
 
 fn shapes_agree(model: &SegmentModel) -> bool {
-    let Classifier { preparation, basis, components, .. } = &model.classifier;
-    let fits =
-        |each: &Component| each.basis.cols() == basis.rows() && each.basis.rows() == each.variances.len();
-    basis.cols() == model.features.len()
+    let Classifier { preparation, basis, components, clusters, tree } = &model.classifier;
+    let fits = |each: &Component| {
+        each.basis.cols() == basis.rows() && each.basis.rows() == each.dimension() && each.dimension() > 0
+    };
+    basis.cols() == model.features.len() + preparation.geometry.constants()
         && preparation.fits(model.features.len())
         && !components.is_empty()
         && components.iter().all(fits)
+        && tree.fits(basis.rows(), clusters)
 }

@@ -21,7 +21,7 @@ const MIN_SPIKE_WEIGHT: f32 = 0.9;
 const MAX_SPIKE_SHARE: f64 = 0.02;
 
 pub fn of_survey(survey: &Survey, options: &SegmentOptions, runtime: &Runtime) {
-    let rank = survey.settings.embedding.rank();
+    let rank = survey.settings.embedding.rank() - survey.preparation.geometry.constants();
     if let Some(asked) = options.rank.filter(|&asked| asked > rank) {
         let message = format!("the table's rank is only {rank}, so that is used in place of --rank {asked}");
         runtime.warn("lower_rank", message);

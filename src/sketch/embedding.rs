@@ -28,6 +28,11 @@ impl Embedding {
         Self::scaled(spectrum.values[..rank].iter().map(|value| value.hypot(knee).recip()))
     }
 
+    /// The leading `rank` directions as they are.
+    pub fn plain(rank: usize) -> Self {
+        Self { gains: vec![1.0; rank] }
+    }
+
     /// Only ratios matter, and these stay far from the limits of `f32`.
     fn scaled(gains: impl Iterator<Item = f64> + Clone) -> Self {
         let largest = gains.clone().fold(0.0, f64::max);

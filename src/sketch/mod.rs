@@ -16,8 +16,8 @@ pub use embedding::Embedding;
 pub use spectrum::{NoiseFloor, Spectrum};
 use spectrum::{numerical_rank, singular_values};
 
-/// The most features whose Gram matrix is kept whole.
-const MAX_EXACT_FEATURES: usize = 1024;
+/// The most features whose Gram matrix is kept whole: 1,024, and the constant that positions get.
+const MAX_EXACT_FEATURES: usize = 1025;
 
 /// Cells of the sketch when the rank is not given. The probe is as wide as that allows.
 const SKETCH_CELLS: usize = 2 << 20;
@@ -74,14 +74,18 @@ impl SketchProbe {
         Self { features, columns: Some(dense::orthonormal_rows(&probe.cast()).cast::<f32>().transposed()) }
     }
 
+    pub fn columns(&self) -> usize {
+        self.columns.as_ref().map_or(self.features, Matrix::cols)
+    }
+
     /// The cells of a sketch.
     pub fn cells(&self) -> usize {
-        self.features * self.columns.as_ref().map_or(self.features, Matrix::cols)
+        self.features * self.columns()
     }
 
     /// The sketch of no rows.
     pub fn empty(&self) -> Sketch {
-        Sketch { sum: Matrix::zeros(self.features, self.cells() / self.features), energy: 0.0, rows: 0 }
+        Sketch { sum: Matrix::zeros(self.features, self.columns()), energy: 0.0, rows: 0 }
     }
 
     /// A function from a block to its share, for any count of threads to call.
@@ -110,7 +114,7 @@ impl SketchProbe {
             let dense::Eigen { values, vectors } = dense::eigen(&sum)?;
             let values = singular_values(&values);
             let vectors = vectors.select_rows(0..keep.min(values.len())).cast();
-            return Ok(Spectrum { values, vectors, rows, energy, exact: true });
+            return Ok(Spectrum { values, vectors, rows, energy, width: self.features });
         };
         // With the core ΩᵀW = VΛVᵀ and F = WVΛ^-½, the Gram matrix is near FFᵀ.
         let core = dense::eigen(&dense::column_products(&probe.cast(), &sum))?;
@@ -119,7 +123,7 @@ impl SketchProbe {
         let inner = dense::eigen(&dense::gram(&factor))?;
         let values = singular_values(&inner.values);
         let vectors = dense::row_products(&inverse_roots(&inner, keep.min(values.len())), &factor).cast();
-        Ok(Spectrum { values, vectors, rows, energy, exact: false })
+        Ok(Spectrum { values, vectors, rows, energy, width: probe.cols() })
     }
 }
 

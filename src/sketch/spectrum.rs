@@ -31,8 +31,8 @@ pub struct Spectrum {
     pub(super) rows: usize,
     /// The sum of squares of all cells.
     pub(super) energy: f64,
-    /// Whether `values` reaches the end of the spectrum.
-    pub(super) exact: bool,
+    /// The columns of the probe. With one for each feature, `values` reaches the end of the spectrum.
+    pub(super) width: usize,
 }
 
 /// Where structure ends and noise begins.
@@ -81,9 +81,20 @@ impl Spectrum {
             let root = ((values.len() - rank) as f64 / self.rows as f64).sqrt();
             root < 0.5 && values[rank] <= 1.08 * (1.0 + root) / (1.0 - root) * values[values.len() - 2]
         };
-        let rank =
-            (0..=last.min(values.len() * 3 / 4)).find(|&rank| self.exact && last > 0 && white(rank))?;
+        let rank = (0..=last.min(values.len() * 3 / 4))
+            .find(|&rank| self.width == self.vectors.cols() && last > 0 && white(rank))?;
         (rank > 1).then(|| NoiseFloor { rank, clear: gap_ratio(rank) >= MIN_GAP_RATIO_OVER_NOISE })
+    }
+
+    /// Whether the numerical rank is well below what the table's shape allows.
+    pub fn ends_early(&self) -> bool {
+        4 * self.values.len() <= 3 * self.width.min(self.rows / 2)
+    }
+
+    /// The share of all squares that lies along one of the weaker half of the directions: the finest detail
+    /// that is worth describing.
+    pub fn grain(&self) -> f64 {
+        self.noise((self.vectors.cols().min(self.rows) / 2).min(self.values.len())) / self.energy
     }
 
     /// The mean square of a row along one direction outside the first `rank`.

@@ -6,9 +6,10 @@
 //! length (Tyler's estimator), so that strays and very noisy rows do not tilt the subspace.
 
 use super::{
-    Component, ComponentFit, MergeOrder, MergePath, Scatter, Scorer, ScorerBuffers, WeightedSample, members,
-    spans, split,
+    Component, ComponentFit, MergeOrder, MergePath, Scatter, Scorer, ScorerBuffers, WeightedSample, spans,
+    split,
 };
+use crate::graph::members;
 use crate::math::Random;
 use crate::math::stats::median;
 use crate::runtime::Tasks;
@@ -190,11 +191,7 @@ impl Mixture {
         let rank = sample.rows.cols();
         let tasks: Vec<&[f32]> = sample.rows.values().chunks(TASK_ROWS * rank).collect();
         let mut fits: Vec<ComponentFit> = Vec::with_capacity(sample.rows.rows());
-        let score = |buffers: &mut ScorerBuffers, task: usize| {
-            let mut fits = Vec::new();
-            scorer.score(tasks[task], |_, _| true, buffers, &mut fits);
-            Ok(fits)
-        };
+        let score = |buffers: &mut ScorerBuffers, task: usize| Ok(scorer.score(tasks[task], &[], buffers));
         runtime.map_ordered(
             Tasks { count: tasks.len(), worker_bytes: 0 },
             ScorerBuffers::default,

@@ -33,17 +33,6 @@ pub struct WeightedSample {
     pub pieces: Vec<u32>,
 }
 
-/// The places in `labels` of each of `count` labels. Other labels are left out.
-pub fn members(labels: impl IntoIterator<Item = u32>, count: usize) -> Vec<Vec<usize>> {
-    let mut members = vec![Vec::new(); count];
-    for (place, label) in labels.into_iter().enumerate() {
-        if let Some(members) = members.get_mut(label as usize) {
-            members.push(place);
-        }
-    }
-    members
-}
-
 /// Each member's group, numbered from 0, given the root member of its group.
 fn numbered(roots: &[usize]) -> Vec<u32> {
     let distinct: Vec<usize> = (0..roots.len()).filter(|&member| roots[member] == member).collect();

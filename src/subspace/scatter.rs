@@ -78,11 +78,7 @@ impl Scatter {
 
     /// `n/2 · log det(I + C / (n · ridge))`: nats to describe the rows, to within the ridge (Ma,
     /// Derksen, Hong and Wright, 2007).
-    pub fn code_length(&self) -> f64 {
-        self.orthogonal_code_length(self.ridge)
-    }
-
-    fn orthogonal_code_length(&self, ridge: f64) -> f64 {
+    fn code_length(&self, ridge: f64) -> f64 {
         self.size / 2.0
             * self.factor.iter_rows().map(|row| (energy(row) / (self.size * ridge)).ln_1p()).sum::<f64>()
     }
@@ -91,15 +87,8 @@ impl Scatter {
     pub(super) fn loss(&self, other: &Self) -> f64 {
         let Self { factor, size, .. } = self.stacked(other);
         let ridge = self.ridge.max(other.ridge);
-        let mut gram = if factor.rows() < factor.cols() {
-            dense::row_products(&factor, &factor)
-        } else {
-            dense::gram(&factor)
-        };
-        gram.values_mut().iter_mut().for_each(|value| *value /= size * ridge);
-        (0..gram.rows()).for_each(|i| gram[(i, i)] += 1.0);
-        let together = size / 2.0 * dense::log_determinant(&gram).unwrap_or(f64::MAX);
-        (together - self.orthogonal_code_length(ridge) - other.orthogonal_code_length(ridge)).max(1e-9)
+        let together = size / 2.0 * dense::log_volume(&factor, size * ridge);
+        (together - self.code_length(ridge) - other.code_length(ridge)).max(1e-9)
     }
 
     /// The nats that are saved by describing both as one: which group each row is in, and one group's

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::Component;
 use super::component::MIN_VARIANCE;
-use crate::math::vector::{argmax, energy, vectorized};
+use crate::graph::{NONE, label_of};
+use crate::math::vector::{energy, vectorized};
 use crate::math::{Matrix, Packed};
 
 /// Cells of products at a time, so that they stay in cache.
@@ -20,6 +21,7 @@ pub struct Scorer {
 }
 
 struct ComponentTerm {
+    cluster: i32,
     columns: Range<usize>,
     noise_precision: f32,
     /// `(determinant / prior²)^(1 / rank)`, so that `distance · cost_factor` orders like the likelihood.
@@ -32,27 +34,43 @@ pub struct ComponentFit {
     pub component: u32,
     /// The row's squared length within the subspace.
     pub inside: f32,
+    /// That along its first axis.
+    pub leading: f32,
     /// Its squared Mahalanobis length.
     pub distance: f32,
     /// Its negative log-likelihood is `rank / 2 · ln(cost)`, but for a constant.
     pub cost: f32,
+    /// The least cost among the components of other clusters.
+    pub rival_cost: f32,
 }
 
-/// One worker's buffer.
+/// One worker's buffers.
 #[derive(Default)]
-pub struct ScorerBuffers(Vec<f32>);
+pub struct ScorerBuffers {
+    products: Vec<f32>,
+    fits: Vec<ComponentFit>,
+}
 
 impl Scorer {
-    /// For these components, which all lie in one space.
+    /// For these components, which all lie in one space. Each is a cluster of its own.
     pub fn new<'a>(components: impl Iterator<Item = &'a Component> + Clone) -> Self {
+        Self::of_clusters(components, 0..)
+    }
+
+    /// The same, given the cluster of each.
+    pub fn of_clusters<'a>(
+        components: impl Iterator<Item = &'a Component> + Clone,
+        clusters: impl Iterator<Item = i32>,
+    ) -> Self {
         let rank = components.clone().next().map_or(0, |component| component.basis.cols());
         let total: f32 = components.clone().map(|component| component.size).sum();
         let mut bases = Matrix::zeros(0, rank);
         let mut precisions = Vec::new();
         let mut terms = Vec::new();
-        for component in components {
+        for (component, cluster) in components.zip(clusters) {
             let prior = f64::from(component.size / total).ln();
             terms.push(ComponentTerm {
+                cluster,
                 columns: bases.rows()..bases.rows() + component.dimension(),
                 noise_precision: component.noise.recip(),
                 cost_factor: (component.mean_log_variance() - 2.0 * prior / rank as f64).exp() as f32,
@@ -63,60 +81,77 @@ impl Scorer {
         Self { rank, bases: Packed::transposed(&bases), precisions, terms }
     }
 
-    /// Appends each row's best fit to `fits`, among the components that `allowed` lets that row have.
-    pub fn score(
-        &self,
-        rows: &[f32],
-        allowed: impl Fn(usize, usize) -> bool,
-        buffers: &mut ScorerBuffers,
-        fits: &mut Vec<ComponentFit>,
-    ) {
+    /// Each row's best fit. A row that `given` has a cluster for stays in it.
+    pub fn score(&self, rows: &[f32], given: &[u32], buffers: &mut ScorerBuffers) -> Vec<ComponentFit> {
         let width = self.precisions.len();
         let strip = (STRIP_CELLS / width).max(24);
-        for (index, rows) in rows.chunks(strip * self.rank).enumerate() {
-            buffers.0.resize(rows.len() / self.rank * width, 0.0);
-            self.bases.multiply_slices(rows, &mut buffers.0);
+        let mut best = Vec::with_capacity(rows.len() / self.rank);
+        for rows in rows.chunks(strip * self.rank) {
+            let ScorerBuffers { products, fits } = buffers;
+            products.resize(rows.len() / self.rank * width, 0.0);
+            self.bases.multiply_slices(rows, products);
             vectorized(
                 #[inline(always)]
                 || {
-                    for (i, (row, products)) in
-                        rows.chunks_exact(self.rank).zip(buffers.0.chunks_exact(width)).enumerate()
-                    {
-                        let allowed = |component| allowed(index * strip + i, component);
-                        fits.push(self.best(energy(row), products, allowed));
+                    for (row, products) in rows.chunks_exact(self.rank).zip(products.chunks_exact(width)) {
+                        self.fit_each(energy(row), products, fits);
+                        let given = label_of(given, best.len() as u32);
+                        let allowed = |cluster: i32| given == NONE || given == cluster as u32;
+                        best.push(
+                            self.choose(
+                                fits,
+                                |cluster, fit| if allowed(cluster) { fit.cost } else { f32::NAN },
+                            ),
+                        );
                     }
                 },
             );
         }
+        best
     }
 
+    /// The fit of the component that holds most of `row`.
+    pub fn nearest(&self, row: &[f32], ScorerBuffers { products, fits }: &mut ScorerBuffers) -> ComponentFit {
+        products.resize(self.precisions.len(), 0.0);
+        self.bases.multiply_slices(row, products);
+        self.fit_each(energy(row), products, fits);
+        self.choose(fits, |_, fit| -fit.inside)
+    }
+
+    /// Replaces `fits` with a row's fit to each component, given its `products` with their axes.
     #[inline(always)]
-    fn best(&self, energy: f32, products: &[f32], allowed: impl Fn(usize) -> bool) -> ComponentFit {
-        let mut best = ComponentFit { component: 0, inside: 0.0, distance: 1.0, cost: f32::INFINITY };
-        for (component, term) in self.terms.iter().enumerate().filter(|&(component, _)| allowed(component)) {
+    fn fit_each(&self, energy: f32, products: &[f32], fits: &mut Vec<ComponentFit>) {
+        fits.clear();
+        for (component, term) in (0..).zip(&self.terms) {
+            let products = &products[term.columns.clone()];
             let mut inside = 0.0;
             let mut distance = 0.0;
-            for (product, precision) in
-                products[term.columns.clone()].iter().zip(&self.precisions[term.columns.clone()])
-            {
+            for (product, precision) in products.iter().zip(&self.precisions[term.columns.clone()]) {
                 inside += product * product;
                 distance += product * product * precision;
             }
             distance += (energy - inside).max(MIN_VARIANCE as f32 * energy) * term.noise_precision;
+            let leading = products[0] * products[0];
             let cost = distance * term.cost_factor;
-            if cost < best.cost {
-                best = ComponentFit { component: component as u32, inside, distance, cost };
-            }
+            fits.push(ComponentFit { component, inside, leading, distance, cost, rival_cost: f32::INFINITY });
         }
-        best
     }
 
-    /// The component that holds most of `row`, and the squared length that it holds.
-    pub fn nearest(&self, row: &[f32], buffers: &mut ScorerBuffers) -> (u32, f32) {
-        buffers.0.resize(self.precisions.len(), 0.0);
-        self.bases.multiply_slices(row, &mut buffers.0);
-        let inside = |term: &ComponentTerm| energy(&buffers.0[term.columns.clone()]);
-        let nearest = argmax(self.terms.iter().map(inside));
-        (nearest as u32, inside(&self.terms[nearest]))
+    /// The one of `fits` whose `key` is least, with its rival. The key also sees the cluster.
+    #[inline(always)]
+    fn choose(&self, fits: &[ComponentFit], key: impl Fn(i32, &ComponentFit) -> f32) -> ComponentFit {
+        let mut best = 0;
+        let mut least = f32::INFINITY;
+        for (place, (term, fit)) in self.terms.iter().zip(fits).enumerate() {
+            if key(term.cluster, fit) < least {
+                least = key(term.cluster, fit);
+                best = place;
+            }
+        }
+        let rivals = self.terms.iter().zip(fits).filter(|(term, _)| term.cluster != self.terms[best].cluster);
+        ComponentFit {
+            rival_cost: rivals.map(|(_, fit)| fit.cost).fold(f32::INFINITY, f32::min),
+            ..fits[best]
+        }
     }
 }

@@ -1,5 +1,6 @@
 use super::*;
 use crate::Runtime;
+use crate::graph::members;
 use crate::math::vector::{energy, normalize};
 use crate::math::{Random, dense};
 
@@ -44,13 +45,7 @@ fn scores_match_the_dense_likelihood() {
     let (sample, _) = sample_of(&[2, 3], 8, 0.3);
     let groups = members(sample.pieces.iter().copied(), 8);
     let components = Mixture::of_groups(&sample, groups, &Runtime::default()).unwrap().components;
-    let mut fits = Vec::new();
-    Scorer::new(components.iter()).score(
-        sample.rows.values(),
-        |_, _| true,
-        &mut Default::default(),
-        &mut fits,
-    );
+    let fits = Scorer::new(components.iter()).score(sample.rows.values(), &[], &mut Default::default());
 
     let plain = |component: &Component, row: &[f32]| {
         let covariance = Matrix::from_fn(8, 8, |i, j| {

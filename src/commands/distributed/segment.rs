@@ -9,7 +9,7 @@ use super::task::{Executors, Partial, Task, Work};
 use crate::math::Random;
 use crate::segment::label::Classifier;
 use crate::segment::numbering::Numbering;
-use crate::segment::prepare::{SketchPlan, survey};
+use crate::segment::survey::{self, SketchPlan};
 use crate::segment::{SegmentModel, SegmentOptions, fit, select, warnings};
 use crate::store::Scratch;
 use crate::table::{Features, Table, no_rows};
@@ -51,21 +51,19 @@ pub fn segment(
     let scratch = &scratch.nested()?;
 
     let _memory = runtime.reserve(RowSample::bytes(capacity, width).saturating_mul(2), "the sample")?;
-    let (sample, sketched, rows) = {
+    let (sample, survey, rows) = {
         let mut random = Random::new(options.seed, "distributed");
-        let stage = runtime.uncounted_stage("sketch");
+        let _stage = runtime.uncounted_stage("sketch");
         let _memory = runtime.reserve(survey::bytes(usize::MAX, width, options.rank), "the sketch")?;
         let first = run(RowSample::new(SketchPlan::sample_rows(width), random.bits()), Work::Sample)?.sample;
         let larger = first.larger(capacity);
-        let plan = SketchPlan::choose(first.into_matrix()?, None, options, &mut random)?;
+        let plan = SketchPlan::choose(first.into_matrix()?, None, options, scratch, runtime)?;
         let Partial { sample, sketch, .. } = run(larger, Work::Sketch(plan.clone()))?;
         let sample = Table::from_matrix(sample.into_matrix()?);
         let sketch = sketch.ok_or_else(no_rows)?;
         let rows = sketch.rows();
-        let pilot = plan.sketch(&sample, &stage, &mut plan.probe.empty(), Some(random.bits()))?;
-        (sample, plan.decompose(sketch, pilot, options, runtime)?, rows)
+        (sample, plan.decompose(sketch, options, runtime)?, rows)
     };
-    let survey = sketched.choose_settings(options, scratch, runtime)?;
     warnings::of_survey(&survey, options, runtime);
 
     let (mut proposal, _) = fit::cut_graph(&sample, &survey, options, scratch, runtime)?;
@@ -80,6 +78,6 @@ pub fn segment(
     warnings::of_clustering(&clustering, features, options, runtime);
 
     let components = clustering.census.components.iter().zip(clustering.census.thresholds());
-    let outliers: u64 = components.map(|(component, threshold)| component.residuals.above(threshold)).sum();
+    let outliers: u64 = components.map(|(component, threshold)| component.above(threshold)).sum();
     Ok(Numbering::by_size(&clustering).model(&clustering, features, outliers as usize))
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::sample::RowSample;
 use crate::decompose::LowRank;
 use crate::segment::label::{Classifier, Counts};
-use crate::segment::prepare::SketchPlan;
+use crate::segment::survey::SketchPlan;
 use crate::sketch::Sketch;
 use crate::store::framed::Format;
 use crate::table::{Features, Selection, Table};
@@ -72,7 +72,7 @@ impl Task {
         let offered = match &self.work {
             Work::Sample => all(),
             Work::Sketch(plan) => {
-                plan.sketch(&table, &stage, partial.sketch.get_or_insert_with(|| plan.probe.empty()), None)?;
+                plan.sketch(&table, &stage, partial.sketch.get_or_insert_with(|| plan.probe.empty()))?;
                 all()
             }
             Work::Count(classifier) => {

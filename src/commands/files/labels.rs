@@ -8,7 +8,7 @@ use crate::segment::{Labels, SegmentModel, Segmentation};
 use crate::table::Block;
 
 /// The bytes of a row on disk, without its carried columns.
-const ROW_BYTES: u64 = 6;
+const ROW_BYTES: u64 = 16;
 
 /// Fails unless the disk has room for the file.
 pub fn require_space(work: &Workspace) -> Result<()> {
@@ -35,7 +35,7 @@ pub fn write_fitted(found: &Segmentation, work: &Workspace) -> Result<()> {
 pub fn write_applied(model: &SegmentModel, work: &Workspace) -> Result<(Census, usize)> {
     let stage = work.runtime.stage("label", work.table.rows(), "rows");
     let mut writer = create(work)?;
-    let mut census = Census::new(model.thresholds.len());
+    let mut census = Census::new(&model.classifier);
     let mut outliers = 0;
     let label = |_: &Block, rows: Vec<Assignment>| {
         (Labels::new(model, &rows).into_batch(), Census::bins(&rows), rows)

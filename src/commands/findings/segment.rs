@@ -4,11 +4,13 @@ use super::Origin;
 use crate::math::dense;
 use crate::math::vector::argmax;
 use crate::output::summary::{
-    Cluster, FeatureWeight, Findings, Graph, LabelledBy, Numbers, RowShares, SegmentFindings, SegmentFit,
+    Cluster, ComparedBy, FeatureWeight, Findings, Graph, LabelledBy, Numbers, RowShares, SegmentFindings,
+    SegmentFit,
 };
 use crate::segment::fit::GraphSize;
-use crate::segment::label::{Census, ClusterShares, TYPICAL_ROWS};
+use crate::segment::label::{Census, ClusterShares};
 use crate::segment::numbering::Lineage;
+use crate::segment::prepare::Geometry;
 use crate::segment::select::Structure;
 use crate::segment::{SegmentModel, Segmentation};
 
@@ -20,7 +22,10 @@ const VALUES_BEYOND_RANK: usize = 32;
 
 impl From<&Segmentation> for SegmentFindings {
     fn from(found: &Segmentation) -> Self {
-        let rank = found.settings.embedding.rank();
+        let geometry = found.settings.sample.geometry;
+        // The constant that positions get takes the first direction, which says nothing of the table.
+        let rank = found.settings.embedding.rank() - geometry.constants();
+        let singular_values = found.singular_values.iter().copied().skip(geometry.constants());
         let GraphSize { nodes, edges, tables, recall } = found.graph;
         let Lineage { kept, new, retired } = found.lineage.clone();
         let (labelled_by, rare_subspaces) = match found.structure {
@@ -34,10 +39,11 @@ impl From<&Segmentation> for SegmentFindings {
             rare_subspaces,
             labelled_by,
             preparation: found.model.classifier.preparation.changes().into_iter().map(String::from).collect(),
+            compared_by: Some(geometry.into()),
             whitened: found.settings.whitened,
             graph: Graph { nodes, edges, tables, recall },
             numbers: Numbers { kept, new, retired },
-            singular_values: found.singular_values.iter().copied().take(rank + VALUES_BEYOND_RANK).collect(),
+            singular_values: singular_values.take(rank + VALUES_BEYOND_RANK).collect(),
         };
         Self { rank, fit: Some(fit), ..of_census(&found.model, &found.census, found.outliers) }
     }
@@ -60,15 +66,18 @@ pub fn applied(
 
 fn of_census(model: &SegmentModel, census: &Census, outliers: usize) -> SegmentFindings {
     let sizes = census.sizes(&model.classifier.clusters);
+    let leaves = model.classifier.tree.groups(model.level());
     SegmentFindings {
-        rank: model.classifier.basis.rows(),
+        rank: model.classifier.basis.rows() - model.classifier.preparation.geometry.constants(),
+        levels: Some(model.levels()),
+        level: Some(model.level()),
         clusters: sizes.len(),
         outliers,
         unassigned: census.unassigned,
         missing_cells: census.missing_cells,
         cluster_details: sizes
             .into_iter()
-            .map(|(cluster, size)| describe(cluster, size, model, census))
+            .map(|(cluster, size)| describe(cluster, size, &leaves[&cluster], model, census))
             .collect(),
         fit: None,
         shares: None,
@@ -76,12 +85,10 @@ fn of_census(model: &SegmentModel, census: &Census, outliers: usize) -> SegmentF
     }
 }
 
-fn describe(cluster: i32, size: u64, model: &SegmentModel, census: &Census) -> Cluster {
+fn describe(cluster: i32, size: u64, leaves: &[usize], model: &SegmentModel, census: &Census) -> Cluster {
     let components = &model.classifier.components;
     let places: Vec<usize> = model.classifier.components_of(cluster).collect();
     let largest = places[argmax(places.iter().map(|&place| components[place].size))];
-    let mut typical: Vec<_> = places.iter().flat_map(|&place| &census.components[place].typical).collect();
-    typical.sort_by(|a, b| a.0.total_cmp(&b.0));
     Cluster {
         cluster,
         size,
@@ -89,7 +96,7 @@ fn describe(cluster: i32, size: u64, model: &SegmentModel, census: &Census) -> C
         median_residual: (size > 0).then(|| census.residuals_of(places.iter().copied()).median().into()),
         outlier_threshold: model.thresholds[largest].into(),
         features: weightiest(model, &places),
-        typical_rows: typical.iter().take(TYPICAL_ROWS).map(|&&(_, row)| row).collect(),
+        typical_rows: census.typical_rows(leaves),
     }
 }
 
@@ -113,6 +120,15 @@ fn weightiest(model: &SegmentModel, places: &[usize]) -> Vec<FeatureWeight> {
         weight: (weights[feature] / total).into(),
     };
     order.into_iter().take(NAMED_FEATURES).map(weigh).collect()
+}
+
+impl From<Geometry> for ComparedBy {
+    fn from(geometry: Geometry) -> Self {
+        match geometry {
+            Geometry::Directions => Self::Directions,
+            Geometry::Positions => Self::Positions,
+        }
+    }
 }
 
 impl From<ClusterShares> for RowShares {

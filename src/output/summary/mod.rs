@@ -13,7 +13,7 @@ pub use decompose::{
     CellShares, DecomposeFindings, DecomposedRows, FeatureCount, FeatureDetails, RowScore, Slices,
 };
 pub use segment::{
-    Cluster, FeatureWeight, Graph, LabelledBy, Numbers, RowShares, SegmentFindings, SegmentFit,
+    Cluster, ComparedBy, FeatureWeight, Graph, LabelledBy, Numbers, RowShares, SegmentFindings, SegmentFit,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

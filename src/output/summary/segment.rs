@@ -12,6 +12,12 @@ pub struct SegmentFindings {
     pub rank: usize,
     /// The count of clusters.
     pub clusters: usize,
+    /// The count of groups at each level of the tree, coarsest first. A summary of 0.1 has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub levels: Option<Vec<usize>>,
+    /// Which of those levels the clusters are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub level: Option<usize>,
     /// Rows that fit no cluster.
     pub outliers: usize,
     /// Rows without a cluster: they are zeros, or too little of them is observed.
@@ -47,7 +53,10 @@ pub struct SegmentFit {
     pub labelled_by: LabelledBy,
     /// Any of `repaired`, `rescaled` and `recentred`.
     pub preparation: Vec<String>,
-    /// The count of directions brought to one size, unless the method is `lrss`.
+    /// What makes two rows alike. A summary of 0.1, which compared only directions, does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compared_by: Option<ComparedBy>,
+    /// The count of directions brought to one size, if any were.
     pub whitened: Option<usize>,
     /// The neighbour graph that was cut.
     pub graph: Graph,
@@ -58,6 +67,17 @@ pub struct SegmentFit {
     pub singular_values: Vec<f64>,
 }
 
+/// What makes two rows alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ComparedBy {
+    /// They lie along one line, whatever their sign and size.
+    Directions,
+    /// They lie near each other.
+    Positions,
+}
+
 /// What gave the rows their clusters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,7 +85,7 @@ pub struct SegmentFit {
 pub enum LabelledBy {
     /// Each row took its likeliest subspace.
     Subspaces,
-    /// The cut of the graph stood.
+    /// The clusters are groups of the graph.
     Graph,
 }
 
@@ -112,7 +132,7 @@ pub struct Cluster {
     pub outlier_threshold: f64,
     /// The features that hold most of its length.
     pub features: Vec<FeatureWeight>,
-    /// The rows of least residual.
+    /// Rows of least residual, spread over its subgroups.
     pub typical_rows: Vec<usize>,
 }
 

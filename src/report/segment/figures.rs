@@ -117,8 +117,7 @@ fn distances(
         runtime.check()?;
         let places = classifier.components_of(cluster).filter(|place| sampled.contains(place));
         let scorer = Scorer::new(places.map(|place| &classifier.components[place]));
-        let mut fits = Vec::new();
-        scorer.score(coordinates.values(), |_, _| true, &mut Default::default(), &mut fits);
+        let fits = scorer.score(coordinates.values(), &[], &mut Default::default());
         for (distances, fit) in distances.iter_rows_mut().zip(fits) {
             distances[group] = fit.cost.sqrt().clamp(MIN_DISTANCE, MAX_DISTANCE);
         }
@@ -175,7 +174,7 @@ fn bins(found: &Segmentation, thresholds: [f32; 3]) -> Vec<Bin> {
     let mut outliers = Histogram::default().0;
     for (&threshold, component) in found.model.thresholds.iter().zip(&found.census.components) {
         let beyond = usize::from(Histogram::bin(threshold)) + 1;
-        outliers.iter_mut().zip(&component.residuals.0).skip(beyond).for_each(|(sum, rows)| *sum += rows);
+        outliers.iter_mut().zip(&component.0).skip(beyond).for_each(|(sum, rows)| *sum += rows);
     }
     let filled = (0..all.len()).filter(|&bin| all[bin] > 0);
     let spanned = filled.chain(thresholds.map(|threshold| usize::from(Histogram::bin(threshold))));

@@ -4,30 +4,36 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Histogram};
+use super::{Assignment, Classifier, Histogram};
+use crate::segment::prepare::Geometry;
 
-/// Typical rows kept for each component.
-pub const TYPICAL_ROWS: usize = 5;
+/// Typical rows kept for each leaf, and given for each group.
+const TYPICAL_ROWS: usize = 5;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Census {
-    pub components: Vec<ComponentCensus>,
+    geometry: Geometry,
+    /// The residuals of each component.
+    pub components: Vec<Histogram>,
+    leaves: Vec<LeafCensus>,
     pub rows: usize,
     pub unassigned: usize,
     pub missing_cells: u64,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct ComponentCensus {
-    pub residuals: Histogram,
+struct LeafCensus {
+    rows: u64,
     /// The complete rows of least residual, each after that residual, least first.
-    pub typical: Vec<(f32, usize)>,
+    typical: Vec<(f32, usize)>,
 }
 
 impl Census {
-    pub fn new(components: usize) -> Self {
+    pub fn new(classifier: &Classifier) -> Self {
         Self {
-            components: vec![ComponentCensus::default(); components],
+            geometry: classifier.preparation.geometry,
+            components: vec![Histogram::default(); classifier.components.len()],
+            leaves: vec![LeafCensus::default(); classifier.tree.paths.len()],
             rows: 0,
             unassigned: 0,
             missing_cells: 0,
@@ -43,13 +49,13 @@ impl Census {
     pub fn add(&mut self, rows: &[Assignment], bins: &[u16]) {
         for (number, (row, &bin)) in (self.rows..).zip(rows.iter().zip(bins)) {
             self.missing_cells += u64::from(row.missing);
-            let Some(ComponentCensus { residuals, typical }) =
-                self.components.get_mut(row.component as usize)
-            else {
+            let Some(residuals) = self.components.get_mut(row.component as usize) else {
                 self.unassigned += 1;
                 continue;
             };
             residuals.0[usize::from(bin)] += 1;
+            let LeafCensus { rows, typical } = &mut self.leaves[row.leaf as usize];
+            *rows += 1;
             // Filled cells lower a row's residual, so any complete row is more typical.
             let key = row.residual + row.missing as f32;
             if typical.get(TYPICAL_ROWS - 1).is_none_or(|last| key < last.0) {
@@ -62,10 +68,8 @@ impl Census {
 
     /// Adds the counts of other rows, but not their typical ones, whose numbers are unknown.
     pub fn merge(&mut self, other: &Self) {
-        self.components
-            .iter_mut()
-            .zip(&other.components)
-            .for_each(|(own, more)| own.residuals.add(&more.residuals));
+        self.components.iter_mut().zip(&other.components).for_each(|(own, more)| own.add(more));
+        self.leaves.iter_mut().zip(&other.leaves).for_each(|(own, more)| own.rows += more.rows);
         self.rows += other.rows;
         self.unassigned += other.unassigned;
         self.missing_cells += other.missing_cells;
@@ -74,7 +78,7 @@ impl Census {
     /// The residuals of these components together.
     pub fn residuals_of(&self, components: impl Iterator<Item = usize>) -> Histogram {
         let mut all = Histogram::default();
-        components.for_each(|component| all.add(&self.components[component].residuals));
+        components.for_each(|component| all.add(&self.components[component]));
         all
     }
 
@@ -86,15 +90,35 @@ impl Census {
     /// For each component, the residual above which a row is an outlier.
     pub fn thresholds(&self) -> Vec<f32> {
         let all = self.residuals();
-        self.components.iter().map(|component| component.residuals.threshold(&all)).collect()
+        let threshold = match self.geometry {
+            Geometry::Directions => Histogram::subspace_threshold,
+            Geometry::Positions => Histogram::centre_threshold,
+        };
+        self.components.iter().map(|component| threshold(component, &all)).collect()
     }
 
     /// The count of rows in each cluster, given the cluster of each component.
     pub fn sizes(&self, clusters: &[i32]) -> BTreeMap<i32, u64> {
         let mut sizes = BTreeMap::new();
         for (&cluster, component) in clusters.iter().zip(&self.components) {
-            *sizes.entry(cluster).or_default() += component.residuals.count();
+            *sizes.entry(cluster).or_default() += component.count();
         }
         sizes
+    }
+
+    /// The count of rows in each leaf.
+    pub fn leaf_sizes(&self) -> Vec<u64> {
+        self.leaves.iter().map(|leaf| leaf.rows).collect()
+    }
+
+    /// The typical rows of a group: the best fitted of its `leaves`, each of which has a say by its size.
+    pub fn typical_rows(&self, leaves: &[usize]) -> Vec<usize> {
+        let mut claims = Vec::new();
+        for LeafCensus { rows, typical } in leaves.iter().map(|&leaf| &self.leaves[leaf]) {
+            claims
+                .extend((1..).zip(typical).map(|(place, &(_, row))| (*rows as f64 / f64::from(place), row)));
+        }
+        claims.sort_by(|a, b| b.0.total_cmp(&a.0));
+        claims.into_iter().take(TYPICAL_ROWS).map(|(_, row)| row).collect()
     }
 }

@@ -3,12 +3,13 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
+use super::Tree;
 use crate::Result;
-use crate::graph::NONE;
-use crate::math::vector::energy;
+use crate::graph::{NONE, label_of};
+use crate::math::vector::{argmax, dot, energy};
 use crate::math::{Matrix, Packed};
 use crate::runtime::Stage;
-use crate::segment::prepare::{Preparation, Preparer, RowLength};
+use crate::segment::prepare::{Geometry, Preparation, Preparer, RowLength};
 use crate::store::SpillReader;
 use crate::subspace::{Component, ComponentFit, Scorer, ScorerBuffers};
 use crate::table::{Block, Scan, Table};
@@ -18,6 +19,9 @@ use crate::table::{Block, Scan, Table};
 /// the row takes the nearest instead.
 const MIN_SHARE_INSIDE: f32 = 0.5;
 const MAX_DISTANCE_RATIO: f32 = 16.0;
+
+/// How steeply a row's confidence falls as its residual passes the threshold, where it is halved.
+const CONFIDENCE_POWER: i32 = 8;
 
 /// All that it takes to give a row its cluster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,6 +33,7 @@ pub struct Classifier {
     pub components: Vec<Component>,
     /// The cluster of each component.
     pub clusters: Vec<i32>,
+    pub tree: Tree,
 }
 
 /// Where one row fits.
@@ -37,8 +42,12 @@ pub struct Classifier {
 pub struct Assignment {
     /// Its component, or `NONE`.
     pub component: u32,
-    /// Its distance to that subspace, over its length.
+    /// Its leaf of the tree.
+    pub leaf: u32,
+    /// Its distance to that subspace, or among positions to its centre, over its length.
     pub residual: f32,
+    /// The odds of the next likeliest cluster, against its own.
+    pub rival_odds: f32,
     /// Its count of missing cells.
     pub missing: u32,
 }
@@ -48,6 +57,13 @@ impl Assignment {
     pub fn is_outlier(&self, thresholds: &[f32]) -> bool {
         thresholds.get(self.component as usize).is_some_and(|&threshold| self.residual > threshold)
     }
+
+    /// From 0 to 1: how much likelier its cluster is than the next, times how well it fits there.
+    pub fn confidence(&self, thresholds: &[f32]) -> f32 {
+        let Some(threshold) = thresholds.get(self.component as usize) else { return 0.0 };
+        let lead = (1.0 - self.rival_odds) / (1.0 + self.rival_odds);
+        lead / (1.0 + (self.residual / threshold).powi(CONFIDENCE_POWER))
+    }
 }
 
 /// A classifier laid out for blocks.
@@ -56,6 +72,8 @@ pub struct Labeller<'a> {
     preparer: Preparer<'a>,
     basis: Packed,
     scorer: Scorer,
+    /// The leaves of each component's cluster.
+    leaves: Vec<Vec<usize>>,
 }
 
 /// One worker's buffers.
@@ -63,17 +81,28 @@ pub struct Labeller<'a> {
 pub struct LabellerState {
     coordinates: Matrix,
     scoring: ScorerBuffers,
-    fits: Vec<ComponentFit>,
 }
 
 impl Classifier {
     pub fn labeller(&self) -> Labeller<'_> {
+        let leaves = self.tree.groups(self.tree.level);
         Labeller {
             classifier: self,
             preparer: self.preparation.preparer(),
             basis: Packed::transposed(&self.basis),
-            scorer: Scorer::new(self.components.iter()),
+            scorer: Scorer::of_clusters(self.components.iter(), self.clusters.iter().copied()),
+            leaves: self.clusters.iter().map(|cluster| leaves[cluster].clone()).collect(),
         }
+    }
+
+    pub fn features(&self) -> usize {
+        self.basis.cols() - self.preparation.geometry.constants()
+    }
+
+    /// Gives each cluster another number. Some may share one.
+    pub fn renumber(&mut self, number: impl Fn(i32) -> i32) {
+        let of_leaves = self.tree.paths.iter_mut().map(|path| &mut path[self.tree.level]);
+        self.clusters.iter_mut().chain(of_leaves).for_each(|cluster| *cluster = number(*cluster));
     }
 
     /// The cluster of an assigned row.
@@ -101,32 +130,44 @@ impl Labeller<'_> {
 
     /// Assigns the rows of `block`, which are left prepared. A row that `given` has a cluster for stays in it.
     pub fn assign(&self, block: &mut Block, given: &[u32], state: &mut LabellerState) -> Vec<Assignment> {
-        let Classifier { components, clusters, .. } = self.classifier;
-        let LabellerState { coordinates, scoring, fits } = state;
+        let LabellerState { coordinates, scoring } = state;
         let missing = self.prepare(block);
         self.basis.multiply(block.values, coordinates);
-        let given = |row: usize| given.get(row).copied().filter(|&cluster| cluster != NONE);
-        let allowed =
-            |row, component: usize| given(row).is_none_or(|cluster| cluster as i32 == clusters[component]);
-        fits.clear();
-        self.scorer.score(coordinates.values(), allowed, scoring, fits);
-        for (row, fit) in fits.iter_mut().enumerate() {
-            if given(row).is_none()
-                && fit.inside < MIN_SHARE_INSIDE
-                && fit.distance > MAX_DISTANCE_RATIO * self.basis.cols() as f32 * energy(coordinates.row(row))
-            {
-                (fit.component, fit.inside) = self.scorer.nearest(coordinates.row(row), scoring);
+        let fits = self.scorer.score(coordinates.values(), given, scoring);
+        let assignment = |(row, (mut fit, missing)): (usize, (ComponentFit, u32))| {
+            let point = coordinates.row(row);
+            let fits_nothing = fit.inside < MIN_SHARE_INSIDE
+                && fit.distance > MAX_DISTANCE_RATIO * point.len() as f32 * energy(point);
+            if fits_nothing && label_of(given, row as u32) == NONE {
+                fit = self.scorer.nearest(point, scoring);
             }
-        }
-        let assignment = |(row, (fit, missing)): (&[f32], (&ComponentFit, u32))| {
-            // As few cells as the subspace has dimensions would fit it whatever they were.
-            let decided =
-                missing == 0 || row.len() - missing as usize > components[fit.component as usize].dimension();
-            let blank = fit.inside == 0.0 && energy(row) == 0.0;
-            let component = if decided && !blank { fit.component } else { NONE };
-            Assignment { component, residual: (1.0 - fit.inside).max(0.0).sqrt(), missing }
+            self.assignment(block.values.row(row), point, fit, missing)
         };
-        block.values.iter_rows().zip(fits.iter().zip(missing)).map(assignment).collect()
+        fits.into_iter().zip(missing).enumerate().map(assignment).collect()
+    }
+
+    /// Of a prepared `row`, whose coordinates are `point`.
+    fn assignment(&self, row: &[f32], point: &[f32], fit: ComponentFit, missing: u32) -> Assignment {
+        let Classifier { preparation, components, tree, .. } = self.classifier;
+        let dimension = components[fit.component as usize].dimension();
+        let (held, is_decided) = match preparation.geometry {
+            // As few cells as the subspace has dimensions would fit it whatever they were.
+            Geometry::Directions => (fit.inside, missing == 0 || row.len() - missing as usize > dimension),
+            Geometry::Positions => (fit.leading, true),
+        };
+        let is_blank = fit.inside == 0.0 && energy(row) == 0.0;
+        let leaves = &self.leaves[fit.component as usize];
+        let closeness = |&leaf: &usize| dot(tree.centres.row(leaf), point).abs();
+        let nearest = if tree.centres.rows() == 0 { 0 } else { argmax(leaves.iter().map(closeness)) };
+        // The likelihood's own power, half the rank, would call every row of a wide table certain.
+        let power = (point.len() as f32).sqrt();
+        Assignment {
+            component: if is_decided && !is_blank { fit.component } else { NONE },
+            leaf: leaves[nearest] as u32,
+            residual: (1.0 - held).max(0.0).sqrt(),
+            rival_odds: (fit.cost / fit.rival_cost).min(1.0).powf(power),
+            missing,
+        }
     }
 
     /// Assigns every row of `table`. `given` holds each row's cluster, if the graph decided them. `work`
@@ -151,8 +192,8 @@ impl Labeller<'_> {
         let scan = Scan {
             stage,
             view: self.classifier.preparation.view(),
-            state_bytes: table.block_rows() * (4 * self.basis.cols() + 24),
-            result_bytes: table.block_rows() * 48,
+            state_bytes: table.block_rows() * (4 * self.basis.cols() + 32),
+            result_bytes: table.block_rows() * 96,
         };
         table.scan(scan, LabellerState::default, assign, consume)
     }

@@ -34,7 +34,7 @@ impl ClusterShares {
         Self {
             outliers: outliers as f64 / assigned,
             unassigned: census.unassigned as f64 / census.rows as f64,
-            missing: census.missing_cells as f64 / (census.rows * classifier.basis.cols()) as f64,
+            missing: census.missing_cells as f64 / (census.rows * classifier.features()) as f64,
             median_residual: census.residuals().median().into(),
             clusters: sizes.into_iter().map(|(cluster, size)| (cluster, size as f64 / assigned)).collect(),
         }

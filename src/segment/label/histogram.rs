@@ -19,6 +19,12 @@ const MIN_THRESHOLD: f32 = 0.01;
 /// The fewest residuals that a fence is drawn from.
 const MIN_FENCE_ROWS: f64 = 10.0;
 
+/// Among positions, a row in no cluster lies about as far from the nearest centre as rows do from the table's.
+const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
+
+/// The odds that a row is in some cluster, before it is seen.
+const MEMBER_ODDS: f32 = 3.0;
+
 /// The count of rows in each bin.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Histogram(pub Vec<u64>);
@@ -96,8 +102,26 @@ impl Histogram {
     /// The residual above which a row of one component is an outlier, given the residuals of `all` components.
     /// Junk may outnumber a small cluster's own rows, so the component's fence stands only as far as the
     /// whole table's does, or as far as its own lowest mode reaches.
-    pub fn threshold(&self, all: &Self) -> f32 {
+    pub fn subspace_threshold(&self, all: &Self) -> f32 {
         Self::residual_at(self.fence().min(all.fence()).max(self.lowest_fence())).max(MIN_THRESHOLD)
+    }
+
+    /// The median residual, and the standard deviation that its upper quartile implies.
+    fn median_and_deviation(&self) -> (f32, f32) {
+        (self.median(), (Self::residual_at(self.quantile(0.75)) - self.median()) / UPPER_QUARTILE_SIGMAS)
+    }
+
+    /// The same for distances to a centre, which are near normal as they are. A row is also an outlier where a
+    /// stray is likelier than a member: in many dimensions, that comes well before any fence.
+    pub fn centre_threshold(&self, all: &Self) -> f32 {
+        let [own_fence, fence] = [self, all].map(|residuals| {
+            let (median, deviation) = residuals.median_and_deviation();
+            median + FENCE_SIGMAS * deviation
+        });
+        let (median, deviation) = all.median_and_deviation();
+        let gap = (STRAY_RESIDUAL - median).max(f32::EPSILON);
+        let even_odds = median + gap / 2.0 + MEMBER_ODDS.ln() * deviation * deviation / gap;
+        own_fence.max(fence).min(even_odds).max(MIN_THRESHOLD)
     }
 }
 
@@ -116,7 +140,7 @@ mod tests {
         let mut histogram = Histogram::default();
         residuals.iter().for_each(|&residual| histogram.0[usize::from(Histogram::bin(residual))] += 1);
         let flagged =
-            residuals.iter().filter(|&&residual| residual > histogram.threshold(&histogram)).count();
+            residuals.iter().filter(|&&residual| residual > histogram.subspace_threshold(&histogram)).count();
         assert!((1000..1010).contains(&flagged), "{flagged}");
         assert!((histogram.median() / median(residuals) - 1.0).abs() < 0.01);
     }

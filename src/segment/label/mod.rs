@@ -4,13 +4,15 @@ mod census;
 mod classifier;
 mod drift;
 mod histogram;
+mod tree;
 mod worst;
 
-pub use census::{Census, TYPICAL_ROWS};
+pub use census::Census;
 pub use classifier::{Assignment, Classifier, Labeller};
 pub use drift::ClusterShares;
 pub use histogram::Histogram;
 use serde::{Deserialize, Serialize};
+pub use tree::{MAX_LEVELS, Tree};
 pub use worst::{MAX_WORST_ROWS, WorstRows};
 
 use crate::Result;
@@ -27,7 +29,7 @@ pub struct Counts {
 
 impl Counts {
     pub fn new(classifier: &Classifier) -> Self {
-        Self { census: Census::new(classifier.components.len()), worst: WorstRows::default() }
+        Self { census: Census::new(classifier), worst: WorstRows::default() }
     }
 
     /// Assigns and counts every row of `table`. `consume` gets the assignments in order.

@@ -2,7 +2,7 @@
 
 use super::Survey;
 use crate::math::Matrix;
-use crate::neighbors::{Points, PointsWriter, RecordLayout};
+use crate::neighbors::{CopyGrid, Points, PointsWriter, RecordLayout};
 use crate::store::Scratch;
 use crate::table::{Scan, Table};
 use crate::{Result, Runtime};
@@ -11,13 +11,14 @@ pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtim
     let Survey { preparation, spectrum, settings } = survey;
     let layout = RecordLayout { rank: settings.embedding.rank() };
     let factor = settings.embedding.factor(spectrum);
+    let copies = CopyGrid::new(layout.rank, settings.sample.copy_radius, 0);
     let stage = runtime.stage("embed", table.rows(), "rows");
     let preparer = preparation.preparer();
     let mut points = PointsWriter::create(layout, table.rows(), scratch, runtime)?;
     let scan = Scan {
         stage: &stage,
         view: preparation.view(),
-        state_bytes: 4 * table.block_rows() * layout.rank,
+        state_bytes: 4 * table.block_rows() * (layout.rank + 32),
         result_bytes: 4 * table.block_rows() * (layout.words() + 2),
     };
     table.scan(
@@ -26,9 +27,9 @@ pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtim
         |embedded, mut block| {
             preparer.prepare(&mut block, settings.row_length);
             factor.multiply(block.values, embedded);
-            Ok(layout.encode(embedded, block.first_row))
+            Ok(layout.encode(embedded, block.first_row, &copies))
         },
         |encoded| points.add(encoded),
     )?;
-    Ok(points.seal(&stage))
+    points.finish(settings.sample.copy_radius, scratch, &stage)
 }

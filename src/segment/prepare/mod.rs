@@ -1,14 +1,25 @@
-//! From a table to points: how its rows are scaled and filled, their spectrum, and the embedding.
+//! From a table to points: how its rows are scaled and filled, and how they are embedded and joined.
 
 mod completion;
 mod embed;
-pub mod pilot;
 mod rows;
-pub mod survey;
+pub mod settings;
 mod units;
 
 pub use completion::Completion;
 pub use embed::embed;
-pub use pilot::GraphSettings;
-pub use rows::{Preparation, Preparer, RowLength};
-pub use survey::{SketchPlan, Survey};
+pub use rows::{Geometry, Preparation, Preparer, RowLength};
+use serde::{Deserialize, Serialize};
+pub use settings::{GraphSettings, SampleTraits};
+pub use units::Units;
+
+use crate::sketch::Spectrum;
+
+/// All that is known after the first pass.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Survey {
+    pub preparation: Preparation,
+    /// With as many vectors as the rank.
+    pub spectrum: Spectrum,
+    pub settings: GraphSettings,
+}

@@ -1,16 +1,13 @@
-//! What is done to a row before anything else sees it: units and offsets are evened out where they
-//! would swamp the structure, missing cells are filled, and its length is set to one.
+//! What is done to a row before anything else sees it: it is put in the table's [`Units`], its missing cells
+//! are filled, and its length is set to one.
 //!
-//! Each choice is made once, from a small sample, and stored in the model. A table that needs none of
-//! them is left exactly as it is.
+//! Each choice is made once, from a small sample, and stored in the model.
 
 use serde::{Deserialize, Serialize};
 
-use super::Completion;
-use super::units::{choose_centre, choose_factors};
+use super::{Completion, Units};
 use crate::Result;
 use crate::decompose::{LowRank, Projector};
-use crate::math::stats::ColumnScale;
 use crate::math::vector::{energy, scale, vectorized};
 use crate::math::{Matrix, Random};
 use crate::sketch::Spectrum;
@@ -23,9 +20,27 @@ const FILL_ROUNDS: usize = 6;
 /// A row needs a tenth of its cells, within these bounds.
 const MIN_OBSERVED_CELLS: std::ops::RangeInclusive<usize> = 2..=32;
 
+/// What makes two rows alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Geometry {
+    /// They lie along one line, whatever their sign and size. Clusters are subspaces, or near to such.
+    Directions,
+    /// They lie near each other. Each row is centred and gets a last coordinate of 1, which turns distance into
+    /// angle: so one hash, one search and one kind of model serve both.
+    Positions,
+}
+
+impl Geometry {
+    /// The coordinates that a prepared row has beyond its features.
+    pub fn constants(self) -> usize {
+        usize::from(self == Self::Positions)
+    }
+}
+
 /// The preparation of one table's rows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Preparation {
+    pub geometry: Geometry,
     /// Subtracted from each row.
     pub centre: Option<Vec<f64>>,
     /// Then multiplied into it.
@@ -49,6 +64,7 @@ pub enum RowLength {
 
 /// A preparation made ready for blocks.
 pub struct Preparer<'a> {
+    geometry: Geometry,
     ignored: &'a [usize],
     completion: &'a Completion,
     projector: Option<Projector<'a>>,
@@ -57,17 +73,15 @@ pub struct Preparer<'a> {
 }
 
 impl Preparation {
-    /// Chooses from `sample`, and returns that prepared too.
-    pub fn choose(
+    /// Learns from `sample` how to fill cells, and returns that prepared too.
+    pub fn fit(
         sample: &Matrix<f64>,
+        Units { geometry, centre, factor }: Units,
         repair: Option<LowRank>,
         random: &mut Random,
     ) -> Result<(Self, Matrix)> {
-        let columns: Vec<ColumnScale> =
-            (0..sample.cols()).map(|j| ColumnScale::of(sample.column(j))).collect();
-        let factor = choose_factors(sample, &columns);
-        let centre = choose_centre(sample, &columns, factor.as_deref());
         let mut preparation = Self {
+            geometry,
             centre,
             factor,
             codes: Vec::new(),
@@ -86,7 +100,7 @@ impl Preparation {
             let spectrum = Spectrum::of_matrix(&rows, FILL_RANK, random)?;
             // Directions are let in by degrees: at first the weaker ones are only the holes.
             let max_rank = if complete { FILL_RANK } else { FILL_RANK >> (FILL_ROUNDS - 1 - round) };
-            let rank = spectrum.floor().map_or(sample.cols() / 2, |floor| floor.rank);
+            let rank = spectrum.floor().map_or(rows.cols() / 2, |floor| floor.rank);
             preparation.completion =
                 Completion::new(&spectrum, rank.min(max_rank).min(spectrum.vectors.rows()));
         }
@@ -117,7 +131,7 @@ impl Preparation {
     pub fn fits(&self, features: usize) -> bool {
         self.repair.as_ref().is_none_or(|low_rank| low_rank.features() == features)
             && self.ignored.iter().all(|&j| j < features)
-            && self.completion.loadings.rows() == features
+            && self.completion.loadings.rows() == features + self.geometry.constants()
             && [&self.centre, &self.factor].into_iter().flatten().all(|each| each.len() == features)
     }
 
@@ -131,6 +145,7 @@ impl Preparation {
 
     pub fn preparer(&self) -> Preparer<'_> {
         Preparer {
+            geometry: self.geometry,
             ignored: &self.ignored,
             completion: &self.completion,
             projector: self.repair.as_ref().map(|low_rank| Projector::new(low_rank, self.view())),
@@ -140,8 +155,8 @@ impl Preparation {
 }
 
 impl Preparer<'_> {
-    /// Fills each row and sets its length. A row with too little observed, or with
-    /// only zeros, becomes zeros. Returns each row's count of missing cells.
+    /// Fills each row, appends its constant if it has one, and sets its length. A row with too little
+    /// observed, or with only zeros, becomes zeros. Returns each row's count of missing cells.
     pub fn prepare(&self, block: &mut Block, length: RowLength) -> Vec<u32> {
         let rows = &mut *block.values;
         let unit = length == RowLength::Unit;
@@ -160,6 +175,9 @@ impl Preparer<'_> {
         let blanks: Vec<bool> = rows.iter_rows().zip(&counts).map(is_blank).collect();
         if let Some(projector) = &self.projector {
             projector.repair(rows);
+        }
+        if self.geometry == Geometry::Positions {
+            rows.push_column(1.0);
         }
         let mut missing = Vec::new();
         vectorized(
@@ -216,7 +234,8 @@ mod tests {
         let mut random = Random::new(0, "test");
         let table = dense::product::<f64>(&random.gaussian(500, 3), &random.gaussian(3, 12));
         let table = Matrix::from_fn(500, 12, |i, j| change(table[(i, j)], j));
-        let (preparation, rows) = Preparation::choose(&table, None, &mut random).unwrap();
+        let (preparation, rows) =
+            Preparation::fit(&table, Units::of_directions(&table), None, &mut random).unwrap();
         assert!(rows.iter_rows().all(|row| (energy(row) - 1.0).abs() < 1e-4));
         preparation.changes()
     }

@@ -1,6 +1,7 @@
-//! Whether features are rescaled or recentred. Both are done only where units or offsets would
-//! swamp the structure.
+//! How features are recentred and rescaled. For directions, both are done only where offsets or units
+//! would swamp the structure. Positions are always centred, at a typical distance of one.
 
+use super::Geometry;
 use crate::math::Matrix;
 use crate::math::stats::{ColumnScale, median, quantile};
 use crate::math::vector::{dot, energy};
@@ -15,8 +16,82 @@ const MAX_OFFSET_RATIO: f64 = 20.0;
 /// Typical magnitudes outside this range are scaled into it, so that squares stay within `f32`.
 const SAFE_MAGNITUDES: std::ops::Range<f64> = 1e-6..1e6;
 
+/// The share of a feature's cells at each end that may be wild.
+const MAX_WILD_SHARE: f64 = 0.01;
+
+/// A cell is wild if it lies beyond the rest by this many times their range.
+const WILD_RANGES: f64 = 2.0;
+
+/// Ranges within this ratio of their median are as good as even.
+const MAX_EVEN_RATIO: f64 = 1.5;
+
+/// A row is read as `(row - centre) * factor`.
+#[derive(Debug, Clone)]
+pub struct Units {
+    pub geometry: Geometry,
+    pub centre: Option<Vec<f64>>,
+    pub factor: Option<Vec<f64>>,
+}
+
+impl Units {
+    pub fn of_directions(sample: &Matrix<f64>) -> Self {
+        let columns: Vec<ColumnScale> =
+            (0..sample.cols()).map(|j| ColumnScale::of(sample.column(j))).collect();
+        let factor = choose_factors(sample, &columns);
+        let centre = choose_centre(sample, &columns, factor.as_deref());
+        Self { geometry: Geometry::Directions, centre, factor }
+    }
+
+    /// Positions with every feature at one range and, if that changes much, with the features as they are.
+    ///
+    /// Beside the deviation, the range gives more weight to a feature whose values fall into groups, and less
+    /// to one with a long tail.
+    pub fn of_positions(sample: &Matrix<f64>) -> Vec<Self> {
+        let (centre, ranges): (Vec<f64>, Vec<f64>) =
+            (0..sample.cols()).map(|j| mean_and_range(sample.column(j))).unzip();
+        let varying = || ranges.iter().copied().filter(|&range| range > 0.0);
+        let typical = Some(median(varying())).filter(|&range| range > 0.0).unwrap_or(1.0);
+        let evened = ranges.iter().map(|&range| if range > 0.0 { range } else { typical }.recip()).collect();
+        let mut factors = vec![evened];
+        if varying().any(|range| range > MAX_EVEN_RATIO * typical) {
+            factors.push(vec![typical.recip(); ranges.len()]);
+        }
+        factors.into_iter().map(|factor| Self::at_unit_distance(sample, &centre, factor)).collect()
+    }
+
+    fn at_unit_distance(sample: &Matrix<f64>, centre: &[f64], mut factor: Vec<f64>) -> Self {
+        let distance = |row: &[f64]| {
+            let squares = (0..row.len()).map(|j| ((row[j] - centre[j]) * factor[j]).powi(2));
+            squares.filter(|square| !square.is_nan()).sum::<f64>().sqrt()
+        };
+        let mut distances: Vec<f64> = sample.iter_rows().map(distance).collect();
+        let most = quantile(&mut distances, 1.0 - MAX_WILD_SHARE);
+        let squares: f64 = distances.iter().map(|distance| distance.min(most).powi(2)).sum();
+        let typical = (squares / distances.len() as f64).sqrt();
+        if typical.is_normal() {
+            factor.iter_mut().for_each(|factor| *factor /= typical);
+        }
+        Self { geometry: Geometry::Positions, centre: Some(centre.to_vec()), factor: Some(factor) }
+    }
+}
+
+/// Of the cells that are neither missing nor wild.
+fn mean_and_range(cells: impl Iterator<Item = f64>) -> (f64, f64) {
+    let mut cells: Vec<f64> = cells.filter(|cell| !cell.is_nan()).collect();
+    let [low, lower, upper, high] =
+        [MAX_WILD_SHARE, 0.25, 0.75, 1.0 - MAX_WILD_SHARE].map(|share| quantile(&mut cells, share));
+    // A feature that is mostly one value is meant to leave it rarely.
+    if lower < upper {
+        let reach = WILD_RANGES * (high - low);
+        cells.retain(|cell| (low - reach..=high + reach).contains(cell));
+    }
+    let [least, most] = [0.0, 1.0].map(|share| quantile(&mut cells, share));
+    let above: f64 = cells.iter().map(|cell| (cell - least) / cells.len() as f64).sum();
+    (least + above, most - least)
+}
+
 /// The factor of each feature, if any is needed. `columns` are those of `sample`.
-pub fn choose_factors(sample: &Matrix<f64>, columns: &[ColumnScale]) -> Option<Vec<f64>> {
+fn choose_factors(sample: &Matrix<f64>, columns: &[ColumnScale]) -> Option<Vec<f64>> {
     let varying = columns.iter().filter(|column| column.nonzero_mad > 0.0);
     let mut logs: Vec<f32> = varying.map(|column| column.nonzero_mad.ln() as f32).collect();
     if logs.is_empty() {
@@ -73,11 +148,7 @@ fn is_white_noise(sample: &Matrix<f64>, columns: &[ColumnScale], limit: f64) -> 
 
 /// Constant features go to zero. A large offset is cut down but not removed: clusters that do not
 /// pass through the centre must still span subspaces of their own.
-pub fn choose_centre(
-    sample: &Matrix<f64>,
-    columns: &[ColumnScale],
-    factor: Option<&[f64]>,
-) -> Option<Vec<f64>> {
+fn choose_centre(sample: &Matrix<f64>, columns: &[ColumnScale], factor: Option<&[f64]>) -> Option<Vec<f64>> {
     let factor =
         |j: usize| if columns[j].nonzero_mad > 0.0 { factor.map_or(1.0, |factor| factor[j]) } else { 0.0 };
     let length = |cells: &mut dyn Iterator<Item = f64>| {

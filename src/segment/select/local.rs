@@ -1,11 +1,11 @@
 //! A model of clusters that are only roughly subspaces: a few small local components for each.
 
-use super::pieces::PieceSample;
+use super::cutter::{Cutter, PieceSample};
+use crate::Result;
+use crate::graph::members;
 use crate::math::{Random, kmeans};
 use crate::runtime::Tasks;
-use crate::subspace;
 use crate::subspace::{Component, Scorer};
-use crate::{Result, Runtime};
 
 /// Rows sampled from each cluster.
 pub const MAX_CLUSTER_ROWS: usize = 2500;
@@ -20,19 +20,20 @@ const MAX_DIMENSION: usize = 24;
 /// Rounds in which rows move to their likeliest component.
 const ROUNDS: usize = 2;
 
-/// The components of each cluster, with its number. `clusters` has the sampled rows of each.
+/// The components of each of `count` clusters, with its number.
 pub fn local_components(
     sampled: &PieceSample,
-    clusters: &[Vec<usize>],
-    seed: u64,
-    runtime: &Runtime,
+    count: usize,
+    cutter: &Cutter,
 ) -> Result<Vec<(i32, Component)>> {
-    let random = Random::new(seed, "patches");
+    let clusters = members(sampled.sample.pieces.iter().copied(), count);
+    let random = Random::new(cutter.seed, "patches");
     let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
     let bytes = Component::fit_bytes(largest, sampled.points.cols());
-    let all = runtime.collect(Tasks { count: clusters.len(), worker_bytes: bytes }, |cluster| {
-        of_cluster(sampled, &clusters[cluster], &mut random.fork(cluster))
-    })?;
+    let all =
+        cutter.stage.runtime().collect(Tasks { count: clusters.len(), worker_bytes: bytes }, |cluster| {
+            of_cluster(sampled, &clusters[cluster], &mut random.fork(cluster))
+        })?;
     Ok((0..)
         .zip(all)
         .flat_map(|(cluster, components)| components.into_iter().map(move |component| (cluster, component)))
@@ -51,7 +52,7 @@ fn of_cluster(
     let weights: Vec<f32> = members.iter().map(|&member| sample.weights[member]).collect();
     let count = (members.len() / ROWS_PER_COMPONENT).clamp(1, MAX_COMPONENTS);
     let fit = |labels: Vec<u32>| -> Result<Vec<Component>> {
-        let mut groups = subspace::members(labels, count);
+        let mut groups = crate::graph::members(labels, count);
         // The largest always stays: it has at least the mean count of rows.
         groups.retain(|group| group.len() >= (ROWS_PER_COMPONENT / 4).min(members.len() / count));
         let component = |group: &Vec<usize>| {
@@ -67,8 +68,7 @@ fn of_cluster(
     };
     let mut components = fit(kmeans(&points.select_rows(members.iter().copied()), &weights, count, random))?;
     for _ in 0..if count > 1 { ROUNDS } else { 0 } {
-        let mut fits = Vec::new();
-        Scorer::new(components.iter()).score(rows.values(), |_, _| true, &mut Default::default(), &mut fits);
+        let fits = Scorer::new(components.iter()).score(rows.values(), &[], &mut Default::default());
         components = fit(fits.iter().map(|fit| fit.component).collect())?;
     }
     Ok(components)

@@ -1,18 +1,28 @@
-//! From the graph to clusters.
+//! From the graph to a tree of clusters.
 //!
-//! The lowest cut is not the truth: it splits a thin cluster and joins two that touch. So the graph is
-//! cut finer than asked. If the pieces settle into a mixture of true subspaces, that mixture labels
-//! the rows. If not, as with images or text, the pieces are merged and the graph's labels stand.
+//! The graph is coarsened to [`Atoms`] that fit in memory. If pieces of it settle into true subspaces, those
+//! are the clusters. Otherwise a few methods each propose a partition, and one [`Judge`] chooses: no method is
+//! best on all data. The graph's communities at every resolution give the count, if that is unknown, and the
+//! other levels of the tree.
 //!
-//! [`propose()`] judges from samples of the pieces, and [`settle()`] tries its proposal on every row.
+//! [`propose()`] works on the atoms and on samples, and [`settle()`] tries its proposal on every row.
 
+mod atoms;
+mod candidates;
+mod conviction;
+mod cutter;
+mod judge;
+mod levels;
 mod local;
-mod pieces;
 mod propose;
 mod rare;
 mod settle;
-mod structure;
+mod subspaces;
 
-pub use pieces::Cutter;
+pub use atoms::Atoms;
+pub use candidates::best_partition;
+pub use cutter::Cutter;
+pub use judge::Judge;
 pub use propose::{Proposal, propose};
 pub use settle::{Clustering, Structure, settle};
+pub use subspaces::search;

@@ -36,9 +36,8 @@ pub fn widen(
 /// What is left of each of `rows` beside its likeliest component.
 fn residuals(classifier: &Classifier, rows: &Matrix) -> Matrix {
     let mut coordinates = dense::row_products(rows, &classifier.basis);
-    let mut fits = Vec::new();
     let scorer = Scorer::new(classifier.components.iter());
-    scorer.score(coordinates.values(), |_, _| true, &mut ScorerBuffers::default(), &mut fits);
+    let fits = scorer.score(coordinates.values(), &[], &mut ScorerBuffers::default());
     for (row, fit) in coordinates.iter_rows_mut().zip(fits) {
         let axes = &classifier.components[fit.component as usize].basis;
         let along = dense::row_products(&Matrix::from_vec(1, row.len(), row.to_vec()), axes);
@@ -65,7 +64,9 @@ fn add(classifier: &mut Classifier, subspace: Component) -> Result<()> {
         });
     }
     let component = Component { basis: dense::row_products(&subspace.basis, &classifier.basis), ..subspace };
-    classifier.clusters.push(classifier.components.len() as i32);
+    let cluster = classifier.components.len() as i32;
+    classifier.clusters.push(cluster);
+    classifier.tree.paths.push(vec![cluster]);
     classifier.components.push(component);
     Ok(())
 }

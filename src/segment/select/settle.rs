@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::propose::{GraphClusters, MIN_CLARITY, Proposal, SubspaceClusters};
+use super::propose::{GraphClusters, MIN_CLARITY, Proposal};
 use super::rare;
-use crate::segment::SegmentOptions;
-use crate::segment::label::{Census, Classifier, Counts};
+use super::subspaces::SubspaceClusters;
+use crate::segment::label::{Census, Classifier, Counts, Tree};
 use crate::segment::prepare::Survey;
+use crate::segment::{Method, SegmentOptions};
 use crate::store::Sealed;
 use crate::subspace::{Component, MAX_DIMENSION, MergeOrder, MergePath, Scatter};
 use crate::{Result, Runtime};
@@ -77,7 +78,7 @@ pub fn settle<R>(
 ) -> Result<(Clustering, R)> {
     match proposal {
         Proposal::Subspaces(subspaces) => by_subspaces(survey, subspaces, options, count_rows, runtime),
-        Proposal::Graph(graph) => by_graph(survey, graph, None, count_rows),
+        Proposal::Graph(graph) => by_graph(survey, graph, None, options, count_rows),
         Proposal::Either(subspaces, graph) => {
             let is_clear = subspaces.clarity >= MIN_CLARITY;
             let tried = by_subspaces(survey, subspaces, options, count_rows, runtime)?;
@@ -86,14 +87,14 @@ pub fn settle<R>(
                 return Ok(tried);
             }
             drop(tried);
-            by_graph(survey, graph, is_clear.then_some(count), count_rows)
+            by_graph(survey, graph, is_clear.then_some(count), options, count_rows)
         }
     }
 }
 
-fn classifier(survey: &Survey, components: Vec<Component>, clusters: Vec<i32>) -> Classifier {
+fn classifier(survey: &Survey, components: Vec<Component>, clusters: Vec<i32>, tree: Tree) -> Classifier {
     let basis = survey.spectrum.vectors.clone();
-    Classifier { preparation: survey.preparation.clone(), basis, components, clusters }
+    Classifier { preparation: survey.preparation.clone(), basis, components, clusters, tree }
 }
 
 fn by_subspaces<R>(
@@ -104,7 +105,9 @@ fn by_subspaces<R>(
     runtime: &Runtime,
 ) -> Result<(Clustering, R)> {
     let proposed = components.len();
-    let mut classifier = classifier(survey, components, (0..proposed as i32).collect());
+    let clusters = Vec::from_iter(0..proposed as i32);
+    let tree = Tree::flat(&clusters);
+    let mut classifier = classifier(survey, components, clusters, tree);
     let mut searches = 0;
     let (census, extra) = loop {
         let (Counts { census, worst }, extra) = count_rows(&classifier, None)?;
@@ -118,7 +121,8 @@ fn by_subspaces<R>(
     };
     let count = classifier.components.len();
     if let Some(asked) = options.clusters.filter(|&asked| asked < count) {
-        classifier.clusters = joined(&classifier.components, asked, runtime)?;
+        let joined = joined(&classifier.components, asked, runtime)?;
+        classifier.renumber(|cluster| joined[cluster as usize]);
     }
     let structure = Structure::Subspaces { count, rare: count - proposed, clarity };
     Ok((Clustering { classifier, census, structure }, extra))
@@ -126,12 +130,21 @@ fn by_subspaces<R>(
 
 fn by_graph<R>(
     survey: &Survey,
-    GraphClusters { components, clusters, labels, clarity, cloud }: GraphClusters,
+    GraphClusters { components, clusters, tree, labels, clarity, cloud }: GraphClusters,
     subspaces: Option<usize>,
+    options: &SegmentOptions,
     count_rows: &mut CountRows<R>,
 ) -> Result<(Clustering, R)> {
-    let classifier = classifier(survey, components, clusters);
-    let (Counts { census, .. }, extra) = count_rows(&classifier, Some(&labels))?;
+    let classifier = classifier(survey, components, clusters, tree);
+    // The model labels the rows, as it will later ones. The cut's own labels stand under the paper's method, and
+    // where the model would leave a cluster empty.
+    let by_model = (options.method == Method::Auto).then(|| count_rows(&classifier, None)).transpose()?;
+    let is_whole =
+        |(counts, _): &(Counts, R)| counts.census.sizes(&classifier.clusters).values().all(|&size| size > 0);
+    let (Counts { census, .. }, extra) = match by_model.filter(is_whole) {
+        Some(counted) => counted,
+        None => count_rows(&classifier, Some(&labels))?,
+    };
     Ok((Clustering { classifier, census, structure: Structure::Graph { subspaces, clarity, cloud } }, extra))
 }
 

@@ -1,0 +1,175 @@
+//! The method's stages on a sample in memory.
+
+use super::cloud::{self, MIN_COMPARED_ROWS};
+use crate::cut::{PieceCount, cut};
+use crate::decompose::LowRank;
+use crate::graph::{CsrGraph, renumber};
+use crate::math::{Matrix, Packed, Random};
+use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
+use crate::segment::SegmentOptions;
+use crate::segment::prepare::{Geometry, GraphSettings, Preparation, SampleTraits, Units, settings};
+use crate::segment::select::{self, Atoms, Cutter, Judge};
+use crate::sketch::{Embedding, Spectrum};
+use crate::store::Scratch;
+use crate::{Result, Runtime};
+
+/// The count of clusters that the trials assume when none is given, and the most that they cut.
+const ASSUMED_CLUSTERS: usize = 10;
+const MAX_TRIAL_CLUSTERS: usize = 40;
+
+/// The counts of whitened directions that are tried, as multiples of the count of clusters. Faces want many,
+/// and digits and spectra few.
+const WHITENINGS: [f64; 4] = [0.5, 1.0, 2.0, 4.0];
+
+/// Edges a row, where cuts are only compared.
+const COMPARED_NEIGHBORS: usize = 10;
+
+/// What all trials share.
+pub struct Trials<'a> {
+    pub sample: &'a Matrix<f64>,
+    pub repair: Option<&'a LowRank>,
+    pub options: &'a SegmentOptions,
+    pub scratch: &'a Scratch,
+    pub runtime: &'a Runtime,
+}
+
+/// The sample, embedded one way.
+pub struct Trial {
+    units: Units,
+    pub settings: GraphSettings,
+    /// At unit length.
+    pub points: Matrix,
+}
+
+impl Trial {
+    pub fn finish(&self, cloud: bool) -> Result<(Units, SampleTraits)> {
+        Ok((self.units.clone(), SampleTraits { cloud, ..self.settings.sample }))
+    }
+}
+
+impl Trials<'_> {
+    fn count(&self) -> usize {
+        self.options.clusters.unwrap_or(ASSUMED_CLUSTERS).clamp(2, MAX_TRIAL_CLUSTERS)
+    }
+
+    /// `None` if every row is blank.
+    pub fn embed(&self, units: Units) -> Result<Option<Trial>> {
+        let mut random = Random::new(self.options.seed, "trial");
+        let geometry = units.geometry;
+        let (_, prepared) = Preparation::fit(self.sample, units.clone(), self.repair.cloned(), &mut random)?;
+        let width = (2 * settings::default_rank(self.options, geometry)).min(512);
+        let spectrum = Spectrum::of_matrix(&prepared, width, &mut random)?;
+        if spectrum.values.is_empty() {
+            return Ok(None);
+        }
+        let coordinates = Packed::transposed(&spectrum.vectors).product(&prepared);
+        drop(prepared);
+
+        let mut traits =
+            SampleTraits { geometry, whitened: usize::MAX, copy_radius: ROUNDING_RADIUS, cloud: false };
+        let plain = GraphSettings::new(&spectrum, SampleTraits { whitened: 1, ..traits }, self.options);
+        let rank = plain.embedding.rank();
+        if geometry == Geometry::Directions && plain.whitened.is_some_and(|whitened| whitened < rank) {
+            traits.whitened = self.best_whitening(&spectrum, rank, &coordinates)?;
+        }
+        let mut settings = GraphSettings::new(&spectrum, traits, self.options);
+        let points = settings.embedding.embed(&coordinates).unit_rows();
+        let leaves_enough = |&radius: &f32| first_copies(&points, radius, |_| ()).len() >= MIN_COMPARED_ROWS;
+        settings.sample.copy_radius = copy_radius(&points).filter(leaves_enough).unwrap_or(ROUNDING_RADIUS);
+        Ok(Some(Trial { units, settings, points }))
+    }
+
+    /// The count of whitened directions at which the sample has the lowest cut.
+    fn best_whitening(&self, spectrum: &Spectrum, rank: usize, coordinates: &Matrix) -> Result<usize> {
+        let mut counts =
+            WHITENINGS.map(|share| ((share * self.count() as f64) as usize).clamp(1, rank)).to_vec();
+        counts.dedup();
+        let mut best = (f64::INFINITY, rank);
+        for whitened in counts {
+            let points = Embedding::whitened(spectrum, rank, whitened).embed(coordinates);
+            let leakage = self.leakage(&points, self.count())?;
+            if leakage < best.0 {
+                best = (leakage, whitened);
+            }
+        }
+        Ok(best.1)
+    }
+
+    /// The leakage of a cut of `points`. Edges weigh the same, since weighted cuts always favour more whitening.
+    pub fn leakage(&self, points: &Matrix, pieces: usize) -> Result<f64> {
+        let scratch = self.scratch.nested()?;
+        let stage = self.runtime.uncounted_stage("trial");
+        let affinity = Affinity { neighbors: COMPARED_NEIGHBORS, weight: EdgeWeight::Equal };
+        let (_, graph) = self.join(points, ROUNDING_RADIUS, affinity, &scratch)?;
+        Ok(cut(&graph, PieceCount::Exactly(pieces), self.options.seed, &scratch, &stage)?.leakage)
+    }
+
+    fn join(
+        &self,
+        points: &Matrix,
+        copy_radius: f32,
+        affinity: Affinity,
+        scratch: &Scratch,
+    ) -> Result<(Points, CsrGraph)> {
+        let points = Points::of_matrix(points, copy_radius, scratch, &self.runtime.uncounted_stage("trial"))?;
+        let graph =
+            connect(&points, affinity, self.options.seed, scratch, self.runtime)?.graph.open(scratch)?;
+        Ok((points, graph))
+    }
+
+    fn with_cutter<R>(&self, trial: &Trial, work: impl FnOnce(&Cutter) -> Result<R>) -> Result<R> {
+        let scratch = self.scratch.nested()?;
+        let stage = self.runtime.uncounted_stage("trial");
+        let settings = &trial.settings;
+        let (points, graph) =
+            self.join(&trial.points, settings.sample.copy_radius, settings.affinity, &scratch)?;
+        work(&Cutter::new(&graph, &points, settings, self.options, &scratch, &stage)?)
+    }
+
+    /// Each row's cluster, or `None` if the rows lie in several true subspaces that are more than lines.
+    pub fn cluster(&self, trial: &Trial) -> Result<Option<Vec<u32>>> {
+        self.with_cutter(trial, |cutter| {
+            let count = self.count().min(cutter.points.distinct);
+            let (pieces, subspaces) = select::search(cutter, self.options.clusters.map(|_| count))?;
+            let components = subspaces.map_or(Vec::new(), |found| found.components);
+            if components.len() > 1 && components.iter().any(|each| each.dimension() > 1) {
+                return Ok(None);
+            }
+            let atoms = Atoms::of(cutter)?;
+            let labels =
+                select::best_partition(cutter, &atoms, &Judge::new(cutter, &atoms, count)?, pieces, count)?;
+            let mut labels = cutter.hierarchy.project(&labels);
+            cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
+            Ok(Some(labels))
+        })
+    }
+
+    /// The score of each of `clusterings` of the rows, among the points of `trial`.
+    pub fn scores<'a>(
+        &self,
+        trial: &Trial,
+        clusterings: impl Iterator<Item = &'a [u32]>,
+    ) -> Result<Vec<f64>> {
+        self.with_cutter(trial, |cutter| {
+            let atoms = Atoms::of(cutter)?;
+            let judge = Judge::new(cutter, &atoms, self.count())?;
+            let score = |of_rows: &[u32]| {
+                let mut labels = vec![0; atoms.len()];
+                for (row, &label) in (0..).zip(of_rows) {
+                    if let Some(of_atom) = labels.get_mut(cutter.hierarchy.ancestor(row) as usize) {
+                        *of_atom = label;
+                    }
+                }
+                let count = renumber(&mut labels);
+                judge.score(&labels, count)
+            };
+            clusterings.map(score).collect()
+        })
+    }
+
+    pub fn is_cloud(&self, trial: &Trial) -> Result<bool> {
+        let (_, points) =
+            self.with_cutter(trial, |cutter| cutter.points.select(|_| true, cutter.scratch, cutter.stage))?;
+        cloud::is_cloud(&points, self)
+    }
+}

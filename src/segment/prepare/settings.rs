@@ -1,0 +1,124 @@
+//! The rank, whitening and neighbours, from a spectrum and from what the pilot found in a sample.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Geometry, RowLength};
+use crate::neighbors::{Affinity, EdgeWeight};
+use crate::segment::{Method, SegmentOptions};
+use crate::sketch::{Embedding, NoiseFloor, Spectrum};
+
+/// The rank without a floor of noise. Later directions of an embedding hold mostly noise.
+const DEFAULT_RANK: usize = 128;
+
+/// Positions keep this many directions even past a floor. Along one or two, a graph has low cuts everywhere.
+const MIN_POSITIONS_RANK: usize = 16;
+
+/// Subspaces need this many directions each, up to `MAX_RANK` in all.
+const RANK_PER_CLUSTER: usize = 8;
+const MAX_RANK: usize = 512;
+
+/// Edges a row. More do no better, since the clusters are chosen after smoothing.
+pub const DEFAULT_NEIGHBORS: usize = 10;
+
+/// Positions of one feature need this many, and those of two need half: with fewer, the graph breaks at chance
+/// gaps. The table must have as many times more rows.
+const NEIGHBORS_ALONG_A_LINE: usize = 40;
+
+/// Fewer do where the spectrum has a clear gap and there are this many rows a dimension: neighbours
+/// are then close, and the subspaces have the last word.
+const DENSE_NEIGHBORS: usize = 4;
+const DENSE_ROWS_PER_DIMENSION: usize = 500;
+
+/// What a sample shows of a table, that its spectrum does not.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct SampleTraits {
+    pub geometry: Geometry,
+    /// The count of directions to whiten, if the spectrum leaves that open.
+    pub whitened: usize,
+    /// The distance within which points are copies.
+    pub copy_radius: f32,
+    /// Whether it cuts no better than a Gaussian cloud.
+    pub cloud: bool,
+}
+
+/// How one table is embedded and joined.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct GraphSettings {
+    pub sample: SampleTraits,
+    pub row_length: RowLength,
+    pub embedding: Embedding,
+    pub affinity: Affinity,
+    /// The count of whitened directions, if any are.
+    pub whitened: Option<usize>,
+    /// Whether the rows leave much of the space empty, but for noise.
+    pub low_rank: bool,
+    /// The [`Spectrum::grain`] of unit rows.
+    pub grain: f64,
+}
+
+/// The most singular vectors that may be used.
+pub fn max_rank(options: &SegmentOptions, geometry: Geometry) -> usize {
+    options.rank.map_or(MAX_RANK, |rank| rank + geometry.constants())
+}
+
+/// The rank for a spectrum with no floor of noise.
+pub fn default_rank(options: &SegmentOptions, geometry: Geometry) -> usize {
+    match (options.rank, geometry) {
+        (Some(rank), _) => rank + geometry.constants(),
+        (None, Geometry::Positions) => DEFAULT_RANK,
+        (None, _) => (RANK_PER_CLUSTER * options.clusters.unwrap_or(1)).clamp(DEFAULT_RANK, MAX_RANK),
+    }
+}
+
+/// The paper weighs edges by inner products, so its rows keep their lengths.
+pub fn row_length(options: &SegmentOptions) -> RowLength {
+    match options.method {
+        Method::Auto => RowLength::Unit,
+        Method::Lrss => RowLength::Original,
+    }
+}
+
+impl GraphSettings {
+    pub fn new(spectrum: &Spectrum, sample: SampleTraits, options: &SegmentOptions) -> Self {
+        let available = spectrum.vectors.rows();
+        let default = default_rank(options, sample.geometry);
+        let floor = spectrum.floor().filter(|floor| floor.rank <= available);
+        let rank = match (options.rank, floor) {
+            (None, Some(NoiseFloor { rank, clear: true })) => rank,
+            (None, Some(NoiseFloor { rank, .. })) => rank.min(default),
+            _ => default.min(available),
+        };
+        let clear = floor == Some(NoiseFloor { rank, clear: true });
+        let mut affinity =
+            Affinity { neighbors: options.neighbors.unwrap_or(DEFAULT_NEIGHBORS), weight: EdgeWeight::Local };
+        let (embedding, whitened) = match (options.method, sample.geometry) {
+            (Method::Lrss, _) => {
+                affinity.weight = EdgeWeight::InnerProduct;
+                (Embedding::lrss(spectrum, rank), None)
+            }
+            (Method::Auto, Geometry::Positions) => {
+                let wanted = (NEIGHBORS_ALONG_A_LINE / (available - 1).max(1))
+                    .min(spectrum.rows() / NEIGHBORS_ALONG_A_LINE);
+                affinity.neighbors = options.neighbors.unwrap_or(wanted.max(DEFAULT_NEIGHBORS));
+                let least = if options.rank.is_none() { MIN_POSITIONS_RANK.min(available) } else { 0 };
+                (Embedding::plain(rank.max(least)), None)
+            }
+            (Method::Auto, Geometry::Directions) => {
+                if clear && spectrum.rows() >= DENSE_ROWS_PER_DIMENSION * rank {
+                    affinity.neighbors = options.neighbors.unwrap_or(DENSE_NEIGHBORS);
+                }
+                let whitened = if clear { rank } else { sample.whitened.min(rank) };
+                (Embedding::whitened(spectrum, rank, whitened), Some(whitened))
+            }
+        };
+        Self {
+            sample,
+            row_length: row_length(options),
+            embedding,
+            affinity,
+            whitened,
+            low_rank: clear || spectrum.ends_early(),
+            grain: spectrum.grain(),
+        }
+    }
+}

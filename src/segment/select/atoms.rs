@@ -1,0 +1,121 @@
+//! The coarsened graph in memory, with the centre of each node's rows.
+
+use super::Cutter;
+use crate::Result;
+use crate::cut::communities::{self, Rung, quotient};
+use crate::graph::{Edge, volume};
+use crate::math::Matrix;
+use crate::math::vector::{add_scaled, normalize, vectorized};
+use crate::runtime::{Reservation, Runtime};
+
+/// Steps of averaging over neighbours, for each of the smoothed forms of the centres. The first few take out
+/// what a row has of its own, and more draw a curved cluster together.
+const SMOOTHING_STEPS: [usize; 2] = [3, 7];
+
+/// Bytes that an atom's lists and labels take, beside its edges and centres.
+const ATOM_BYTES: usize = 400;
+
+/// Groups of rows that no cluster parts.
+pub struct Atoms {
+    pub lists: Vec<Vec<Edge>>,
+    /// The count of distinct rows in each.
+    pub sizes: Vec<f32>,
+    /// The direction of each one's mean point.
+    pub centres: Matrix,
+    /// The same after averaging over neighbours, and after more of it.
+    pub smoothed: [Matrix; 2],
+    /// Their communities at every resolution.
+    pub rungs: Vec<Rung>,
+    _memory: Reservation,
+}
+
+impl Atoms {
+    pub fn of(cutter: &Cutter) -> Result<Self> {
+        let graph = cutter.hierarchy.coarsest();
+        let rank = cutter.points.layout.rank;
+        let runtime = cutter.stage.runtime();
+        let memory = runtime.reserve(Self::bytes(graph.nodes, graph.edges, rank), "the coarsened graph")?;
+        let mut sizes = vec![0.0; graph.nodes];
+        let mut sums = Matrix::zeros(graph.nodes, rank);
+        let add = |row, point: &[f32]| {
+            let atom = cutter.hierarchy.ancestor(row) as usize;
+            if let Some(size) = sizes.get_mut(atom) {
+                *size += 1.0;
+                add_scaled(sums.row_mut(atom), 1.0, point);
+            }
+        };
+        cutter.points.for_each(|_| true, add, cutter.scratch, cutter.stage)?;
+        Self::new(graph.load()?, sizes, sums.unit_rows(), memory, runtime)
+    }
+
+    fn bytes(atoms: usize, edges: usize, rank: usize) -> usize {
+        atoms * (ATOM_BYTES + 16 * rank) + 8 * edges
+    }
+
+    fn new(
+        lists: Vec<Vec<Edge>>,
+        sizes: Vec<f32>,
+        centres: Matrix,
+        memory: Reservation,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let smoother = smoothed(&lists, &centres, SMOOTHING_STEPS[0]);
+        let smoothest = smoothed(&lists, &smoother, SMOOTHING_STEPS[1]);
+        let rungs = communities::ladder(&lists, runtime)?;
+        Ok(Self { lists, sizes, centres, smoothed: [smoother, smoothest], rungs, _memory: memory })
+    }
+
+    pub fn len(&self) -> usize {
+        self.sizes.len()
+    }
+
+    /// An atom for each of the `count` groups in `labels`.
+    pub fn merged(&self, labels: &[u32], count: usize, runtime: &Runtime) -> Result<Self> {
+        let lists = quotient(&self.lists, labels, count);
+        let edges = lists.iter().map(Vec::len).sum();
+        let memory = runtime.reserve(Self::bytes(count, edges, self.centres.cols()), "the tree")?;
+        let centres = self.sums(&self.centres, labels, count).unit_rows();
+        Self::new(lists, self.group_sizes(labels, count), centres, memory, runtime)
+    }
+
+    /// The count of distinct rows in each group.
+    pub fn group_sizes(&self, labels: &[u32], count: usize) -> Vec<f32> {
+        let mut sizes = vec![0.0; count];
+        labels.iter().zip(&self.sizes).for_each(|(&label, size)| sizes[label as usize] += size);
+        sizes
+    }
+
+    /// The sum of `centres` over the rows of each group.
+    pub fn sums(&self, centres: &Matrix, labels: &[u32], count: usize) -> Matrix {
+        let mut sums = Matrix::zeros(count, centres.cols());
+        for ((centre, &size), &label) in centres.iter_rows().zip(&self.sizes).zip(labels) {
+            add_scaled(sums.row_mut(label as usize), size, centre);
+        }
+        sums
+    }
+}
+
+/// `centres` after each has become the mean direction of its neighbours', `steps` times over.
+fn smoothed(lists: &[Vec<Edge>], centres: &Matrix, steps: usize) -> Matrix {
+    let mut current = centres.clone();
+    let mut next = centres.clone();
+    for _ in 0..steps {
+        vectorized(
+            #[inline(always)]
+            || {
+                for (edges, mean) in
+                    lists.iter().zip(next.iter_rows_mut()).filter(|(edges, _)| !edges.is_empty())
+                {
+                    let total = volume(edges);
+                    mean.fill(0.0);
+                    for edge in edges {
+                        add_scaled(mean, edge.weight / total, current.row(edge.target as usize));
+                    }
+                    normalize(mean);
+                }
+            },
+        );
+        std::mem::swap(&mut current, &mut next);
+    }
+    current
+}

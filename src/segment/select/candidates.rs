@@ -1,0 +1,99 @@
+//! Partitions of the atoms into a given count, by methods that fail on different data.
+//!
+//! - The graph's communities follow curved and uneven clusters, but split a broad one.
+//! - k-means on smoothed rows holds a broad cluster together, but cuts a large one in two.
+//! - Pieces merged by subspace part clusters that touch, as digits do.
+
+use super::cutter::{Pieces, pieces_for};
+use super::{Atoms, Cutter, Judge};
+use crate::cut::{self, PieceCount, communities};
+use crate::graph::NONE;
+use crate::math::vector::{argmax, dot, energy};
+use crate::math::{Matrix, Random, kmeans};
+use crate::runtime::Tasks;
+use crate::{Result, Runtime};
+
+/// The most clusters that k-means and a new cut are tried for: both compare each atom with every cluster.
+const MAX_DENSE_CLUSTERS: usize = 256;
+
+/// k-means runs from several starts, as many as find this count of centres in all, up to `MAX_STARTS`.
+const CENTRES_OF_ALL_STARTS: usize = 100;
+const MAX_STARTS: usize = 5;
+
+/// The best partition of the atoms into `count`. `pieces` is a cut that is at hand.
+pub fn best_partition(
+    cutter: &Cutter,
+    atoms: &Atoms,
+    judge: &Judge,
+    pieces: Option<Pieces>,
+    count: usize,
+) -> Result<Vec<u32>> {
+    let mut merged = None;
+    if count > 1 && (pieces.is_some() || count <= MAX_DENSE_CLUSTERS) {
+        let pieces = match pieces.filter(|pieces| pieces.cut.pieces >= 2 * count) {
+            Some(pieces) => pieces,
+            None => cutter.pieces(PieceCount::AtLeast(pieces_for(count)), count)?,
+        };
+        let labels = merged.insert(cutter.merge(pieces, &atoms.lists, count)?);
+        cut::improve(cutter.hierarchy.coarsest(), labels, count, cutter.stage)?;
+        place_strays(labels);
+    }
+    let mut candidates = of_atoms(atoms, count, cutter.seed, cutter.stage.runtime())?;
+    candidates.extend(merged);
+    judge.best(candidates)
+}
+
+/// Puts the atoms that a cut left out, which touch nothing that counts, in its first cluster.
+pub fn place_strays(labels: &mut [u32]) {
+    labels.iter_mut().filter(|label| **label == NONE).for_each(|label| *label = 0);
+}
+
+/// The candidates that need only the atoms.
+pub fn of_atoms(atoms: &Atoms, count: usize, seed: u64, runtime: &Runtime) -> Result<Vec<Vec<u32>>> {
+    let mut candidates =
+        vec![keep_largest(atoms, communities::at_count(&atoms.lists, &atoms.rungs, count), count)];
+    if !(2..=MAX_DENSE_CLUSTERS).contains(&count) || count >= atoms.len() {
+        return Ok(candidates);
+    }
+    let starts = (CENTRES_OF_ALL_STARTS / count).clamp(1, MAX_STARTS);
+    let random = Random::new(seed, "centres");
+    let tasks = Tasks { count: atoms.smoothed.len() * starts, worker_bytes: 4 * atoms.len() * (count + 32) };
+    let mut runs = runtime.collect(tasks, |task| {
+        let centres = &atoms.smoothed[task / starts];
+        let labels = kmeans(centres, &atoms.sizes, count, &mut random.fork(task));
+        Ok((explained(atoms, centres, &labels, count), labels))
+    })?;
+    for runs in runs.chunks_mut(starts) {
+        let best = argmax(runs.iter().map(|run| run.0));
+        candidates.push(std::mem::take(&mut runs[best].1));
+    }
+    Ok(candidates)
+}
+
+/// The squared length of the rows' cluster means, which k-means raises.
+fn explained(atoms: &Atoms, centres: &Matrix, labels: &[u32], count: usize) -> f32 {
+    let sums = atoms.sums(centres, labels, count);
+    sums.iter_rows()
+        .zip(atoms.group_sizes(labels, count))
+        .map(|(sum, size)| energy(sum) / size.max(1.0))
+        .sum()
+}
+
+/// At most `count` groups: each one beyond the largest goes to the nearest of those.
+fn keep_largest(atoms: &Atoms, labels: Vec<u32>, count: usize) -> Vec<u32> {
+    let groups = labels.iter().max().map_or(0, |&last| last as usize + 1);
+    if groups <= count {
+        return labels;
+    }
+    let sizes = atoms.group_sizes(&labels, groups);
+    let centres = atoms.sums(&atoms.centres, &labels, groups).unit_rows();
+    let mut order = Vec::from_iter(0..groups);
+    order.sort_by(|&a, &b| sizes[b].total_cmp(&sizes[a]));
+    let (kept, rest) = order.split_at(count);
+    let mut targets = Vec::from_iter(0..groups as u32);
+    for &group in rest {
+        let nearest = argmax(kept.iter().map(|&other| dot(centres.row(group), centres.row(other)).abs()));
+        targets[group] = kept[nearest] as u32;
+    }
+    labels.into_iter().map(|label| targets[label as usize]).collect()
+}

@@ -1,0 +1,112 @@
+//! How convincing each count of clusters is, from 0 to 1.
+//!
+//! Communities convince when few edges run between them, and by two further signs that count alike. Each row is
+//! much nearer to the centre of its own than to any other: their silhouette, on smoothed rows, so that a cluster
+//! may be curved. And twice as many groups would cut far more edges, which holds for clusters of any shape.
+
+use super::Atoms;
+use crate::cut::communities::Rung;
+use crate::graph::inner_share;
+use crate::math::{Matrix, Packed};
+use crate::runtime::Tasks;
+use crate::{Result, Runtime};
+
+/// The atoms whose silhouettes are taken, and how many are compared with every centre at once.
+const SAMPLED_ATOMS: usize = 2048;
+const STRIP_ATOMS: usize = 64;
+
+/// Groups of fewer rows than this, on average, are a row and its copies or its next neighbours.
+const MIN_MEAN_ROWS: f64 = 5.0;
+
+/// Groups that lose this share of their weight are arbitrary pieces of something larger.
+const ARBITRARY_CROSSING: f64 = 0.3;
+
+/// Groups are compact if their silhouette is this many times that of arbitrary pieces. In few dimensions any
+/// piece has a high one.
+const MIN_COMPACT_RATIO: f64 = 1.4;
+
+/// Groups are apart if the edges between them weigh less than those of this many rows, unless one holds nearly
+/// all rows. They count as compact, though pieces of a ring are more so than the whole.
+const MAX_APART_ROWS: f64 = 2.0;
+const MAX_APART_CONCENTRATION: f64 = 0.8;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Count {
+    pub clusters: usize,
+    pub conviction: f64,
+    /// The same, or half of it for groups that may be arbitrary pieces of one.
+    pub clarity: f64,
+    /// Whether the groups are more compact than arbitrary pieces.
+    pub is_compact: bool,
+}
+
+/// Each count that the ladder of communities passes, the most convincing first.
+pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
+    let rows: f64 = atoms.sizes.iter().copied().map(f64::from).sum();
+    let is_eligible = |rung: &&Rung| rung.count > 1 && rows >= MIN_MEAN_ROWS * rung.count as f64;
+    let rungs: Vec<&Rung> = atoms.rungs.iter().filter(is_eligible).collect();
+    let plain = &atoms.centres;
+    let [_, smooth] = &atoms.smoothed;
+    let arbitrary = rungs.iter().rfind(|rung| rung.crossing >= ARBITRARY_CROSSING).or(rungs.first());
+    let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * silhouette(atoms, plain, rung).max(0.0));
+    let finest = rungs.first().map_or(0, |rung| rung.count);
+    let tasks = Tasks { count: rungs.len(), worker_bytes: 4 * finest * (2 * plain.cols() + STRIP_ATOMS) };
+    let mut counts = runtime.collect(tasks, |place| {
+        let rung = rungs[place];
+        let sizes = atoms.group_sizes(&rung.labels, rung.count);
+        // The chance that two rows share a group. With few groups, a low cut says less.
+        let concentration: f64 = sizes.iter().map(|&size| (f64::from(size) / rows).powi(2)).sum();
+        let silhouette = silhouette(atoms, smooth, rung).max(0.0);
+        // A cut of less than one row's edges is as good as none.
+        let gap =
+            1.0 - (rung.crossing + rows.recip()) / (crossing_at(&atoms.rungs, 2 * rung.count) + rows.recip());
+        let is_apart = rung.crossing * rows < MAX_APART_ROWS && concentration <= MAX_APART_CONCENTRATION;
+        let signs = match is_apart {
+            true => silhouette.max(compact).min(1.0) + gap.max(0.0),
+            false => silhouette + gap.max(0.0) * (1.0 - concentration),
+        };
+        let conviction = signs / 2.0 * (1.0 - rung.crossing).powi(2);
+        let is_compact = silhouette >= compact;
+        let clarity = if is_compact || is_apart { conviction } else { conviction / 2.0 };
+        Ok(Count { clusters: rung.count, conviction, clarity, is_compact })
+    })?;
+    counts.sort_by(|a, b| b.conviction.total_cmp(&a.conviction));
+    Ok(counts)
+}
+
+/// The crossing that `count` groups would have, between those of the rungs around it.
+fn crossing_at(rungs: &[Rung], count: usize) -> f64 {
+    let place = rungs.partition_point(|rung| rung.count > count);
+    let [finer, coarser] = [place.saturating_sub(1), place].map(|place| &rungs[place]);
+    let along = (count as f64 / coarser.count as f64).ln() / (finer.count as f64 / coarser.count as f64).ln();
+    if place == 0 { coarser.crossing } else { coarser.crossing + along * (finer.crossing - coarser.crossing) }
+}
+
+/// The mean over rows of `(b − a) / max(a, b)`, where `a` is the squared distance to the mean of a row's own
+/// group, and `b` that to the nearest other, along the sphere.
+fn silhouette(atoms: &Atoms, centres: &Matrix, rung: &Rung) -> f64 {
+    let sums = Packed::transposed(&atoms.sums(centres, &rung.labels, rung.count));
+    let sizes = atoms.group_sizes(&rung.labels, rung.count);
+    let sampled: Vec<usize> = (0..atoms.len()).step_by(atoms.len().div_ceil(SAMPLED_ATOMS)).collect();
+    let mut sum = 0.0;
+    let mut rows = 0.0;
+    for strip in sampled.chunks(STRIP_ATOMS) {
+        let mut products = sums.product(&centres.select_rows(strip.iter().copied()));
+        for (products, &atom) in products.iter_rows_mut().zip(strip) {
+            let size = atoms.sizes[atom];
+            let group = rung.labels[atom] as usize;
+            let own =
+                1.0 - (std::mem::replace(&mut products[group], f32::MIN) - size) / (sizes[group] - size);
+            let other = 1.0
+                - products.iter().zip(&sizes).map(|(product, size)| product / size).fold(f32::MIN, f32::max);
+            // An atom alone has no others to be near. Its rows are a group as far as their edges stay among them.
+            let width = match sizes[group] > size {
+                true => (other - own) / other.max(own).max(f32::EPSILON),
+                false => (2.0 * inner_share(atom, &atoms.lists[atom]) - 1.0).max(0.0),
+            };
+            sum += f64::from(size * width);
+            rows += f64::from(atoms.sizes[atom]);
+        }
+    }
+    sum / rows
+}

@@ -1,0 +1,179 @@
+//! The graph cut into pieces, with a bounded sample of each.
+
+use crate::Result;
+use crate::cut::communities::quotient;
+use crate::cut::{self, Cut, Hierarchy, PieceCount};
+use crate::graph::{CsrGraph, Edge, NONE, label_of, members};
+use crate::math::{Matrix, Random, Subsample};
+use crate::neighbors::Points;
+use crate::runtime::{Reservation, Stage, Tasks};
+use crate::segment::SegmentOptions;
+use crate::segment::prepare::GraphSettings;
+use crate::store::Scratch;
+use crate::subspace::{Component, MergeOrder, MergePath, Scatter, WeightedSample};
+
+/// The most atoms, and the most cells in their centres, unless the clusters need more.
+const MAX_ATOMS: usize = 1 << 14;
+const MAX_ATOM_CELLS: usize = 1 << 21;
+const MIN_ATOMS_PER_CLUSTER: usize = 8;
+
+/// Pieces for each cluster, and the fewest pieces.
+const PIECES_PER_CLUSTER: f64 = 2.5;
+const MIN_PIECES: usize = 5;
+
+/// Rows sampled from a piece, unless `MAX_SAMPLE_CELLS` allows fewer, and the fewest.
+const MAX_PIECE_ROWS: usize = 1000;
+const MIN_PIECE_ROWS: usize = 48;
+const MAX_SAMPLE_CELLS: usize = 3 << 20;
+
+/// The ridge at which groups of points are compared, times the rank. Groups with few rows to a
+/// dimension get more, since their scatter is less sure.
+const RIDGE: f64 = 0.3;
+
+/// Cells in the scatters of all groups together, and the fewest directions that one keeps.
+const MAX_SCATTER_CELLS: usize = 1 << 20;
+const MIN_SCATTER_DIRECTIONS: usize = 12;
+
+/// The power of the graph's link in the cost of a merge. The loss alone would favour clusters of equal size.
+const LINK_POWER: f64 = 0.32;
+
+/// A table's graph, coarsened to atoms, and all that it takes to cut and sample it.
+pub struct Cutter<'a> {
+    pub hierarchy: Hierarchy<'a>,
+    pub points: &'a Points,
+    pub settings: &'a GraphSettings,
+    pub seed: u64,
+    pub scratch: &'a Scratch,
+    pub stage: &'a Stage<'a>,
+}
+
+/// A cut of the atoms, and a sample of its pieces.
+pub struct Pieces {
+    pub cut: Cut,
+    pub sampled: PieceSample,
+}
+
+/// Sampled rows of a cut.
+pub struct PieceSample {
+    /// Their directions along the singular vectors.
+    pub sample: WeightedSample,
+    /// Their directions in the embedding.
+    pub points: Matrix,
+    _memory: Reservation,
+}
+
+/// The pieces that are cut to be merged into `clusters`.
+pub fn pieces_for(clusters: usize) -> usize {
+    ((PIECES_PER_CLUSTER * clusters as f64) as usize).max(MIN_PIECES)
+}
+
+impl<'a> Cutter<'a> {
+    /// Coarsens `graph`. In a small table, each distinct row is an atom.
+    pub fn new(
+        graph: &'a CsrGraph,
+        points: &'a Points,
+        settings: &'a GraphSettings,
+        options: &SegmentOptions,
+        scratch: &'a Scratch,
+        stage: &'a Stage<'a>,
+    ) -> Result<Self> {
+        let affordable = MAX_ATOMS.min(MAX_ATOM_CELLS / points.layout.rank);
+        let atoms = affordable.max(MIN_ATOMS_PER_CLUSTER * options.clusters.unwrap_or(1));
+        let coarsened = (points.distinct > atoms).then(|| Hierarchy::coarsen(graph, atoms, scratch, stage));
+        let hierarchy = match coarsened.transpose()?.filter(Hierarchy::has_levels) {
+            Some(hierarchy) => hierarchy,
+            None => {
+                let mut rows = Vec::new();
+                points.for_each(|_| true, |row, _| rows.push(row), scratch, stage)?;
+                Hierarchy::of_nodes(graph, &rows, scratch, stage)?
+            }
+        };
+        Ok(Self { hierarchy, points, settings, seed: options.seed, scratch, stage })
+    }
+
+    /// Cuts the atoms into `count` pieces, and into `min_pieces` at least if there are that many atoms.
+    pub fn pieces(&self, count: PieceCount, min_pieces: usize) -> Result<Pieces> {
+        let cut = self.cut(count, min_pieces)?;
+        let sampled = self.sample(&self.hierarchy.project(&cut.labels), cut.pieces, MAX_PIECE_ROWS)?;
+        Ok(Pieces { cut, sampled })
+    }
+
+    fn cut(&self, count: PieceCount, min_pieces: usize) -> Result<Cut> {
+        let mut cut = cut::cut(self.hierarchy.coarsest(), count, self.seed, self.scratch, self.stage)?;
+        // Rows that are orthogonal to all others have no edges. Each is then a piece of its own.
+        for lone in
+            cut.labels.iter_mut().filter(|label| **label == NONE).take(min_pieces.saturating_sub(cut.pieces))
+        {
+            *lone = cut.pieces as u32;
+            cut.pieces += 1;
+        }
+        Ok(cut)
+    }
+
+    /// The paper's clusters: a cut straight into `count`. Only connected components beyond that count are merged.
+    /// `lists` are the atoms' edges.
+    pub fn direct_cut(&self, lists: &[Vec<Edge>], count: usize) -> Result<Vec<u32>> {
+        let cut = self.cut(PieceCount::Exactly(count), count)?;
+        if cut.pieces <= count {
+            return Ok(cut.labels);
+        }
+        let sampled = self.sample(&self.hierarchy.project(&cut.labels), cut.pieces, MAX_PIECE_ROWS)?;
+        self.merge(Pieces { cut, sampled }, lists, count)
+    }
+
+    /// Samples about `max_rows` rows from each of `pieces`, or all of a small one. `labels` are the rows'.
+    pub fn sample(&self, labels: &[u32], pieces: usize, max_rows: usize) -> Result<PieceSample> {
+        let rank = self.points.layout.rank;
+        let wanted = (MAX_SAMPLE_CELLS / rank / pieces.max(1)).clamp(MIN_PIECE_ROWS, max_rows);
+        let mut sizes = vec![0; pieces];
+        labels.iter().filter(|&&piece| piece != NONE).for_each(|&piece| sizes[piece as usize] += 1);
+        let expected: usize = sizes.iter().map(|&size| wanted.min(size)).sum();
+        let memory = self.stage.runtime().reserve(expected * (9 * rank + 64), "samples of the pieces")?;
+
+        let key = Random::new(self.seed, "rows of pieces").bits();
+        let subsamples: Vec<_> = sizes.iter().map(|&size| Subsample::new(key, wanted, size)).collect();
+        let chosen = |row: u32| {
+            subsamples.get(labels[row as usize] as usize).is_some_and(|piece| piece.contains(row as usize))
+        };
+        let (rows, points) = self.points.select(chosen, self.scratch, self.stage)?;
+        let directions = self.settings.embedding.restore(&points).unit_rows();
+
+        let of_rows: Vec<u32> = rows.iter().map(|&row| labels[row as usize]).collect();
+        let sampled = members(of_rows.iter().copied(), pieces);
+        let weight = |&piece: &u32| sizes[piece as usize] as f32 / sampled[piece as usize].len() as f32;
+        let weights = of_rows.iter().map(weight).collect();
+        Ok(PieceSample {
+            sample: WeightedSample { rows: directions, weights, pieces: of_rows },
+            points,
+            _memory: memory,
+        })
+    }
+
+    /// Each atom's cluster, once the pieces are joined by subspace until `count` are left.
+    pub fn merge(
+        &self,
+        Pieces { cut, sampled }: Pieces,
+        lists: &[Vec<Edge>],
+        count: usize,
+    ) -> Result<Vec<u32>> {
+        if cut.pieces <= count {
+            return Ok(cut.labels);
+        }
+        let runtime = self.stage.runtime();
+        let rank = self.points.layout.rank;
+        let directions = (MAX_SCATTER_CELLS / rank / cut.pieces).max(MIN_SCATTER_DIRECTIONS);
+        let _memory = runtime.reserve(8 * cut.pieces * directions.min(rank) * rank, "merging the pieces")?;
+        let rows = self.points.distinct as f64 / cut.pieces as f64;
+        let ridge = RIDGE / rank as f64 + rows.recip();
+        let members = members(sampled.sample.pieces.iter().copied(), cut.pieces);
+        let largest = members.iter().map(Vec::len).max().unwrap_or(0);
+        let scatters = runtime.collect(
+            Tasks { count: cut.pieces, worker_bytes: Component::fit_bytes(largest, rank) },
+            |piece| Scatter::of_rows(&sampled.points, &sampled.sample, &members[piece], ridge, directions),
+        )?;
+        let links = quotient(lists, &cut.labels, cut.pieces);
+        let order = MergeOrder::Linked { links: &links, power: LINK_POWER };
+        let clusters = MergePath::new(scatters, order, count, directions, runtime)?.clusters(count);
+        Ok(cut.labels.iter().map(|&piece| label_of(&clusters, piece)).collect())
+    }
+}

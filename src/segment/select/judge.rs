@@ -1,0 +1,103 @@
+//! The one score by which partitions are compared: how briefly they describe the rows.
+//!
+//! A cluster's rows cost the logarithm of the volume that they fill, to within the table's grain (Ma, Derksen,
+//! Hong and Wright, 2007). In a table of few, unrelated features the grain is coarse, and the score is near to
+//! that of k-means. In pixels or trajectories it is fine, and flat clusters win.
+
+use super::{Atoms, Cutter};
+use crate::cut::communities::quotient;
+use crate::graph::{Edge, inner_share, label_of, members, renumber};
+use crate::math::{Matrix, Random, Subsample, dense};
+use crate::runtime::{Reservation, Tasks};
+use crate::subspace::Component;
+use crate::{Result, Runtime};
+
+/// The cells of the sample, unless that leaves a cluster fewer rows than it needs.
+const SAMPLE_CELLS: usize = 1 << 20;
+const MIN_ROWS_PER_CLUSTER: usize = 8;
+
+/// Rows are described to within this many grains.
+const GRAINS: f64 = 4.0;
+
+/// The share of the description that a cut is worth each time that it is `e` times lower. Volume alone would
+/// split a broad cluster sooner than part two that touch, and cannot see that two rings are apart.
+const LEAKAGE_WEIGHT: f64 = 0.035;
+
+/// The same for each nat of the entropy of the clusters' sizes. A cut is lowest around scraps.
+const BALANCE_WEIGHT: f64 = 0.03;
+
+pub struct Judge<'a> {
+    /// A uniform sample of the rows, along the singular vectors, and the atom of each.
+    directions: Matrix,
+    atoms: Vec<u32>,
+    lists: &'a [Vec<Edge>],
+    grain: f64,
+    runtime: &'a Runtime,
+    _memory: Reservation,
+}
+
+impl<'a> Judge<'a> {
+    /// For partitions of `atoms` into about `count` clusters, or fewer.
+    pub fn new(cutter: &'a Cutter, atoms: &'a Atoms, count: usize) -> Result<Self> {
+        let runtime = cutter.stage.runtime();
+        let rank = cutter.points.layout.rank;
+        let wanted = (SAMPLE_CELLS / rank).max(MIN_ROWS_PER_CLUSTER * count).min(cutter.points.distinct);
+        let memory = runtime.reserve(wanted * (8 * rank + 16), "comparing clusterings")?;
+        let subsample =
+            Subsample::new(Random::new(cutter.seed, "judge").bits(), wanted, cutter.points.distinct);
+        let (rows, points) =
+            cutter.points.select(|row| subsample.contains(row as usize), cutter.scratch, cutter.stage)?;
+        Ok(Self {
+            directions: cutter.settings.embedding.restore(&points).unit_rows(),
+            atoms: rows.into_iter().map(|row| cutter.hierarchy.ancestor(row)).collect(),
+            lists: &atoms.lists,
+            grain: cutter.settings.grain,
+            runtime,
+            _memory: memory,
+        })
+    }
+
+    /// Of the `count` clusters that `labels` gives the atoms. Lower is better.
+    pub fn score(&self, labels: &[u32], count: usize) -> Result<f64> {
+        let clusters = members(self.atoms.iter().map(|&atom| label_of(labels, atom)), count);
+        let rows = self.atoms.len().max(1) as f64;
+        let rank = self.directions.cols();
+        let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
+        let tasks = Tasks { count, worker_bytes: Component::fit_bytes(largest, rank) };
+        let terms = self.runtime.collect(tasks, |cluster| {
+            let size = clusters[cluster].len() as f64;
+            if size == 0.0 {
+                return Ok([0.0; 2]);
+            }
+            let own = self.directions.select_rows(clusters[cluster].iter().copied()).cast();
+            Ok([dense::log_volume(&own, size * GRAINS * self.grain), (rows / size).ln()]
+                .map(|each| each * size / rows))
+        })?;
+        let [volume, entropy] = [0, 1].map(|term| terms.iter().map(|terms| terms[term]).sum::<f64>());
+        // A cut of less than one row's edges is as good as none.
+        let leakage = self.leakage(labels, count) + rows.recip();
+        Ok(volume.ln() + LEAKAGE_WEIGHT * leakage.ln() - BALANCE_WEIGHT * entropy)
+    }
+
+    /// The mean share of a cluster's weight that leaves it.
+    fn leakage(&self, labels: &[u32], count: usize) -> f64 {
+        let clusters = quotient(self.lists, labels, count);
+        let leaving =
+            clusters.iter().enumerate().map(|(cluster, edges)| 1.0 - f64::from(inner_share(cluster, edges)));
+        leaving.sum::<f64>() / count as f64
+    }
+
+    /// The best of `candidates`, among those with the most clusters, numbered from 0.
+    pub fn best(&self, mut candidates: Vec<Vec<u32>>) -> Result<Vec<u32>> {
+        let counts: Vec<usize> = candidates.iter_mut().map(|labels| renumber(labels)).collect();
+        let most = counts.iter().copied().max().unwrap_or(0);
+        let mut best = (f64::INFINITY, Vec::new());
+        for (labels, _) in candidates.into_iter().zip(counts).filter(|&(_, count)| count == most) {
+            let score = self.score(&labels, most)?;
+            if score < best.0 || best.1.is_empty() {
+                best = (score, labels);
+            }
+        }
+        Ok(best.1)
+    }
+}

@@ -1,0 +1,145 @@
+//! The first pass: a small sample decides how rows are prepared, then every row is sketched, and the
+//! spectrum decides the rank.
+
+use serde::{Deserialize, Serialize};
+
+use super::SegmentOptions;
+use super::pilot::{self, Choice};
+use super::prepare::{Completion, GraphSettings, Preparation, RowLength, SampleTraits, Survey, settings};
+use crate::decompose::{DecomposeOptions, LowRank};
+use crate::math::{Matrix, Random};
+use crate::runtime::Stage;
+use crate::sketch::{Sketch, SketchProbe};
+use crate::store::{Checkpoint, Scratch};
+use crate::table::{Scan, Table, View};
+use crate::{InputError, Result, Runtime};
+
+/// The sample is this many runs of consecutive rows, since each run costs a page of every column.
+const RUNS: usize = 64;
+const MAX_RUN_ROWS: usize = 48;
+const MAX_SAMPLE_CELLS: usize = 1 << 21;
+
+impl Checkpoint for Survey {}
+
+/// How rows are sketched.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SketchPlan {
+    preparation: Preparation,
+    traits: SampleTraits,
+    pub probe: SketchProbe,
+    row_length: RowLength,
+}
+
+/// The bytes that [`survey`] holds, beside its workers and the pilot's cuts.
+pub fn bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
+    let sample = 20 * rows.min(SketchPlan::sample_rows(features)) * features;
+    sample.max(16 * features * SketchProbe::width(features, rank))
+}
+
+/// Reads a small sample, sketches the whole table, and chooses the settings.
+pub fn survey(
+    table: &Table,
+    options: &SegmentOptions,
+    scratch: &Scratch,
+    runtime: &Runtime,
+) -> Result<Survey> {
+    let repair = if options.robust { repair_model(table, options, runtime)? } else { None };
+    let _memory = runtime.reserve(bytes(table.rows(), table.features().len(), options.rank), "the sketch")?;
+    let mut plan = {
+        let stage = runtime.uncounted_stage("pilot");
+        let rows = sampled_rows(table, &mut Random::new(options.seed, "survey"));
+        let sample = table.read::<f64>(&stage, &rows, View::default())?;
+        SketchPlan::choose(sample, repair, options, scratch, runtime)?
+    };
+    plan.preparation.codes = table.codes().to_vec();
+    let stage = runtime.stage("sketch", table.rows(), "rows");
+    let mut sketch = plan.probe.empty();
+    plan.sketch(table, &stage, &mut sketch)?;
+    plan.decompose(sketch, options, runtime)
+}
+
+/// The subspace that finds corrupted cells, if the table has a low rank to judge them by.
+fn repair_model(table: &Table, options: &SegmentOptions, runtime: &Runtime) -> Result<Option<LowRank>> {
+    let options = DecomposeOptions { rank: options.rank, seed: options.seed, ..DecomposeOptions::default() };
+    Ok(Some(LowRank::fit(table, &options, runtime)?).filter(|low_rank| low_rank.rank() > 0))
+}
+
+/// The rows of the sample: a run at a random place in each of `RUNS` equal ranges.
+fn sampled_rows(table: &Table, random: &mut Random) -> Vec<usize> {
+    let rows = table.rows();
+    let run = SketchPlan::sample_rows(table.features().len()) / RUNS;
+    if rows <= RUNS * run {
+        return (0..rows).collect();
+    }
+    let starts = (0..RUNS).map(|range| {
+        let start = range * rows / RUNS;
+        let end = (range + 1) * rows / RUNS;
+        start + random.below(end - start - run + 1)
+    });
+    starts.flat_map(|start| start..start + run).collect()
+}
+
+impl SketchPlan {
+    /// The most rows that [`choose`](Self::choose) wants.
+    pub fn sample_rows(features: usize) -> usize {
+        RUNS * (MAX_SAMPLE_CELLS / features / RUNS).clamp(1, MAX_RUN_ROWS)
+    }
+
+    /// Chooses from a sample.
+    pub fn choose(
+        sample: Matrix<f64>,
+        repair: Option<LowRank>,
+        options: &SegmentOptions,
+        scratch: &Scratch,
+        runtime: &Runtime,
+    ) -> Result<Self> {
+        let Choice { preparation, prepared, traits } =
+            pilot::choose(sample, repair, options, scratch, runtime)?;
+        let width = SketchProbe::width(prepared.cols(), options.rank);
+        let probe = SketchProbe::new(&prepared, width, &mut Random::new(options.seed, "probe"));
+        Ok(Self { preparation, traits, probe, row_length: settings::row_length(options) })
+    }
+
+    /// Adds `table` to `sketch`.
+    pub fn sketch(&self, table: &Table, stage: &Stage, sketch: &mut Sketch) -> Result<()> {
+        let sketcher = self.probe.sketcher();
+        let preparer = self.preparation.preparer();
+        table.scan(
+            Scan {
+                stage,
+                view: self.preparation.view(),
+                state_bytes: 0,
+                result_bytes: 4 * self.probe.cells(),
+            },
+            || (),
+            |(), mut block| {
+                preparer.prepare(&mut block, self.row_length);
+                Ok(sketcher(block.values))
+            },
+            |product| {
+                sketch.add(&product);
+                Ok(())
+            },
+        )
+    }
+
+    /// Decomposes the whole table's sketch.
+    pub fn decompose(self, sketch: Sketch, options: &SegmentOptions, runtime: &Runtime) -> Result<Survey> {
+        let _memory = runtime.reserve(24 * self.probe.columns().pow(2), "decomposing the sketch")?;
+        let ignored = sketch.zero_features();
+        let mut spectrum = self.probe.spectrum(sketch, settings::max_rank(options, self.traits.geometry))?;
+        if spectrum.values.is_empty() {
+            let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
+            return Err(InputError::new(cause, "check the choice of features").into());
+        }
+        let settings = GraphSettings::new(&spectrum, self.traits, options);
+        let rank = settings.embedding.rank();
+        let completion = Completion::new(&spectrum, rank);
+        spectrum.vectors = spectrum.vectors.select_rows(0..rank);
+        Ok(Survey {
+            preparation: Preparation { ignored, completion, ..self.preparation },
+            spectrum,
+            settings,
+        })
+    }
+}
