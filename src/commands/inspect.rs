@@ -88,7 +88,7 @@ fn needs(table: &Table, runtime: &Runtime) -> CommandNeeds {
     CommandNeeds {
         segment: Needs {
             memory: table.least_budget(fit::min_bytes(table, &options)),
-            scratch: copies + fit::scratch_bytes(table.rows(), rank, settings::DEFAULT_NEIGHBORS),
+            scratch: copies + fit::scratch_bytes(table.rows(), rank, settings::POSITION_NEIGHBORS),
             passes: 3,
         },
         decompose: Needs {

@@ -17,12 +17,15 @@ const MIN_POSITIONS_RANK: usize = 16;
 const RANK_PER_CLUSTER: usize = 8;
 const MAX_RANK: usize = 512;
 
-/// Edges a row. More do no better, since the clusters are chosen after smoothing.
-pub const DEFAULT_NEIGHBORS: usize = 10;
+/// Edges a row, among directions.
+const DEFAULT_NEIGHBORS: usize = 10;
 
-/// Positions of one feature need this many, and those of two need half: with fewer, the graph breaks at chance
-/// gaps. The table must have as many times more rows.
-const NEIGHBORS_ALONG_A_LINE: usize = 40;
+/// Positions get one for each hundred rows, up to this many, which steadies the counts of the levels.
+pub const POSITION_NEIGHBORS: usize = 16;
+const ROWS_PER_NEIGHBOR: usize = 100;
+
+/// Along one feature they may get this many, and along two half: with fewer, the graph breaks at chance gaps.
+const LINE_NEIGHBORS: usize = 40;
 
 /// Fewer do where the spectrum has a clear gap and there are this many rows a dimension: neighbours
 /// are then close, and the subspaces have the last word.
@@ -97,9 +100,9 @@ impl GraphSettings {
                 (Embedding::lrss(spectrum, rank), None)
             }
             (Method::Auto, Geometry::Positions) => {
-                let wanted = (NEIGHBORS_ALONG_A_LINE / (available - 1).max(1))
-                    .min(spectrum.rows() / NEIGHBORS_ALONG_A_LINE);
-                affinity.neighbors = options.neighbors.unwrap_or(wanted.max(DEFAULT_NEIGHBORS));
+                let most = POSITION_NEIGHBORS.max(LINE_NEIGHBORS / (available - 1).max(1));
+                let wanted = (spectrum.rows() / ROWS_PER_NEIGHBOR).clamp(DEFAULT_NEIGHBORS, most);
+                affinity.neighbors = options.neighbors.unwrap_or(wanted);
                 let least = if options.rank.is_none() { MIN_POSITIONS_RANK.min(available) } else { 0 };
                 (Embedding::plain(rank.max(least)), None)
             }

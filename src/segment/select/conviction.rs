@@ -1,8 +1,8 @@
 //! How convincing each count of clusters is, from 0 to 1.
 //!
-//! Communities convince when few edges run between them, and by two further signs that count alike. Each row is
-//! much nearer to the centre of its own than to any other: their silhouette, on smoothed rows, so that a cluster
-//! may be curved. And twice as many groups would cut far more edges, which holds for clusters of any shape.
+//! Communities convince when few edges run between them, and by two further signs. Each row is much nearer to
+//! the centre of its own than to any other: their silhouette. And a finer partition would cut far more edges, which
+//! holds for clusters of any shape.
 
 use super::Atoms;
 use crate::cut::communities::Rung;
@@ -18,10 +18,14 @@ const STRIP_ATOMS: usize = 64;
 /// Groups of fewer rows than this, on average, are a row and its copies or its next neighbours.
 const MIN_MEAN_ROWS: f64 = 5.0;
 
+/// The finer partition has this many times the groups. Its sign counts for that much beside the silhouette.
+const FINER_RATIO: usize = 4;
+const GAP_WEIGHT: f64 = 0.5;
+
 /// Groups that lose this share of their weight are arbitrary pieces of something larger.
 const ARBITRARY_CROSSING: f64 = 0.3;
 
-/// Groups are compact if their silhouette is this many times that of arbitrary pieces. In few dimensions any
+/// Groups are compact if their silhouette on smoothed rows is this many times that of arbitrary pieces. In few dimensions any
 /// piece has a high one.
 const MIN_COMPACT_RATIO: f64 = 1.4;
 
@@ -56,17 +60,20 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
         let sizes = atoms.group_sizes(&rung.labels, rung.count);
         // The chance that two rows share a group. With few groups, a low cut says less.
         let concentration: f64 = sizes.iter().map(|&size| (f64::from(size) / rows).powi(2)).sum();
-        let silhouette = silhouette(atoms, smooth, rung).max(0.0);
+        let width = silhouette(atoms, plain, rung).max(0.0);
         // A cut of less than one row's edges is as good as none.
-        let gap =
-            1.0 - (rung.crossing + rows.recip()) / (crossing_at(&atoms.rungs, 2 * rung.count) + rows.recip());
+        let gap = 1.0
+            - (rung.crossing + rows.recip())
+                / (crossing_at(&atoms.rungs, FINER_RATIO * rung.count) + rows.recip());
         let is_apart = rung.crossing * rows < MAX_APART_ROWS && concentration <= MAX_APART_CONCENTRATION;
         let signs = match is_apart {
-            true => silhouette.max(compact).min(1.0) + gap.max(0.0),
-            false => silhouette + gap.max(0.0) * (1.0 - concentration),
+            true => width.max(compact).min(1.0) + GAP_WEIGHT * gap.max(0.0),
+            false => {
+                (width + GAP_WEIGHT * gap.max(0.0) * (1.0 - concentration)) * (1.0 - concentration / 2.0)
+            }
         };
-        let conviction = signs / 2.0 * (1.0 - rung.crossing).powi(2);
-        let is_compact = silhouette >= compact;
+        let conviction = signs / (1.0 + GAP_WEIGHT) * (1.0 - rung.crossing).powi(2);
+        let is_compact = silhouette(atoms, smooth, rung) >= compact;
         let clarity = if is_compact || is_apart { conviction } else { conviction / 2.0 };
         Ok(Count { clusters: rung.count, conviction, clarity, is_compact })
     })?;

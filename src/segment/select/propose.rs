@@ -17,7 +17,7 @@ use crate::subspace::Component;
 pub const MIN_CLARITY: f64 = 0.7;
 
 /// No cloud has a level this convincing. Its sample was then too thin to show very many small clusters.
-const MAX_CLOUD_CONVICTION: f64 = 0.7;
+const MAX_CLOUD_CONVICTION: f64 = 0.6;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Proposal {
