@@ -8,17 +8,19 @@ use super::cutter::{Pieces, pieces_for};
 use super::{Atoms, Cutter, Judge};
 use crate::cut::{self, PieceCount, communities};
 use crate::graph::NONE;
-use crate::math::vector::{argmax, dot, energy};
+use crate::math::vector::{add_scaled, argmax, dot, energy};
 use crate::math::{Matrix, Random, kmeans};
 use crate::runtime::Tasks;
+use crate::segment::prepare::Geometry;
 use crate::{Result, Runtime};
 
 /// The most clusters that k-means and a new cut are tried for: both compare each atom with every cluster.
 const MAX_DENSE_CLUSTERS: usize = 256;
 
-/// k-means runs from several starts, as many as find this count of centres in all, up to `MAX_STARTS`.
+/// k-means runs from several starts, as many as find this count of centres in all, within these bounds.
 const CENTRES_OF_ALL_STARTS: usize = 100;
-const MAX_STARTS: usize = 5;
+const MIN_STARTS: usize = 2;
+const MAX_STARTS: usize = 4;
 
 /// The best partition of the atoms into `count`. `pieces` is a cut that is at hand.
 pub fn best_partition(
@@ -38,7 +40,7 @@ pub fn best_partition(
         cut::improve(cutter.hierarchy.coarsest(), labels, count, cutter.stage)?;
         place_strays(labels);
     }
-    let mut candidates = of_atoms(atoms, count, cutter.seed, cutter.stage.runtime())?;
+    let mut candidates = of_atoms(atoms, count, cutter)?;
     candidates.extend(merged);
     judge.best(candidates)
 }
@@ -49,25 +51,47 @@ pub fn place_strays(labels: &mut [u32]) {
 }
 
 /// The candidates that need only the atoms.
-pub fn of_atoms(atoms: &Atoms, count: usize, seed: u64, runtime: &Runtime) -> Result<Vec<Vec<u32>>> {
-    let mut candidates =
-        vec![keep_largest(atoms, communities::at_count(&atoms.lists, &atoms.rungs, count), count)];
-    if !(2..=MAX_DENSE_CLUSTERS).contains(&count) || count >= atoms.len() {
-        return Ok(candidates);
-    }
-    let starts = (CENTRES_OF_ALL_STARTS / count).clamp(1, MAX_STARTS);
-    let random = Random::new(seed, "centres");
-    let tasks = Tasks { count: atoms.smoothed.len() * starts, worker_bytes: 4 * atoms.len() * (count + 32) };
-    let mut runs = runtime.collect(tasks, |task| {
-        let centres = &atoms.smoothed[task / starts];
-        let labels = kmeans(centres, &atoms.sizes, count, &mut random.fork(task));
-        Ok((explained(atoms, centres, &labels, count), labels))
-    })?;
-    for runs in runs.chunks_mut(starts) {
-        let best = argmax(runs.iter().map(|run| run.0));
-        candidates.push(std::mem::take(&mut runs[best].1));
+pub fn of_atoms(atoms: &Atoms, count: usize, cutter: &Cutter) -> Result<Vec<Vec<u32>>> {
+    let communities = communities::at_count(&atoms.lists, &atoms.rungs, count);
+    let mut candidates = vec![keep_largest(atoms, communities, count)];
+    let has_centres = cutter.settings.sample.geometry == Geometry::Positions;
+    if has_centres && (2..=MAX_DENSE_CLUSTERS).contains(&count) && count < atoms.len() {
+        let runtime = cutter.stage.runtime();
+        let random = Random::new(cutter.seed, "centres");
+        let [_, smoothest] = &atoms.smoothed;
+        let _memory = runtime.reserve(4 * smoothest.values().len(), "k-means")?;
+        for smoothed in &atoms.smoothed {
+            candidates.push(best_kmeans(atoms, smoothed, count, &random, runtime)?);
+            candidates.push(best_kmeans(atoms, &bearings(atoms, smoothed), count, &random, runtime)?);
+        }
     }
     Ok(candidates)
+}
+
+/// The directions of `centres` from their mean. Smoothing draws the rows between clusters towards it, where they
+/// would make a cluster of their own.
+fn bearings(atoms: &Atoms, centres: &Matrix) -> Matrix {
+    let sum = atoms.sums(centres, &vec![0; atoms.len()], 1);
+    let rows: f32 = atoms.sizes.iter().sum();
+    let mut bearings = centres.clone();
+    bearings.iter_rows_mut().for_each(|centre| add_scaled(centre, -rows.recip(), sum.values()));
+    bearings.unit_rows()
+}
+
+fn best_kmeans(
+    atoms: &Atoms,
+    centres: &Matrix,
+    count: usize,
+    random: &Random,
+    runtime: &Runtime,
+) -> Result<Vec<u32>> {
+    let starts = (CENTRES_OF_ALL_STARTS / count).clamp(MIN_STARTS, MAX_STARTS);
+    let mut runs =
+        runtime.collect(Tasks { count: starts, worker_bytes: 4 * atoms.len() * (count + 32) }, |start| {
+            let labels = kmeans(centres, &atoms.sizes, count, &mut random.fork(start));
+            Ok((explained(atoms, centres, &labels, count), labels))
+        })?;
+    Ok(runs.swap_remove(argmax(runs.iter().map(|run| run.0))).1)
 }
 
 /// The squared length of the rows' cluster means, which k-means raises.

@@ -30,7 +30,7 @@ const ARBITRARY_CROSSING: f64 = 0.3;
 const MIN_COMPACT_RATIO: f64 = 1.4;
 
 /// Groups are apart if the edges between them weigh less than those of this many rows, unless one holds nearly
-/// all rows. They count as compact, though pieces of a ring are more so than the whole.
+/// all rows. They convince as much as it takes to be compact, since pieces of a ring are more so than the whole.
 const MAX_APART_ROWS: f64 = 2.0;
 const MAX_APART_CONCENTRATION: f64 = 0.8;
 
@@ -66,13 +66,9 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
             - (rung.crossing + rows.recip())
                 / (crossing_at(&atoms.rungs, FINER_RATIO * rung.count) + rows.recip());
         let is_apart = rung.crossing * rows < MAX_APART_ROWS && concentration <= MAX_APART_CONCENTRATION;
-        let signs = match is_apart {
-            true => width.max(compact).min(1.0) + GAP_WEIGHT * gap.max(0.0),
-            false => {
-                (width + GAP_WEIGHT * gap.max(0.0) * (1.0 - concentration)) * (1.0 - concentration / 2.0)
-            }
-        };
-        let conviction = signs / (1.0 + GAP_WEIGHT) * (1.0 - rung.crossing).powi(2);
+        let signs = (width + GAP_WEIGHT * gap.max(0.0) * (1.0 - concentration)) / (1.0 + GAP_WEIGHT);
+        let least = if is_apart { compact.min(1.0) } else { 0.0 };
+        let conviction = least.max(signs * (1.0 - concentration / 2.0) * (1.0 - rung.crossing).powi(2));
         let is_compact = silhouette(atoms, smooth, rung) >= compact;
         let clarity = if is_compact || is_apart { conviction } else { conviction / 2.0 };
         Ok(Count { clusters: rung.count, conviction, clarity, is_compact })

@@ -34,8 +34,10 @@ const RIDGE: f64 = 0.3;
 const MAX_SCATTER_CELLS: usize = 1 << 20;
 const MIN_SCATTER_DIRECTIONS: usize = 12;
 
-/// The power of the graph's link in the cost of a merge. The loss alone would favour clusters of equal size.
-const LINK_POWER: f64 = 0.32;
+/// The power of the graph's link in the cost of a merge. It doubles as pieces grow past `LINK_ROWS`,
+/// since a link of many edges is surer. The loss alone would favour clusters of equal size.
+const LINK_POWER: f64 = 0.2;
+const LINK_ROWS: f64 = 48.0;
 
 /// A table's graph, coarsened to atoms, and all that it takes to cut and sample it.
 pub struct Cutter<'a> {
@@ -172,7 +174,8 @@ impl<'a> Cutter<'a> {
             |piece| Scatter::of_rows(&sampled.points, &sampled.sample, &members[piece], ridge, directions),
         )?;
         let links = quotient(lists, &cut.labels, cut.pieces);
-        let order = MergeOrder::Linked { links: &links, power: LINK_POWER };
+        let order =
+            MergeOrder::Linked { links: &links, power: LINK_POWER * (1.0 + rows / (rows + LINK_ROWS)) };
         let clusters = MergePath::new(scatters, order, count, directions, runtime)?.clusters(count);
         Ok(cut.labels.iter().map(|&piece| label_of(&clusters, piece)).collect())
     }

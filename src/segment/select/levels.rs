@@ -38,8 +38,7 @@ pub fn tree(
     let mut groups = count;
     for &fewer in coarser.iter().rev() {
         let last = &levels[levels.len() - 1];
-        let proposed =
-            candidates::of_atoms(&atoms.merged(last, groups, runtime)?, fewer, cutter.seed, runtime)?;
+        let proposed = candidates::of_atoms(&atoms.merged(last, groups, runtime)?, fewer, cutter)?;
         let mut labels = judge.best(proposed.iter().map(|of_groups| composed(last, of_groups)).collect())?;
         groups = renumber(&mut labels);
         levels.push(labels);
