@@ -13,6 +13,7 @@ const TYPICAL_ROWS: usize = 5;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Census {
     geometry: Geometry,
+    rank: usize,
     /// The residuals of each component.
     pub components: Vec<Histogram>,
     leaves: Vec<LeafCensus>,
@@ -32,6 +33,7 @@ impl Census {
     pub fn new(classifier: &Classifier) -> Self {
         Self {
             geometry: classifier.preparation.geometry,
+            rank: classifier.basis.rows(),
             components: vec![Histogram::default(); classifier.components.len()],
             leaves: vec![LeafCensus::default(); classifier.tree.paths.len()],
             rows: 0,
@@ -90,11 +92,11 @@ impl Census {
     /// For each component, the residual above which a row is an outlier.
     pub fn thresholds(&self) -> Vec<f32> {
         let all = self.residuals();
-        let threshold = match self.geometry {
-            Geometry::Directions => Histogram::subspace_threshold,
-            Geometry::Positions => Histogram::centre_threshold,
+        let threshold = |component: &Histogram| match self.geometry {
+            Geometry::Directions => component.subspace_threshold(&all),
+            Geometry::Positions => component.centre_threshold(&all, self.rank),
         };
-        self.components.iter().map(|component| threshold(component, &all)).collect()
+        self.components.iter().map(threshold).collect()
     }
 
     /// The count of rows in each cluster, given the cluster of each component.

@@ -22,8 +22,9 @@ const MIN_FENCE_ROWS: f64 = 10.0;
 /// Among positions, a row in no cluster lies about as far from the nearest centre as rows do from the table's.
 const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
 
-/// The odds that a row is in some cluster, before it is seen.
-const MEMBER_ODDS: f32 = 3.0;
+/// The odds for a member against a stray that is as typical of its kind, at rank 1. They fall with the root of the
+/// rank, as the strays' residuals draw together: to 3 at the rank of embeddings.
+const MEMBER_ODDS: f32 = 34.0;
 
 /// The count of rows in each bin.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -113,14 +114,16 @@ impl Histogram {
 
     /// The same for distances to a centre, which are near normal as they are. A row is also an outlier where a
     /// stray is likelier than a member: in many dimensions, that comes well before any fence.
-    pub fn centre_threshold(&self, all: &Self) -> f32 {
+    pub fn centre_threshold(&self, all: &Self, rank: usize) -> f32 {
         let [own_fence, fence] = [self, all].map(|residuals| {
             let (median, deviation) = residuals.median_and_deviation();
             median + FENCE_SIGMAS * deviation
         });
         let (median, deviation) = all.median_and_deviation();
         let gap = (STRAY_RESIDUAL - median).max(f32::EPSILON);
-        let even_odds = median + gap / 2.0 + MEMBER_ODDS.ln() * deviation * deviation / gap;
+        let even_odds = median
+            + gap / 2.0
+            + (MEMBER_ODDS / (rank as f32).sqrt()).ln().max(1.0) * deviation * deviation / gap;
         own_fence.max(fence).min(even_odds).max(MIN_THRESHOLD)
     }
 }

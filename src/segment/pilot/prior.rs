@@ -17,6 +17,9 @@ const BOTH_SIGNS_LEAD: f64 = 0.05;
 const MAX_FINE_GRAIN: f64 = 0.03;
 const FINE_GRAIN_LEAD: f64 = 0.01;
 
+/// Rows fill their space if the grain is at least this share.
+const MIN_EMBEDDING_GRAIN: f64 = 0.02;
+
 /// Rows are of one size if the quartiles of their lengths are within this ratio.
 const MAX_SIZE_RATIO: f64 = 1.25;
 
@@ -25,10 +28,11 @@ const MAX_SIZE_RATIO: f64 = 1.25;
 ///
 /// `directions` is `sample` so embedded, and `grain` is that of its positions.
 pub fn lead_of_directions(sample: &Matrix<f64>, directions: &Matrix, grain: f64) -> Option<f64> {
-    let fineness = (MAX_FINE_GRAIN / (grain * sample.cols() as f64)).ln();
-    let signs = if opposed_share(directions) >= MIN_OPPOSED_SHARE { BOTH_SIGNS_LEAD } else { 0.0 };
-    let lead = signs + FINE_GRAIN_LEAD * fineness.max(0.0);
-    (lead > 0.0 || !is_of_one_size(sample)).then_some(lead)
+    let grain = grain * sample.cols() as f64;
+    let has_both_signs = opposed_share(directions) >= MIN_OPPOSED_SHARE;
+    let is_embedding = !has_both_signs && grain >= MIN_EMBEDDING_GRAIN && is_of_one_size(sample);
+    let signs = if has_both_signs { BOTH_SIGNS_LEAD } else { 0.0 };
+    (!is_embedding).then_some(signs + FINE_GRAIN_LEAD * (MAX_FINE_GRAIN / grain).ln().max(0.0))
 }
 
 fn opposed_share(points: &Matrix) -> f64 {

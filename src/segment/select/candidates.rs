@@ -60,8 +60,8 @@ pub fn of_atoms(atoms: &Atoms, count: usize, cutter: &Cutter) -> Result<Vec<Vec<
         let random = Random::new(cutter.seed, "centres");
         let [_, smoothest] = &atoms.smoothed;
         let _memory = runtime.reserve(4 * smoothest.values().len(), "k-means")?;
+        candidates.push(best_kmeans(atoms, smoothest, count, &random, runtime)?);
         for smoothed in &atoms.smoothed {
-            candidates.push(best_kmeans(atoms, smoothed, count, &random, runtime)?);
             candidates.push(best_kmeans(atoms, &bearings(atoms, smoothed), count, &random, runtime)?);
         }
     }
