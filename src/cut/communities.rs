@@ -52,13 +52,30 @@ pub fn ladder(lists: &[Vec<Edge>], runtime: &Runtime) -> Result<Vec<Rung>> {
 /// `count` communities: the last of `rungs` that has as many, with its best linked ones joined. There are
 /// more if the graph has more connected components.
 pub fn at_count(lists: &[Vec<Edge>], rungs: &[Rung], count: usize) -> Vec<u32> {
-    let rung = rungs.iter().rfind(|rung| rung.count >= count).unwrap_or(&rungs[0]);
-    let joins = agglomerate(&quotient(lists, &rung.labels, rung.count));
-    let roots = groups(rung.count, &joins[..rung.count.saturating_sub(count).min(joins.len())]);
-    let mut labels: Vec<u32> = rung.labels.iter().map(|&label| roots[label as usize]).collect();
+    let rung = at_least(rungs, count);
+    let mut labels = joined(lists, rung, count);
     move_nodes(lists, &mut labels, rung.resolution, Groups::Stay);
     renumber(&mut labels);
     labels
+}
+
+/// `count` groups, from the last of `rungs` that has `pieces`, by joining the pair with the largest share of
+/// edges between them. Modularity wants groups of one size; this does not care.
+pub fn linked(lists: &[Vec<Edge>], rungs: &[Rung], pieces: usize, count: usize) -> Vec<u32> {
+    let mut labels = joined(lists, at_least(rungs, pieces), count);
+    renumber(&mut labels);
+    labels
+}
+
+/// The last of `rungs` with that many communities, or the first.
+fn at_least(rungs: &[Rung], count: usize) -> &Rung {
+    rungs.iter().rfind(|rung| rung.count >= count).unwrap_or(&rungs[0])
+}
+
+fn joined(lists: &[Vec<Edge>], rung: &Rung, count: usize) -> Vec<u32> {
+    let joins = agglomerate(&quotient(lists, &rung.labels, rung.count));
+    let roots = groups(rung.count, &joins[..rung.count.saturating_sub(count).min(joins.len())]);
+    rung.labels.iter().map(|&label| roots[label as usize]).collect()
 }
 
 /// The weight from each of `count` groups to each that it touches, itself included. Nodes with other labels

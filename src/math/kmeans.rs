@@ -1,6 +1,6 @@
 //! Weighted k-means on a few thousand points, with greedy k-means++ starts.
 
-use super::vector::{argmax, energy, sum_pairs};
+use super::vector::{argmax, energy};
 use super::{Matrix, Packed, Random};
 
 /// The most iterations of Lloyd's algorithm.
@@ -37,23 +37,31 @@ fn seeds(points: &Matrix, weights: &[f32], groups: usize, random: &mut Random) -
     let total = |costs: &[f32]| costs.iter().map(|&cost| f64::from(cost)).sum::<f64>();
     // No two points of the unit sphere are further apart than this.
     let mut costs: Vec<f32> = weights.iter().map(|weight| 4.0 * weight).collect();
+    let energies: Vec<f32> = points.iter_rows().map(energy).collect();
     let mut seeds = Vec::new();
     while seeds.len() < groups {
-        let candidates = (0..2 + groups.ilog2()).map(|_| {
-            let mut remaining = random.uniform() * total(&costs);
+        let sum = total(&costs);
+        let draw = |_| {
+            let mut remaining = random.uniform() * sum;
             let passed = |&cost: &f32| {
                 remaining -= f64::from(cost);
                 remaining < 0.0
             };
-            let seed = costs.iter().position(passed).unwrap_or(0);
-            let distance = |i| sum_pairs(points.row(i), points.row(seed), |a, b| (a - b) * (a - b));
-            let after: Vec<f32> =
-                (0..points.rows()).map(|i| costs[i].min(weights[i] * distance(i))).collect();
-            (total(&after), seed, after)
-        });
-        let Some((_, seed, after)) = candidates.min_by(|a, b| a.0.total_cmp(&b.0)) else { break };
-        seeds.push(seed);
-        costs = after;
+            costs.iter().position(passed).unwrap_or(0)
+        };
+        let drawn: Vec<usize> = (0..2 + groups.ilog2()).map(draw).collect();
+        let mut after = Packed::transposed(&points.select_rows(drawn.iter().copied())).product(points);
+        let mut totals = vec![0.0; drawn.len()];
+        for (i, products) in after.iter_rows_mut().enumerate() {
+            for ((product, &seed), total) in products.iter_mut().zip(&drawn).zip(&mut totals) {
+                let distance = (energies[i] + energies[seed] - 2.0 * *product).max(0.0);
+                *product = costs[i].min(weights[i] * distance);
+                *total += f64::from(*product);
+            }
+        }
+        let best = argmax(totals.iter().map(|total| -total));
+        seeds.push(drawn[best]);
+        costs = after.column(best).collect();
     }
     seeds
 }

@@ -3,7 +3,7 @@
 use super::SegmentOptions;
 use super::label::Classifier;
 use super::prepare::Survey;
-use super::select::{Clustering, Structure};
+use super::select::{Clustering, MIN_ESTIMATE_CLARITY, Structure};
 use crate::Runtime;
 use crate::math::dense;
 use crate::subspace::Component;
@@ -11,9 +11,6 @@ use crate::table::Features;
 
 /// The share of rows that may be without a cluster.
 const MAX_UNASSIGNED_SHARE: f64 = 0.25;
-
-/// An estimated count of less clarity is only rough.
-const MIN_ESTIMATE_CLARITY: f64 = 0.3;
 
 /// A line is taken for spikes if one feature has this share of its squared length, and it holds under
 /// that share of the rows.

@@ -19,7 +19,8 @@ const MIN_THRESHOLD: f32 = 0.01;
 /// The fewest residuals that a fence is drawn from.
 const MIN_FENCE_ROWS: f64 = 10.0;
 
-/// Among positions, a row in no cluster lies about as far from the nearest centre as rows do from the table's.
+/// The residual of a row that is half outside its subspace. Among positions, that is as far from the nearest
+/// centre as rows are from the table's, which is where those in no cluster lie.
 const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
 
 /// The odds for a member against a stray that is as typical of its kind, at rank 1. They fall with the root of the
@@ -105,6 +106,12 @@ impl Histogram {
     /// whole table's does, or as far as its own lowest mode reaches.
     pub fn subspace_threshold(&self, all: &Self) -> f32 {
         Self::residual_at(self.fence().min(all.fence()).max(self.lowest_fence())).max(MIN_THRESHOLD)
+    }
+
+    /// Whether a subspace holds under half of even its best rows, and these stand out among `all`.
+    pub fn fits_nothing(&self, all: &Self) -> bool {
+        let best = self.quantile((MIN_FENCE_ROWS / self.count().max(1) as f64).min(0.5));
+        best > all.fence() && Self::residual_at(best) > STRAY_RESIDUAL
     }
 
     /// The median residual, and the standard deviation that its upper quartile implies.

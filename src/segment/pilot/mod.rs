@@ -11,11 +11,12 @@ mod trial;
 use super::prepare::{Geometry, Preparation, SampleTraits, Units};
 use super::{Method, SegmentOptions};
 use crate::decompose::LowRank;
+use crate::math::vector::argmax;
 use crate::math::{Matrix, Random};
 use crate::neighbors::ROUNDING_RADIUS;
 use crate::store::Scratch;
 use crate::{Result, Runtime};
-use trial::{Trial, Trials};
+use trial::Trials;
 
 /// How a table is to be read and embedded.
 pub struct Choice {
@@ -60,30 +61,32 @@ fn best_way(trials: &Trials) -> Result<(Units, SampleTraits)> {
     if options.method == Method::Lrss {
         return directions.finish(trials.is_cloud(&directions)?);
     }
-    let Some(by_direction) = trials.cluster(&directions)? else { return directions.finish(false) };
+    let by_direction = trials.cluster(&directions)?;
+    if by_direction.subspaces > 1 {
+        return directions.finish(false);
+    }
 
-    let mut ways = Vec::<Trial>::new();
+    let mut ways = Vec::new();
     for units in Units::of_positions(trials.sample) {
         ways.extend(trials.embed(units)?);
     }
     let Some(evened) = ways.first() else { return directions.finish(false) };
     let cloud = trials.is_cloud(evened)?;
-    // A cloud that leaves most of the space empty is one subspace.
-    if cloud && evened.settings.low_rank && options.clusters.is_none_or(|count| count == 1) {
-        return directions.finish(true);
+    // One subspace is one cluster, unless it holds clear groups. Others may be too rare for the sample.
+    let fills_subspace = cloud && evened.settings.low_rank && options.clusters.is_none_or(|count| count == 1);
+    if fills_subspace || (by_direction.subspaces == 1 && !trials.is_clear(evened)?) {
+        return directions.finish(cloud);
     }
+
     let lead = prior::lead_of_directions(trials.sample, &directions.points, evened.settings.grain);
-    let mut best = 0;
-    if ways.len() > 1 || lead.is_some() {
-        let mut clusterings = ways
-            .iter()
-            .map(|way| Ok(trials.cluster(way)?.unwrap_or_default()))
-            .collect::<Result<Vec<_>>>()?;
-        clusterings.push(by_direction);
-        let mut scores = trials.scores(evened, clusterings.iter().map(Vec::as_slice))?;
-        scores[ways.len()] -= lead.unwrap_or(f64::NEG_INFINITY);
-        ways.push(directions);
-        best = (0..ways.len()).fold(0, |best, way| if scores[way] < scores[best] { way } else { best });
+    if ways.len() == 1 && lead.is_none() {
+        return evened.finish(cloud);
     }
+    let mut outcomes = ways.iter().map(|way| trials.cluster(way)).collect::<Result<Vec<_>>>()?;
+    outcomes.push(by_direction);
+    let mut scores = trials.scores(evened, outcomes.iter().map(|outcome| outcome.labels.as_slice()))?;
+    scores[ways.len()] -= lead.unwrap_or(f64::NEG_INFINITY);
+    ways.push(directions);
+    let best = argmax(scores.iter().map(|score| -score));
     ways[best].finish(cloud && (best == 0 || trials.is_cloud(&ways[best])?))
 }

@@ -41,6 +41,14 @@ pub struct Trial {
     pub points: Matrix,
 }
 
+/// What a trial's clustering found.
+pub struct Outcome {
+    /// The count of true subspaces, unless all are lines.
+    pub subspaces: usize,
+    /// Each row's cluster, unless there are several such subspaces.
+    pub labels: Vec<u32>,
+}
+
 impl Trial {
     pub fn finish(&self, cloud: bool) -> Result<(Units, SampleTraits)> {
         Ok((self.units.clone(), SampleTraits { cloud, ..self.settings.sample }))
@@ -126,21 +134,31 @@ impl Trials<'_> {
         work(&Cutter::new(&graph, &points, settings, self.options, &scratch, &stage)?)
     }
 
-    /// Each row's cluster, or `None` if the rows lie in several true subspaces that are more than lines.
-    pub fn cluster(&self, trial: &Trial) -> Result<Option<Vec<u32>>> {
+    pub fn cluster(&self, trial: &Trial) -> Result<Outcome> {
         self.with_cutter(trial, |cutter| {
             let count = self.count().min(cutter.points.distinct);
             let (pieces, subspaces) = select::search(cutter, self.options.clusters.map(|_| count))?;
             let components = subspaces.map_or(Vec::new(), |found| found.components);
-            if components.len() > 1 && components.iter().any(|each| each.dimension() > 1) {
-                return Ok(None);
+            // A tight blob is a line too.
+            let subspaces =
+                if components.iter().any(|each| each.dimension() > 1) { components.len() } else { 0 };
+            if subspaces > 1 {
+                return Ok(Outcome { subspaces, labels: Vec::new() });
             }
             let atoms = Atoms::of(cutter)?;
             let labels =
                 select::best_partition(cutter, &atoms, &Judge::new(cutter, &atoms, count)?, pieces, count)?;
             let mut labels = cutter.hierarchy.project(&labels);
             cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
-            Ok(Some(labels))
+            Ok(Outcome { subspaces, labels })
+        })
+    }
+
+    /// Whether the rows fall clearly into some count of clusters.
+    pub fn is_clear(&self, trial: &Trial) -> Result<bool> {
+        self.with_cutter(trial, |cutter| {
+            let counts = select::counts(&Atoms::of(cutter)?, self.runtime)?;
+            Ok(counts.first().is_some_and(|best| best.clarity >= select::MIN_ESTIMATE_CLARITY))
         })
     }
 

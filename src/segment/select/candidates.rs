@@ -1,6 +1,7 @@
 //! Partitions of the atoms into a given count, by methods that fail on different data.
 //!
-//! - The graph's communities follow curved and uneven clusters, but split a broad one.
+//! - The graph's communities follow curved clusters, but split a broad one.
+//! - Small communities joined by their links keep clusters of very different sizes, but set scraps apart.
 //! - k-means on smoothed rows holds a broad cluster together, but cuts a large one in two.
 //! - Pieces merged by subspace part clusters that touch, as digits do.
 
@@ -53,7 +54,8 @@ pub fn place_strays(labels: &mut [u32]) {
 /// The candidates that need only the atoms.
 pub fn of_atoms(atoms: &Atoms, count: usize, cutter: &Cutter) -> Result<Vec<Vec<u32>>> {
     let communities = communities::at_count(&atoms.lists, &atoms.rungs, count);
-    let mut candidates = vec![keep_largest(atoms, communities, count)];
+    let linked = communities::linked(&atoms.lists, &atoms.rungs, pieces_for(count), count);
+    let mut candidates = Vec::from([communities, linked].map(|labels| keep_largest(atoms, labels, count)));
     let has_centres = cutter.settings.sample.geometry == Geometry::Positions;
     if has_centres && (2..=MAX_DENSE_CLUSTERS).contains(&count) && count < atoms.len() {
         let runtime = cutter.stage.runtime();

@@ -34,6 +34,9 @@ const MIN_COMPACT_RATIO: f64 = 1.4;
 const MAX_APART_ROWS: f64 = 2.0;
 const MAX_APART_CONCENTRATION: f64 = 0.8;
 
+/// An estimated count of less clarity is only rough.
+pub const MIN_ESTIMATE_CLARITY: f64 = 0.3;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Count {
     pub clusters: usize,

@@ -21,6 +21,7 @@ mod subspaces;
 
 pub use atoms::Atoms;
 pub use candidates::best_partition;
+pub use conviction::{MIN_ESTIMATE_CLARITY, counts};
 pub use cutter::Cutter;
 pub use judge::Judge;
 pub use propose::{Proposal, propose};

@@ -104,21 +104,38 @@ fn by_subspaces<R>(
     count_rows: &mut CountRows<R>,
     runtime: &Runtime,
 ) -> Result<(Clustering, R)> {
-    let proposed = components.len();
-    let clusters = Vec::from_iter(0..proposed as i32);
-    let tree = Tree::flat(&clusters);
-    let mut classifier = classifier(survey, components, clusters, tree);
-    let mut searches = 0;
-    let (census, extra) = loop {
-        let (Counts { census, worst }, extra) = count_rows(&classifier, None)?;
-        let unexplained = worst.unexplained(&census.thresholds(), classifier.basis.cols());
-        if searches == MAX_RARE_SEARCHES
-            || rare::widen(&mut classifier, unexplained, census.residuals().median(), runtime)? == 0
-        {
-            break (census, extra);
-        }
-        searches += 1;
+    let flat = |components: Vec<Component>| {
+        let clusters = Vec::from_iter(0..components.len() as i32);
+        let tree = Tree::flat(&clusters);
+        classifier(survey, components, clusters, tree)
     };
+    let mut classifier = flat(components);
+    let mut counted = count_rows(&classifier, None)?;
+    // A subspace that the sketch missed may yet be a piece of the graph. Its component is then only its shadow in
+    // the basis, and would keep the search for rare subspaces from finding it whole.
+    let all = counted.0.census.residuals();
+    let fitting = classifier
+        .components
+        .iter()
+        .zip(&counted.0.census.components)
+        .filter(|(_, residuals)| !residuals.fits_nothing(&all));
+    let fitting: Vec<Component> = fitting.map(|(component, _)| component.clone()).collect();
+    let proposed = fitting.len();
+    if proposed < classifier.components.len() {
+        drop(counted);
+        classifier = flat(fitting);
+        counted = count_rows(&classifier, None)?;
+    }
+    for _ in 0..MAX_RARE_SEARCHES {
+        let Counts { census, worst } = &mut counted.0;
+        let unexplained = std::mem::take(worst).unexplained(&census.thresholds(), classifier.basis.cols());
+        if rare::widen(&mut classifier, unexplained, census.residuals().median(), runtime)? == 0 {
+            break;
+        }
+        drop(counted);
+        counted = count_rows(&classifier, None)?;
+    }
+    let (Counts { census, .. }, extra) = counted;
     let count = classifier.components.len();
     if let Some(asked) = options.clusters.filter(|&asked| asked < count) {
         let joined = joined(&classifier.components, asked, runtime)?;
