@@ -73,9 +73,12 @@ fn best_way(trials: &Trials) -> Result<(Units, SampleTraits)> {
     let Some(evened) = ways.first() else { return directions.finish(false) };
     let cloud = trials.is_cloud(evened)?;
     // One subspace is one cluster, unless it holds clear groups. Others may be too rare for the sample.
-    let fills_subspace = cloud && evened.settings.low_rank && options.clusters.is_none_or(|count| count == 1);
-    if fills_subspace || (by_direction.subspaces == 1 && !trials.is_clear(evened)?) {
-        return directions.finish(cloud);
+    if (by_direction.subspaces == 1 || directions.is_thin) && !trials.is_clear(evened)? {
+        let fills =
+            (cloud && options.clusters.is_none_or(|count| count == 1)) || trials.is_cloud(&directions)?;
+        if fills || by_direction.subspaces == 1 {
+            return directions.finish(fills);
+        }
     }
 
     let lead = prior::lead_of_directions(trials.sample, &directions.points, evened.settings.grain);

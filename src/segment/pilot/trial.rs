@@ -4,6 +4,8 @@ use super::cloud::{self, MIN_COMPARED_ROWS};
 use crate::cut::{PieceCount, cut};
 use crate::decompose::LowRank;
 use crate::graph::{CsrGraph, renumber};
+use crate::math::stats::median;
+use crate::math::vector::energy;
 use crate::math::{Matrix, Packed, Random};
 use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
 use crate::segment::SegmentOptions;
@@ -24,6 +26,9 @@ const WHITENINGS: [f64; 4] = [0.5, 1.0, 2.0, 4.0];
 /// Edges a row, where cuts are only compared.
 const COMPARED_NEIGHBORS: usize = 10;
 
+/// A row is close to a subspace that holds this share of its squared length.
+const MIN_THIN_SHARE: f32 = 0.95;
+
 /// What all trials share.
 pub struct Trials<'a> {
     pub sample: &'a Matrix<f64>,
@@ -39,6 +44,8 @@ pub struct Trial {
     pub settings: GraphSettings,
     /// At unit length.
     pub points: Matrix,
+    /// Whether most rows lie close to one subspace, which leaves much of the space empty.
+    pub is_thin: bool,
 }
 
 /// What a trial's clustering found.
@@ -84,7 +91,9 @@ impl Trials<'_> {
         let points = settings.embedding.embed(&coordinates).unit_rows();
         let leaves_enough = |&radius: &f32| first_copies(&points, radius, |_| ()).len() >= MIN_COMPARED_ROWS;
         settings.sample.copy_radius = copy_radius(&points).filter(leaves_enough).unwrap_or(ROUNDING_RADIUS);
-        Ok(Some(Trial { units, settings, points }))
+        let held = median(coordinates.iter_rows().map(|row| energy(&row[..rank])));
+        let is_thin = settings.low_rank && held >= MIN_THIN_SHARE;
+        Ok(Some(Trial { units, settings, points, is_thin }))
     }
 
     /// The count of whitened directions at which the sample has the lowest cut.
