@@ -4,7 +4,7 @@ pub use crate::cut::{PieceCount, cut};
 pub use crate::decompose::Cleaner;
 pub use crate::decompose::pursuit::informative;
 pub use crate::math::random::Random;
-pub use crate::neighbors::{Affinity, EdgeWeight, Points, connect};
+pub use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect};
 pub use crate::output::ParquetFile;
 use crate::runtime::{Runtime, Stage};
 pub use crate::sketch::{Embedding, SketchProbe, Spectrum};

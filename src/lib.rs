@@ -1,6 +1,6 @@
 //! Subspace clustering and robust PCA for tables larger than memory.
 //!
-//! [`segment()`] gives each row the subspace that it lies in. [`decompose()`] finds a table's wrong cells,
+//! [`segment()`] groups rows into a tree of clusters. [`decompose()`] finds a table's wrong cells,
 //! fills its gaps and splits off its low-rank part. [`apply()`] runs new rows through the model of either.
 //! Each takes a [`Job`], which says what to read and where to write, and a [`Runtime`], which says how much
 //! memory and how many threads to use. They do just what the commands of those names do.

@@ -3,7 +3,8 @@
 use divan::Bencher;
 use divan::counter::ItemsCount;
 use subseg::bench::{
-    self, Affinity, EdgeWeight, Embedding, PieceCount, Points, Random, SketchProbe, Spectrum, connect,
+    self, Affinity, EdgeWeight, Embedding, PieceCount, Points, ROUNDING_RADIUS, Random, SketchProbe,
+    Spectrum, connect,
 };
 use subseg::generate::{Generator, Recipe, Subspaces};
 use subseg::math::Matrix;
@@ -55,7 +56,7 @@ fn store_points(bencher: Bencher) {
     let stage = bench::stage(&runtime);
     bencher
         .counter(ItemsCount::new(ROWS))
-        .bench_local(|| Points::of_matrix(&points, &scratch(), &stage).unwrap());
+        .bench_local(|| Points::of_matrix(&points, ROUNDING_RADIUS, &scratch(), &stage).unwrap());
 }
 
 #[divan::bench(sample_count = 5)]
@@ -65,7 +66,7 @@ fn neighbors(bencher: Bencher) {
     let stage = bench::stage(&runtime);
     let stored = || {
         let scratch = scratch();
-        (Points::of_matrix(&embedded, &scratch, &stage).unwrap(), scratch)
+        (Points::of_matrix(&embedded, ROUNDING_RADIUS, &scratch, &stage).unwrap(), scratch)
     };
     bencher
         .counter(ItemsCount::new(ROWS))
@@ -78,7 +79,7 @@ fn cut(bencher: Bencher) {
     let runtime = Runtime::default();
     let scratch = scratch();
     let stage = bench::stage(&runtime);
-    let points = Points::of_matrix(&embedded(&runtime), &scratch, &stage).unwrap();
+    let points = Points::of_matrix(&embedded(&runtime), ROUNDING_RADIUS, &scratch, &stage).unwrap();
     let graph = connect(&points, AFFINITY, 0, &scratch, &runtime).unwrap().graph.open(&scratch).unwrap();
     bencher
         .counter(ItemsCount::new(ROWS))

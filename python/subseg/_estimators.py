@@ -127,7 +127,7 @@ def _numbers(column: pa.Array[Any]) -> NDArray[Any]:
 
 
 class SubspaceClustering(ClusterMixin, _Estimator):
-    """Cluster rows by the linear subspace that each lies in.
+    """Group rows into a tree of clusters, by their positions or by the subspaces that they lie in.
 
     Parameters
     ----------
@@ -155,9 +155,13 @@ class SubspaceClustering(ClusterMixin, _Estimator):
     labels_ : ndarray of shape (n_samples,)
         Each row's cluster, numbered from the largest; -1 for a row of zeros, or with too little observed.
     residuals_ : ndarray of shape (n_samples,)
-        Each row's distance to its cluster's subspace, over its length.
+        Each row's distance to its cluster's subspace or nearest centre, over its length.
     outliers_ : ndarray of shape (n_samples,)
         Whether the row fits no cluster. `labels_` still has the nearest.
+    paths_ : ndarray of shape (n_samples, n_levels)
+        Each row's group at each level of the tree, coarsest first; -1 where `labels_` is.
+    confidences_ : ndarray of shape (n_samples,)
+        From 0 to 1: low between clusters, and for a row in none.
     n_clusters_ : int
     summary_ : dict
         What `summary.json` says of the clusters.
@@ -200,7 +204,9 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         self.labels_ = _clusters(labels)
         self.residuals_ = _numbers(labels.column("residual"))
         self.outliers_ = _numbers(labels.column("outlier"))
+        self.confidences_ = _numbers(labels.column("cluster_confidence"))
         self.summary_ = json.loads(summary)
+        self.paths_ = _paths(labels, len(self.summary_["levels"]))
         return self._adopt(model)
 
     def predict(self, X: Rows) -> NDArray[np.int32]:
@@ -208,7 +214,7 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         return _clusters(self._apply(X))
 
     def label(self, X: Rows) -> pa.Table:
-        """Each row's `cluster`, `residual`, `outlier` and `missing`, as in `labels.parquet`."""
+        """The columns of `labels.parquet`, from `cluster` to `cluster_confidence`."""
         return pa.Table.from_batches([self._apply(X)])
 
     def _show(self, description: dict[str, Any]) -> None:
@@ -217,6 +223,12 @@ class SubspaceClustering(ClusterMixin, _Estimator):
 
 def _clusters(labels: pa.RecordBatch) -> NDArray[np.int32]:
     return _numbers(labels.column("cluster").fill_null(-1))
+
+
+def _paths(labels: pa.RecordBatch, levels: int) -> NDArray[np.int32]:
+    paths = np.full((labels.num_rows, levels), -1, np.int32)
+    paths[_clusters(labels) >= 0] = _numbers(labels.column("cluster_path").flatten()).reshape(-1, levels)
+    return paths
 
 
 class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):

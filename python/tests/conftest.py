@@ -26,3 +26,11 @@ def corrupted():
     spoiled = np.where(random.random(clean.shape) < 0.03, random.uniform(-30, 30, clean.shape), 0)
     units = np.geomspace(0.1, 10, 40)
     return (clean + spoiled + random.normal(scale=0.01, size=clean.shape)) * units, clean * units
+
+
+@pytest.fixture(scope="session")
+def nested_blobs():
+    """Three families of three groups each."""
+    random = np.random.default_rng(0)
+    centres = np.repeat(3 * random.normal(size=(3, 20)), 3, axis=0) + 2 * random.normal(size=(9, 20))
+    return np.repeat(centres, [150, 140, 130, 120, 110, 100, 90, 80, 70], axis=0) + random.normal(size=(990, 20))

@@ -81,6 +81,16 @@ def test_empty_rows_and_outliers_keep_their_places(table):
     assert model.label(rows[:4])["missing"].to_pylist() == [0, 30, 0, 5]
 
 
+def test_paths_and_confidences_are_those_of_later_rows(nested_blobs):
+    rows = np.vstack([np.zeros(nested_blobs.shape[1]), nested_blobs])
+    model = SubspaceClustering(3).fit(rows)
+    labels = model.label(rows)
+    assert model.summary_["levels"][-1] == 9
+    assert (model.paths_[:, model.summary_["level"]] == model.labels_).all()
+    assert labels["cluster_path"].to_pylist() == [None, *model.paths_[1:].tolist()]
+    assert labels["cluster_confidence"].to_pylist() == model.confidences_.tolist()
+
+
 def test_robust_pca_recovers_the_clean_table(corrupted):
     rows, clean = corrupted[0].copy(), corrupted[1]
     rows[0], rows[1, :4], rows[2] = np.nan, np.nan, clean[2, ::-1]

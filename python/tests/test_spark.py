@@ -58,16 +58,28 @@ def test_a_pipeline_on_vectors_is_saved_and_loaded(spark, subspaces, tmp_path):
     assert np.allclose(
         [row.coefficients for row in found], model.stages[1].toLocal().transform(rows), atol=1e-3
     )
-    empty = dict.fromkeys(["features", "group", "residual", "score", "coefficients"])
+    empty = dict.fromkeys(["features", "group", "residual", "cluster_path", "score", "coefficients"])
     assert null.asDict() == {
         "row": len(rows),
         "outlier": False,
+        "cluster_confidence": 0,
         "anomalous": False,
         "clean": null.clean,
         **empty,
     }
     assert np.isnan(null.clean).all()
     assert np.allclose([row.clean for row in found], rows, atol=0.1)
+
+
+def test_executors_give_the_paths_of_one_machine(spark, nested_blobs):
+    local = subseg.SubspaceClustering().fit(nested_blobs)
+    frame = spark.createDataFrame(list(enumerate(nested_blobs.tolist())), ["row", "features"])
+    model = SubspaceClustering().fit(frame)
+    found = sorted(model.transform(frame).collect())
+    assert [row.cluster_path for row in found] == model.toLocal().label(nested_blobs)["cluster_path"].to_pylist()
+    pairs = {(row.cluster, own) for row, own in zip(found, local.labels_, strict=True)}
+    assert len(pairs) == local.n_clusters_
+    assert len(found[0].cluster_path) > 1
 
 
 def test_a_local_model_runs_on_executors(spark, corrupted, tmp_path):

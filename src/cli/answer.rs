@@ -29,8 +29,16 @@ impl Answer {
 pub fn headline(summary: &Summary) -> String {
     let findings = match &summary.findings {
         Findings::Segment(found) => format!(
-            "rank {}, clusters {}, outliers {}, unassigned {}",
-            found.rank, found.clusters, found.outliers, found.unassigned
+            "rank {}, clusters {}{}, outliers {}, unassigned {}",
+            found.rank,
+            found.clusters,
+            found
+                .levels
+                .as_ref()
+                .filter(|levels| levels.len() > 1)
+                .map_or(String::new(), |levels| format!(" of levels {levels:?}")),
+            found.outliers,
+            found.unassigned
         ),
         Findings::Decompose(found) => {
             format!("rank {}, corrupted cells {}", found.rank, found.corrupted_cells)

@@ -31,7 +31,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Give each row the cluster, a subspace, that it lies in
+    /// Give each row its cluster, and its place in a tree of coarser and finer ones
     Segment {
         #[command(flatten)]
         job: JobArgs,
@@ -259,7 +259,7 @@ impl ValueEnum for Method {
     fn to_possible_value(&self) -> Option<PossibleValue> {
         Some(match self {
             Self::Auto => PossibleValue::new("auto").help(
-                "Settings chosen from the data; the cut is merged by subspace and refitted where that helps",
+                "Rows are compared by position or by direction, and the best of a few clusterings is kept",
             ),
             Self::Lrss => {
                 PossibleValue::new("lrss").help("The paper's embedding and weights, with no later refit")

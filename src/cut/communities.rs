@@ -103,7 +103,8 @@ fn volumes(lists: &[Vec<Edge>]) -> Vec<f64> {
     lists.iter().map(|edges| volume(edges).into()).collect()
 }
 
-fn crossing(lists: &[Vec<Edge>]) -> f64 {
+/// The share of all weight that runs between different nodes.
+pub fn crossing(lists: &[Vec<Edge>]) -> f64 {
     let between: f64 = links(lists).map(|(_, edge)| f64::from(edge.weight)).sum();
     between / volumes(lists).iter().sum::<f64>().max(f64::MIN_POSITIVE)
 }

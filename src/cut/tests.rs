@@ -62,6 +62,28 @@ fn connected_components_are_never_joined() {
 }
 
 #[test]
+fn the_ladder_passes_the_planted_groups_and_measures_each_rung() {
+    let edges = planted(3000, 6, 20);
+    let lists = graph_of(3000, &edges, &Scratch::temporary(None).unwrap()).load().unwrap();
+    let rungs = communities::ladder(&lists, &Runtime::default()).unwrap();
+    assert!(
+        rungs.is_sorted_by(|a, b| a.count > b.count)
+            && rungs[0].count == 3000
+            && rungs[rungs.len() - 1].count == 1
+    );
+    let weight =
+        |edges: &mut dyn Iterator<Item = &(u32, u32, f32)>| edges.map(|edge| f64::from(edge.2)).sum::<f64>();
+    for rung in &rungs {
+        let mut between =
+            edges.iter().filter(|edge| rung.labels[edge.0 as usize] != rung.labels[edge.1 as usize]);
+        assert!((rung.crossing - weight(&mut between) / weight(&mut edges.iter())).abs() < 1e-4);
+    }
+    for labels in [communities::at_count(&lists, &rungs, 6), communities::linked(&lists, &rungs, 6, 6)] {
+        assert!((0..3000).all(|node| labels[node] == labels[node % 6]) && labels[..6] == [0, 1, 2, 3, 4, 5]);
+    }
+}
+
+#[test]
 fn a_graph_without_edges_has_no_pieces() {
     let cut = cut_of(3, &[], PieceCount::AtLeast(2), 1);
     assert_eq!((cut.pieces, cut.labels), (0, vec![NONE; 3]));

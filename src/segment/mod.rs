@@ -1,8 +1,9 @@
-//! Subspace clustering: each row gets the cluster, a subspace, that it lies in.
+//! Clustering: each row gets a cluster, and its place in a tree of coarser and finer ones.
 //!
-//! The steps are the paper's: sketch, embed, join neighbours, cut. The default method then goes on:
-//! it cuts finer than asked and merges by subspace, refits where the clusters really are subspaces,
-//! and looks among the rows that fit nothing for subspaces that were too rare to show.
+//! The steps are the paper's: sketch, embed, join neighbours, cut. The default method first tries on a sample
+//! whether rows are alike by direction, as in subspaces, or by position. After the cut it refits clusters that
+//! really are subspaces, and looks among the rows that fit nothing for ones too rare to show. Otherwise it keeps
+//! the best of a few partitions of the graph.
 //!
 //! The features are read three times (sketch, embed, label), and once more whenever rare subspaces
 //! are found. Memory is 14 bytes a row at its peak, beside bounded samples.

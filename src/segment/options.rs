@@ -15,7 +15,7 @@ const MAX_NEIGHBORS: usize = 2000;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Method {
-    /// Settings chosen from the data; the cut is merged by subspace and refitted where that helps.
+    /// Rows are compared by position or by direction, and the best of a few clusterings is kept.
     #[default]
     Auto,
     /// The paper's embedding and weights, with no later refit.

@@ -71,8 +71,9 @@ fn an_empty_matrix_is_refused_by_both_fits() {
 fn a_model_of_version_1_loses_nothing_in_version_2() {
     let stored = include_bytes!("../../formats/segment-v1/model.subseg");
     let written = SegmentModel::from_bytes(stored).unwrap().to_bytes();
-    // Between the header and the checksum, the same fields and an empty list of codes.
-    assert_eq!(written[24..written.len() - 8], [&stored[24..stored.len() - 8], &[0]].concat());
+    // Between the header and the checksum, the same fields come first.
+    assert!(written[24..].starts_with(&stored[24..stored.len() - 8]));
+    assert_eq!(SegmentModel::from_bytes(&written).unwrap().levels(), [3]);
 }
 
 #[test]
@@ -81,6 +82,7 @@ fn the_stored_sample_is_written_back_byte_for_byte() {
     let model = SegmentModel::from_bytes(stored).unwrap();
     let preparation = &model.classifier.preparation;
     assert!(preparation.repair.is_some() && preparation.codes.len() == 1 && model.to_bytes() == stored);
+    assert!(preparation.geometry == prepare::Geometry::Positions && model.level() + 1 < model.levels().len());
 }
 
 #[test]

@@ -51,8 +51,8 @@ pub fn of_clustering(
         runtime.warn("spikes", message);
     }
     if let Structure::Graph { cloud: true, .. } = structure {
-        let message = "the rows do not fall into subspaces: they cut no better than a Gaussian cloud, so the \
-                       clusters mean little";
+        let message = "the rows do not fall into clusters: they cut no better than a Gaussian cloud, so the \
+                       result means little";
         return runtime.warn("no_structure", message);
     }
     match (options.clusters, structure.clarity(), structure.subspaces()) {

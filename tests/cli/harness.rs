@@ -1,5 +1,6 @@
 //! A temporary folder to run the binary in, and readers for what it writes.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -99,6 +100,13 @@ impl Sandbox {
         self.read(&format!("{result}/labels.parquet"))["cluster"].as_primitive::<Int32Type>().iter().collect()
     }
 
+    /// Its column `cluster_path`, with no groups for a null.
+    pub fn paths(&self, result: &str) -> Vec<Vec<i32>> {
+        let groups = |path: ArrayRef| path.as_primitive::<Int32Type>().values().to_vec();
+        let labels = self.read(&format!("{result}/labels.parquet"));
+        labels["cluster_path"].as_list::<i32>().iter().map(|path| path.map_or(Vec::new(), groups)).collect()
+    }
+
     /// The names in the folder, hidden ones included, in order.
     pub fn names(&self) -> Vec<String> {
         let entries = fs::read_dir(self.0.path()).unwrap();
@@ -112,4 +120,18 @@ impl Sandbox {
 /// The codes of a summary's warnings.
 pub fn warnings(summary: &Value) -> Vec<&str> {
     summary["warnings"].as_array().unwrap().iter().map(|warning| warning["code"].as_str().unwrap()).collect()
+}
+
+/// The share of rows that are right when true and found clusters are paired, largest overlap first.
+pub fn accuracy(truth: &[usize], found: &[Option<i32>]) -> f64 {
+    let mut overlaps = HashMap::<(usize, i32), usize>::new();
+    for (&truth, found) in truth.iter().zip(found) {
+        found.inspect(|&found| *overlaps.entry((truth, found)).or_default() += 1);
+    }
+    let mut right = 0;
+    while let Some((&pair, &rows)) = overlaps.iter().max_by_key(|&(pair, rows)| (rows, pair)) {
+        overlaps.retain(|other, _| other.0 != pair.0 && other.1 != pair.1);
+        right += rows;
+    }
+    right as f64 / truth.len().min(found.len()) as f64
 }

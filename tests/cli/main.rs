@@ -1,6 +1,7 @@
 //! The binary, driven as a user would drive it.
 
 mod clean;
+mod clusters;
 mod decompose;
 mod harness;
 mod inputs;

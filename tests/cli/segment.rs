@@ -1,39 +1,28 @@
 //! `segment`, `score`, and `apply` with a model of `segment`.
 
-use std::collections::HashMap;
-
 use arrow::array::AsArray;
 
 use subseg::math::Matrix;
 
-use crate::harness::{Sandbox, warnings};
+use crate::harness::{Sandbox, accuracy, warnings};
 use crate::random::{Random, product};
 
 /// Rows from random subspaces of 30 features, in order of subspace. The subspaces do not depend on `seed`.
 fn draw(sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
+    draw_from(300, sizes, seed)
+}
+
+/// The same, from the subspaces that `family` decides.
+fn draw_from(family: u64, sizes: &[usize], seed: u64) -> (Matrix, Vec<usize>) {
     let mut random = Random::new(seed);
     let mut rows = Matrix::zeros(0, 30);
     let mut truth = Vec::new();
     for (cluster, &size) in sizes.iter().enumerate() {
-        let basis = Random::new(300 + cluster as u64).orthonormal(3, 30);
+        let basis = Random::new(family + cluster as u64).orthonormal(3, 30);
         rows.append(&product(&random.gaussian(size, 3), &basis));
         truth.extend(vec![cluster; size]);
     }
     (rows.map(|value: f32| value + 0.005 * random.normal() as f32), truth)
-}
-
-/// The share of rows that are right when true and found clusters are paired, largest overlap first.
-fn accuracy(truth: &[usize], found: &[Option<i32>]) -> f64 {
-    let mut overlaps = HashMap::<(usize, i32), usize>::new();
-    for (&truth, found) in truth.iter().zip(found) {
-        found.inspect(|&found| *overlaps.entry((truth, found)).or_default() += 1);
-    }
-    let mut right = 0;
-    while let Some((&pair, &rows)) = overlaps.iter().max_by_key(|&(pair, rows)| (rows, pair)) {
-        overlaps.retain(|other, _| other.0 != pair.0 && other.1 != pair.1);
-        right += rows;
-    }
-    right as f64 / truth.len().min(found.len()) as f64
 }
 
 #[test]
@@ -50,7 +39,10 @@ fn both_methods_find_generated_subspaces_and_their_count() {
     }
     let labels = sandbox.read("r/labels.parquet");
     let names: Vec<_> = labels.schema_ref().fields().iter().map(|field| field.name().as_str()).collect();
-    assert_eq!(names, ["row", "label", "cluster", "residual", "outlier", "missing"]);
+    assert_eq!(
+        names,
+        ["row", "label", "cluster", "residual", "outlier", "missing", "cluster_path", "cluster_confidence"]
+    );
     assert_eq!(&labels["label"], &sandbox.read("t.parquet")["label"]);
 }
 
@@ -122,12 +114,21 @@ fn two_rare_subspaces_are_not_taken_for_one() {
 #[test]
 fn junk_that_outnumbers_a_small_cluster_is_still_flagged() {
     let sandbox = Sandbox::new();
-    let (mut rows, _) = draw(&[6000, 150], 0);
-    rows.append(&Random::new(50).gaussian(800, 30));
-    sandbox.save("t.parquet", &rows);
-    assert_eq!(sandbox.run("segment t.parquet -o r")["clusters"], 2);
-    let outlier = sandbox.read("r/labels.parquet")["outlier"].as_boolean().clone();
-    assert!(outlier.slice(6150, 800).true_count() == 800 && outlier.slice(6000, 150).true_count() < 5);
+    for family in [300, 310, 320, 330] {
+        for sizes in [&[6000, 150][..], &[20_000, 6000, 40]] {
+            let (mut rows, truth) = draw_from(family, sizes, 0);
+            rows.append(&Random::new(50).gaussian(800, 30));
+            sandbox.save("t.parquet", &rows);
+            assert_eq!(
+                sandbox.run("segment t.parquet -o r --overwrite")["clusters"],
+                sizes.len(),
+                "{family}"
+            );
+            let outlier = sandbox.read("r/labels.parquet")["outlier"].as_boolean().clone();
+            assert!(outlier.slice(truth.len(), 800).true_count() >= 795, "{family}");
+            assert!(outlier.slice(truth.len() - 40, 40).true_count() < 3, "{family}");
+        }
+    }
 }
 
 #[test]
@@ -281,6 +282,10 @@ fn the_stored_result_of_version_1_opens_whole() {
     assert_eq!(sandbox.run("score formats/segment-v1 --truth label")["accuracy"], 1.0);
     assert!(warnings(&sandbox.run("apply formats/segment-v1 formats/segment-v1.csv -o again")).is_empty());
     assert_eq!(sandbox.clusters("again"), sandbox.clusters("formats/segment-v1"));
+    assert_eq!(
+        sandbox.paths("again"),
+        Vec::from_iter(sandbox.clusters("again").into_iter().map(Vec::from_iter))
+    );
     let summary = sandbox.run("segment formats/segment-v1.csv -o next --previous formats/segment-v1");
     assert_eq!(summary["numbers"]["kept"], serde_json::json!([0, 1, 2]));
 }

@@ -1,4 +1,4 @@
-"""Subspace clustering as a Spark ML estimator."""
+"""`segment` as a Spark ML estimator."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pyspark.ml import Estimator
 from pyspark.ml.param.shared import HasFeaturesCol, HasPredictionCol, HasSeed
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
-from pyspark.sql.types import BooleanType, DataType, FloatType, IntegerType
+from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, IntegerType
 
 from .. import _native
 from .._options import Method, count, resources, segment_options
@@ -22,14 +22,20 @@ if TYPE_CHECKING:
 class _Columns(HasFeaturesCol, HasPredictionCol):
     residualCol = text("residualCol", "the column for a row's distance to its subspace, over its length")
     outlierCol = text("outlierCol", "the column for whether a row fits no cluster")
+    pathCol = text("pathCol", "the column for a row's group at each level of the tree, coarsest first")
+    confidenceCol = text("confidenceCol", "the column for how sure a row's cluster is, from 0 to 1")
 
     def __init__(self) -> None:
         super().__init__()
         self._setDefault(predictionCol="cluster", residualCol="residual", outlierCol="outlier")
+        self._setDefault(pathCol="cluster_path", confidenceCol="cluster_confidence")
 
 
 class SubspaceClusteringModel(SubsegModel, _Columns):
-    """Adds `cluster`, `residual` and `outlier`. The first two are null for a null or all-zero row."""
+    """Adds `cluster`, `residual`, `outlier`, `cluster_path` and `cluster_confidence`.
+
+    A null or all-zero row has no cluster, residual or path.
+    """
 
     # Saved models name their class by this path.
     __module__ = "subseg.spark"
@@ -38,6 +44,8 @@ class SubspaceClusteringModel(SubsegModel, _Columns):
         "cluster": ("predictionCol", IntegerType()),
         "residual": ("residualCol", FloatType()),
         "outlier": ("outlierCol", BooleanType()),
+        "cluster_path": ("pathCol", ArrayType(IntegerType())),
+        "cluster_confidence": ("confidenceCol", FloatType()),
     }
 
     @property
@@ -58,7 +66,7 @@ class SubspaceClustering(
     DefaultParamsReadable["SubspaceClustering"],
     DefaultParamsWritable,
 ):
-    """Cluster rows by the linear subspace that each lies in. `explainParams()` describes the arguments."""
+    """Group rows into a tree of clusters. `explainParams()` describes the arguments."""
 
     __module__ = "subseg.spark"
     k = whole_number("k", "the count of clusters; estimated if unset")
@@ -84,6 +92,8 @@ class SubspaceClustering(
         predictionCol: str | None = None,
         residualCol: str | None = None,
         outlierCol: str | None = None,
+        pathCol: str | None = None,
+        confidenceCol: str | None = None,
     ) -> None:
         super().__init__()
         self._setDefault(method="auto", seed=0)

@@ -98,7 +98,7 @@ impl SegmentFigures {
             @for &cluster in &self.pictured { (label(cluster, &members(cluster).map(place).collect::<Vec<_>>())) }
         };
         let caption = format!(
-            "{}, each near those that fit the same subspaces. Distinct clusters form islands, which are placed arbitrarily.{}{}",
+            "{}, each near those that fit the same clusters. Distinct clusters form islands, which are placed arbitrarily.{}{}",
             counted(self.dots.len(), "sampled row"),
             if crosses.is_empty() { "" } else { " A cross is an outlier." },
             self.left_out()
@@ -214,7 +214,11 @@ impl SegmentFigures {
             (plot.draw("residual", "rows", marks))
             (legend(&[("accent", "fit their cluster"), ("above", "outliers"), ("band", "range of the thresholds")]))
         };
-        card("Residuals", "A row's distance to its cluster's subspace, over its length.", body)
+        card(
+            "Residuals",
+            "A row's distance to its cluster's subspace or nearest centre, over its length.",
+            body,
+        )
     }
 
     fn spectrum(&self) -> Markup {

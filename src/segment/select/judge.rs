@@ -5,8 +5,8 @@
 //! that of k-means. In pixels or trajectories it is fine, and flat clusters win.
 
 use super::{Atoms, Cutter};
-use crate::cut::communities::quotient;
-use crate::graph::{Edge, inner_share, label_of, members, renumber};
+use crate::cut::communities::{crossing, quotient};
+use crate::graph::{Edge, label_of, members, renumber};
 use crate::math::{Matrix, Random, Subsample, dense};
 use crate::runtime::{Reservation, Tasks};
 use crate::subspace::Component;
@@ -19,12 +19,15 @@ const MIN_ROWS_PER_CLUSTER: usize = 8;
 /// Rows are described to within this many grains.
 const GRAINS: f64 = 4.0;
 
+/// A cluster's shape costs as much as this many more rows for each direction.
+const SHAPE_ROWS: f64 = 0.1;
+
 /// The share of the description that a cut is worth each time that it is `e` times lower. Volume alone would
 /// split a broad cluster sooner than part two that touch, and cannot see that two rings are apart.
-const LEAKAGE_WEIGHT: f64 = 0.035;
+const CROSSING_WEIGHT: f64 = 0.02;
 
-/// The same for each nat of the entropy of the clusters' sizes. A cut is lowest around scraps.
-const BALANCE_WEIGHT: f64 = 0.03;
+/// The same for the chance that two rows share a cluster. A cut is lowest around scraps.
+const CONCENTRATION_WEIGHT: f64 = 0.1;
 
 pub struct Judge<'a> {
     /// A uniform sample of the rows, along the singular vectors, and the atom of each.
@@ -64,27 +67,20 @@ impl<'a> Judge<'a> {
         let rank = self.directions.cols();
         let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
         let tasks = Tasks { count, worker_bytes: Component::fit_bytes(largest, rank) };
-        let terms = self.runtime.collect(tasks, |cluster| {
+        let volumes = self.runtime.collect(tasks, |cluster| {
             let size = clusters[cluster].len() as f64;
             if size == 0.0 {
-                return Ok([0.0; 2]);
+                return Ok(0.0);
             }
             let own = self.directions.select_rows(clusters[cluster].iter().copied()).cast();
-            Ok([dense::log_volume(&own, size * GRAINS * self.grain), (rows / size).ln()]
-                .map(|each| each * size / rows))
+            Ok((size + SHAPE_ROWS * rank as f64) * dense::log_volume(&own, size * GRAINS * self.grain))
         })?;
-        let [volume, entropy] = [0, 1].map(|term| terms.iter().map(|terms| terms[term]).sum::<f64>());
         // A cut of less than one row's edges is as good as none.
-        let leakage = self.leakage(labels, count) + rows.recip();
-        Ok(volume.ln() + LEAKAGE_WEIGHT * leakage.ln() - BALANCE_WEIGHT * entropy)
-    }
-
-    /// The mean share of a cluster's weight that leaves it.
-    fn leakage(&self, labels: &[u32], count: usize) -> f64 {
-        let clusters = quotient(self.lists, labels, count);
-        let leaving =
-            clusters.iter().enumerate().map(|(cluster, edges)| 1.0 - f64::from(inner_share(cluster, edges)));
-        leaving.sum::<f64>() / count as f64
+        let crossing = crossing(&quotient(self.lists, labels, count)) + rows.recip();
+        let concentration: f64 = clusters.iter().map(|members| (members.len() as f64 / rows).powi(2)).sum();
+        Ok(volumes.iter().sum::<f64>().ln()
+            + CROSSING_WEIGHT * crossing.ln()
+            + CONCENTRATION_WEIGHT * concentration)
     }
 
     /// The best of `candidates`, among those with the most clusters, numbered from 0.
