@@ -1,4 +1,4 @@
-//! Subspace clustering and robust PCA for tables larger than memory.
+//! Clustering and robust PCA for tables larger than memory.
 //!
 //! [`segment()`] groups rows into a tree of clusters. [`decompose()`] finds a table's wrong cells,
 //! fills its gaps and splits off its low-rank part. [`apply()`] runs new rows through the model of either.

@@ -33,4 +33,6 @@ def nested_blobs():
     """Three families of three groups each."""
     random = np.random.default_rng(0)
     centres = np.repeat(3 * random.normal(size=(3, 20)), 3, axis=0) + 2 * random.normal(size=(9, 20))
-    return np.repeat(centres, [150, 140, 130, 120, 110, 100, 90, 80, 70], axis=0) + random.normal(size=(990, 20))
+    return np.repeat(centres, [150, 140, 130, 120, 110, 100, 90, 80, 70], axis=0) + random.normal(
+        size=(990, 20)
+    )

@@ -76,7 +76,9 @@ def test_executors_give_the_paths_of_one_machine(spark, nested_blobs):
     frame = spark.createDataFrame(list(enumerate(nested_blobs.tolist())), ["row", "features"])
     model = SubspaceClustering().fit(frame)
     found = sorted(model.transform(frame).collect())
-    assert [row.cluster_path for row in found] == model.toLocal().label(nested_blobs)["cluster_path"].to_pylist()
+    assert [row.cluster_path for row in found] == model.toLocal().label(nested_blobs)[
+        "cluster_path"
+    ].to_pylist()
     pairs = {(row.cluster, own) for row, own in zip(found, local.labels_, strict=True)}
     assert len(pairs) == local.n_clusters_
     assert len(found[0].cluster_path) > 1

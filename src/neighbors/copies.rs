@@ -120,6 +120,7 @@ mod tests {
         for factor in [1.0, -3.0, 0.5] {
             all.append(&rows.map(|cell| factor * (cell + 2e-3 * random.normal() as f32)));
         }
+        let all = all.unit_rows();
         let firsts = first_copies(&all, copy_radius(&all).unwrap(), |_| ());
         assert!(firsts[..500].iter().copied().eq(0..500) && firsts.len() < 505, "{}", firsts.len());
     }

@@ -69,6 +69,11 @@ impl Atoms {
         self.sizes.len()
     }
 
+    /// The count of distinct rows.
+    pub fn rows(&self) -> f64 {
+        self.sizes.iter().copied().map(f64::from).sum()
+    }
+
     /// An atom for each of the `count` groups in `labels`.
     pub fn merged(&self, labels: &[u32], count: usize, runtime: &Runtime) -> Result<Self> {
         let lists = quotient(&self.lists, labels, count);

@@ -5,6 +5,7 @@
 //! - k-means on smoothed rows holds a broad cluster together, but cuts a large one in two.
 //! - Pieces merged by subspace part clusters that touch, as digits do.
 
+use super::conviction::is_apart;
 use super::cutter::{Pieces, pieces_for};
 use super::{Atoms, Cutter, Judge};
 use crate::cut::{self, PieceCount, communities};
@@ -24,6 +25,8 @@ const MIN_STARTS: usize = 2;
 const MAX_STARTS: usize = 4;
 
 /// The best partition of the atoms into `count`. `pieces` is a cut that is at hand.
+///
+/// If the graph falls apart into just that many groups, no other candidate is needed.
 pub fn best_partition(
     cutter: &Cutter,
     atoms: &Atoms,
@@ -31,6 +34,9 @@ pub fn best_partition(
     pieces: Option<Pieces>,
     count: usize,
 ) -> Result<Vec<u32>> {
+    if let Some(rung) = atoms.rungs.iter().find(|rung| rung.count == count && is_apart(atoms, rung)) {
+        return Ok(rung.labels.clone());
+    }
     let mut merged = None;
     if count > 1 && (pieces.is_some() || count <= MAX_DENSE_CLUSTERS) {
         let pieces = match pieces.filter(|pieces| pieces.cut.pieces >= 2 * count) {

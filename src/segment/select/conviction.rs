@@ -6,8 +6,8 @@
 
 use super::Atoms;
 use crate::cut::communities::Rung;
-use crate::graph::inner_share;
-use crate::math::{Matrix, Packed};
+use crate::graph::{inner_share, renumber};
+use crate::math::{Matrix, Packed, Random, kmeans};
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
 
@@ -34,6 +34,9 @@ const MIN_COMPACT_RATIO: f64 = 1.4;
 const MAX_APART_ROWS: f64 = 2.0;
 const MAX_APART_CONCENTRATION: f64 = 0.8;
 
+/// Connected components are joined into fewer groups than this, so the cost grows only with their count.
+const MAX_JOINED_COUNT: usize = 64;
+
 /// An estimated count of less clarity is only rough.
 pub const MIN_ESTIMATE_CLARITY: f64 = 0.3;
 
@@ -49,35 +52,65 @@ pub struct Count {
 
 /// Each count that the ladder of communities passes, the most convincing first.
 pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
-    let rows: f64 = atoms.sizes.iter().copied().map(f64::from).sum();
+    let rows = atoms.rows();
     let is_eligible = |rung: &&Rung| rung.count > 1 && rows >= MIN_MEAN_ROWS * rung.count as f64;
     let rungs: Vec<&Rung> = atoms.rungs.iter().filter(is_eligible).collect();
-    let plain = &atoms.centres;
     let [_, smooth] = &atoms.smoothed;
+    let width = |centres, rung: &Rung| silhouette(atoms, centres, &rung.labels, rung.count);
     let arbitrary = rungs.iter().rfind(|rung| rung.crossing >= ARBITRARY_CROSSING).or(rungs.first());
-    let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * silhouette(atoms, plain, rung).max(0.0));
+    let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * width(&atoms.centres, rung));
+    // Rows of both signs have no centres, and being apart is then all that there is to go by.
+    let apart = if compact > 0.0 { compact.min(1.0) } else { 1.0 };
     let finest = rungs.first().map_or(0, |rung| rung.count);
-    let tasks = Tasks { count: rungs.len(), worker_bytes: 4 * finest * (2 * plain.cols() + STRIP_ATOMS) };
+    let tasks = Tasks { count: rungs.len(), worker_bytes: 4 * finest * (2 * smooth.cols() + STRIP_ATOMS) };
     let mut counts = runtime.collect(tasks, |place| {
         let rung = rungs[place];
-        let sizes = atoms.group_sizes(&rung.labels, rung.count);
-        // The chance that two rows share a group. With few groups, a low cut says less.
-        let concentration: f64 = sizes.iter().map(|&size| (f64::from(size) / rows).powi(2)).sum();
-        let width = silhouette(atoms, plain, rung).max(0.0);
+        // With few groups, a low cut says less.
+        let concentration = concentration(atoms, rung);
         // A cut of less than one row's edges is as good as none.
-        let gap = 1.0
-            - (rung.crossing + rows.recip())
-                / (crossing_at(&atoms.rungs, FINER_RATIO * rung.count) + rows.recip());
-        let is_apart = rung.crossing * rows < MAX_APART_ROWS && concentration <= MAX_APART_CONCENTRATION;
-        let signs = (width + GAP_WEIGHT * gap.max(0.0) * (1.0 - concentration)) / (1.0 + GAP_WEIGHT);
-        let least = if is_apart { compact.min(1.0) } else { 0.0 };
-        let conviction = least.max(signs * (1.0 - concentration / 2.0) * (1.0 - rung.crossing).powi(2));
-        let is_compact = silhouette(atoms, smooth, rung) >= compact;
-        let clarity = if is_compact || is_apart { conviction } else { conviction / 2.0 };
+        let finer = crossing_at(&atoms.rungs, FINER_RATIO * rung.count);
+        let gap = (1.0 - (rung.crossing + rows.recip()) / (finer + rows.recip())).max(0.0);
+        let signs = width(&atoms.centres, rung).max(0.0) + GAP_WEIGHT * gap * (1.0 - concentration);
+        let graded = signs / (1.0 + GAP_WEIGHT) * (1.0 - concentration / 2.0) * (1.0 - rung.crossing).powi(2);
+        let is_compact = width(smooth, rung) >= compact.max(0.0);
+        let (conviction, clarity) = match (is_apart(atoms, rung), is_compact) {
+            (true, _) => (graded.max(apart), graded.max(apart)),
+            (false, true) => (graded, graded),
+            (false, false) => (graded, graded / 2.0),
+        };
         Ok(Count { clusters: rung.count, conviction, clarity, is_compact })
     })?;
     counts.sort_by(|a, b| b.conviction.total_cmp(&a.conviction));
     Ok(counts)
+}
+
+/// Counts below that of the graph's connected components, which only their centres can join. The best first.
+pub fn counts_by_centres(atoms: &Atoms, seed: u64) -> Vec<usize> {
+    let components = &atoms.rungs[atoms.rungs.len() - 1];
+    let sizes = atoms.group_sizes(&components.labels, components.count);
+    let centres = atoms.sums(&atoms.centres, &components.labels, components.count).unit_rows();
+    let width = |count: usize| {
+        let groups = kmeans(&centres, &sizes, count, &mut Random::new(seed, "families"));
+        let mut labels: Vec<u32> = components.labels.iter().map(|&label| groups[label as usize]).collect();
+        let count = renumber(&mut labels);
+        (count, silhouette(atoms, &atoms.centres, &labels, count))
+    };
+    let tried = std::iter::successors(Some(2), |count| Some(count + 1 + count / 6));
+    let mut widths: Vec<_> =
+        tried.take_while(|&count| count < components.count.min(MAX_JOINED_COUNT)).map(width).collect();
+    widths.sort_by(|a, b| b.1.total_cmp(&a.1));
+    widths.into_iter().map(|(count, _)| count).filter(|&count| count > 1).collect()
+}
+
+/// Whether hardly an edge runs between the groups.
+pub fn is_apart(atoms: &Atoms, rung: &Rung) -> bool {
+    rung.crossing * atoms.rows() < MAX_APART_ROWS && concentration(atoms, rung) <= MAX_APART_CONCENTRATION
+}
+
+/// The chance that two rows share a group.
+fn concentration(atoms: &Atoms, rung: &Rung) -> f64 {
+    let rows = atoms.rows();
+    atoms.group_sizes(&rung.labels, rung.count).into_iter().map(|size| (f64::from(size) / rows).powi(2)).sum()
 }
 
 /// The crossing that `count` groups would have, between those of the rungs around it.
@@ -90,9 +123,9 @@ fn crossing_at(rungs: &[Rung], count: usize) -> f64 {
 
 /// The mean over rows of `(b − a) / max(a, b)`, where `a` is the squared distance to the mean of a row's own
 /// group, and `b` that to the nearest other, along the sphere.
-fn silhouette(atoms: &Atoms, centres: &Matrix, rung: &Rung) -> f64 {
-    let sums = Packed::transposed(&atoms.sums(centres, &rung.labels, rung.count));
-    let sizes = atoms.group_sizes(&rung.labels, rung.count);
+fn silhouette(atoms: &Atoms, centres: &Matrix, labels: &[u32], count: usize) -> f64 {
+    let sums = Packed::transposed(&atoms.sums(centres, labels, count));
+    let sizes = atoms.group_sizes(labels, count);
     let sampled: Vec<usize> = (0..atoms.len()).step_by(atoms.len().div_ceil(SAMPLED_ATOMS)).collect();
     let mut sum = 0.0;
     let mut rows = 0.0;
@@ -100,7 +133,7 @@ fn silhouette(atoms: &Atoms, centres: &Matrix, rung: &Rung) -> f64 {
         let mut products = sums.product(&centres.select_rows(strip.iter().copied()));
         for (products, &atom) in products.iter_rows_mut().zip(strip) {
             let size = atoms.sizes[atom];
-            let group = rung.labels[atom] as usize;
+            let group = labels[atom] as usize;
             let own =
                 1.0 - (std::mem::replace(&mut products[group], f32::MIN) - size) / (sizes[group] - size);
             let other = 1.0

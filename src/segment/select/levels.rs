@@ -3,12 +3,13 @@
 //! A coarser level partitions the groups of the level below, by the same candidates and judge as the clusters.
 //! A finer one has the communities of the graph once the edges between clusters are gone.
 
-use super::conviction::Count;
+use super::conviction::{Count, counts_by_centres};
 use super::{Atoms, Cutter, Judge, candidates};
 use crate::cut::communities::{at_count, ladder, quotient};
 use crate::graph::{Edge, renumber};
 use crate::math::Matrix;
 use crate::segment::label::{MAX_LEVELS, Tree};
+use crate::segment::prepare::Geometry;
 use crate::{Result, Runtime};
 
 /// The least ratio between the counts of two levels.
@@ -28,7 +29,14 @@ pub fn tree(
     counts: &[Count],
 ) -> Result<Tree> {
     let runtime = cutter.stage.runtime();
-    let wanted = level_counts(count, counts);
+    let least = MIN_FINER_SHARE * counts.first().map_or(0.0, |best| best.conviction);
+    let is_useful =
+        |other: &&Count| other.clusters < count || (other.is_compact && other.conviction >= least);
+    let mut others: Vec<usize> = counts.iter().filter(is_useful).map(|other| other.clusters).collect();
+    if cutter.settings.sample.geometry == Geometry::Positions {
+        others.extend(counts_by_centres(atoms, cutter.seed).into_iter().filter(|&other| other < count));
+    }
+    let wanted = level_counts(count, others);
     let (coarser, finer) = wanted.split_at(wanted.partition_point(|&other| other < count));
 
     // Each atom's group at each level, finest first.
@@ -58,19 +66,15 @@ pub fn tree(
     Ok(Tree { level: coarser.len(), paths, centres })
 }
 
-/// The count of groups at each level, rising: `count`, and the most convincing others that are far enough apart.
-fn level_counts(count: usize, counts: &[Count]) -> Vec<usize> {
-    let least = MIN_FINER_SHARE * counts.first().map_or(0.0, |best| best.conviction);
+/// The count of groups at each level, rising: `count`, and the first of `others` that are far enough apart.
+fn level_counts(count: usize, others: Vec<usize>) -> Vec<usize> {
     // With very many clusters the levels spread out, so that they still reach a few groups.
     let ratio = MIN_LEVEL_RATIO.max((count as f64).powf((MAX_LEVELS as f64).recip()));
     let mut levels = vec![count];
-    for other in counts
-        .iter()
-        .filter(|other| other.clusters < count || (other.is_compact && other.conviction >= least))
-    {
-        let is_apart = |&level: &usize| (level as f64 / other.clusters as f64).ln().abs() >= ratio.ln();
+    for other in others {
+        let is_apart = |&level: &usize| (level as f64 / other as f64).ln().abs() >= ratio.ln();
         if levels.len() < MAX_LEVELS && levels.iter().all(is_apart) {
-            levels.push(other.clusters);
+            levels.push(other);
         }
     }
     levels.sort_unstable();
