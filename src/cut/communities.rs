@@ -5,7 +5,7 @@
 //! whole ladder costs a few sweeps of the edges a rung, however many groups there are.
 
 use super::agglomerate::{agglomerate, groups};
-use crate::graph::{Edge, EdgeAccumulator, members, renumber, volume};
+use crate::graph::{Edge, EdgeAccumulator, composed, members, renumber, volume};
 use crate::{Result, Runtime};
 
 /// The first resolution is that of groups of this many nodes.
@@ -44,7 +44,7 @@ pub fn ladder(lists: &[Vec<Edge>], runtime: &Runtime) -> Result<Vec<Rung>> {
         resolution = resolution.min(strongest) / RESOLUTION_STEP;
         let mut joined = Vec::from_iter(0..count as u32);
         move_nodes(&coarse, &mut joined, resolution, Groups::MayEmpty);
-        labels.iter_mut().for_each(|label| *label = joined[*label as usize]);
+        labels = composed(&labels, &joined);
         move_nodes(lists, &mut labels, resolution, Groups::MayEmpty);
     }
 }
@@ -75,7 +75,7 @@ fn at_least(rungs: &[Rung], count: usize) -> &Rung {
 fn joined(lists: &[Vec<Edge>], rung: &Rung, count: usize) -> Vec<u32> {
     let joins = agglomerate(&quotient(lists, &rung.labels, rung.count));
     let roots = groups(rung.count, &joins[..rung.count.saturating_sub(count).min(joins.len())]);
-    rung.labels.iter().map(|&label| roots[label as usize]).collect()
+    composed(&rung.labels, &roots)
 }
 
 /// The weight from each of `count` groups to each that it touches, itself included. Nodes with other labels

@@ -3,7 +3,7 @@
 use super::coarsen::{self, CoarseLevel};
 use super::refine::{NormalizedCut, refine};
 use crate::Result;
-use crate::graph::{CsrGraph, NONE, label_of};
+use crate::graph::{CsrGraph, NONE, composed, label_of};
 use crate::runtime::Stage;
 use crate::store::Scratch;
 
@@ -60,7 +60,7 @@ impl<'a> Hierarchy<'a> {
         let mut objective = NormalizedCut::measure(self.coarsest(), labels, pieces)?;
         let mut labels = labels.to_vec();
         for (depth, level) in self.levels.iter().enumerate().rev() {
-            labels = level.parents.iter().map(|&parent| label_of(&labels, parent)).collect();
+            labels = composed(&level.parents, &labels);
             let fine = self.graph_at(depth);
             if fine.nodes_with_edges > level.graph.nodes_with_edges {
                 refine(fine, &mut labels, &mut objective, stage)?;

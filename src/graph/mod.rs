@@ -22,6 +22,11 @@ pub fn label_of(labels: &[u32], node: u32) -> u32 {
     labels.get(node as usize).copied().unwrap_or(NONE)
 }
 
+/// Each node's label, given its group and the label of each group.
+pub fn composed(groups: &[u32], labels: &[u32]) -> Vec<u32> {
+    groups.iter().map(|&group| label_of(labels, group)).collect()
+}
+
 /// Renumbers `labels` from 0 in order of first appearance, and returns how many there are.
 pub fn renumber(labels: &mut [u32]) -> usize {
     let mut numbers = std::collections::HashMap::new();

@@ -23,12 +23,9 @@ pub const ROUNDING_RADIUS: f32 = 4e-5;
 /// Neighbours are this many radii apart, so that hardly any share a cell.
 const RADII_PER_NEIGHBOR: f32 = 16.0;
 
-/// Rows closer than this may be copies, and do not count as neighbours.
-const MAX_COPY_DISTANCE: f32 = 0.1;
-
-/// Neighbours must be this far apart for there to be a gap between them and copies. Rows of few dimensions
-/// lie at every distance.
-const MIN_NEIGHBOR_DISTANCE: f32 = 2.0 * MAX_COPY_DISTANCE;
+/// Rows closer than one of these may be copies. Neighbours must be twice as far for there to be a gap between
+/// the two: rows of few dimensions lie at every distance.
+const COPY_DISTANCES: [f32; 3] = [0.1, 0.025, 0.006];
 
 /// The most grids, and the share of rows that one must find to be followed by another.
 const MAX_GRIDS: usize = 12;
@@ -97,15 +94,27 @@ pub fn first_copies<K: Eq + Hash>(rows: &Matrix, radius: f32, key: impl Fn(usize
     firsts
 }
 
-/// The radius within which the unit `rows` of a sample are copies, if there is such a scale.
+/// The radius within which the unit `rows` of a sample are copies, if there is such a scale. Where neighbours are
+/// close, a large table has real ones at any radius, so most of the sampled rows must then have copies.
 pub fn copy_radius(rows: &Matrix) -> Option<f32> {
-    let queries = rows.select_rows((0..rows.rows()).step_by(rows.rows().div_ceil(QUERY_ROWS).max(1)));
-    let nearest = |cosines: &[f32]| {
-        let squares = cosines.iter().map(|cosine| 2.0 - 2.0 * cosine.abs());
-        squares.filter(|&square| square >= MAX_COPY_DISTANCE.powi(2)).fold(f32::NAN, f32::min).sqrt()
+    let queries = Vec::from_iter((0..rows.rows()).step_by(rows.rows().div_ceil(QUERY_ROWS).max(1)));
+    let mut squares = Packed::transposed(rows).product(&rows.select_rows(queries.iter().copied()));
+    for (squares, &query) in squares.iter_rows_mut().zip(&queries) {
+        squares.iter_mut().for_each(|cosine| *cosine = (2.0 - 2.0 * cosine.abs()).max(0.0));
+        squares[query] = f32::NAN;
+    }
+    let nearest_beyond = |least: f32| {
+        let nearest = |squares: &[f32]| {
+            squares.iter().copied().filter(|&square| square >= least * least).fold(f32::NAN, f32::min)
+        };
+        median(squares.iter_rows().map(nearest)).sqrt()
     };
-    let distance = median(Packed::transposed(rows).product(&queries).iter_rows().map(nearest));
-    (distance >= MIN_NEIGHBOR_DISTANCE).then_some(distance / RADII_PER_NEIGHBOR)
+    let nearest = nearest_beyond(0.0);
+    COPY_DISTANCES.into_iter().find_map(|least| {
+        let distance = nearest_beyond(least);
+        let radius = distance / RADII_PER_NEIGHBOR;
+        (distance >= 2.0 * least && (least == COPY_DISTANCES[0] || nearest < radius)).then_some(radius)
+    })
 }
 
 #[cfg(test)]

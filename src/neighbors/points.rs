@@ -247,6 +247,11 @@ impl Points {
         Ok(writer)
     }
 
+    /// The count of rows that copy another.
+    pub fn copies(&self) -> usize {
+        self.duplicates.bytes as usize / size_of::<[u32; 2]>()
+    }
+
     /// Opens the records.
     pub(super) fn open(&self, scratch: &Scratch) -> Result<DiskBucket> {
         Ok(DiskBucket::new(self.layout, self.file.open(scratch)?.into(), &self.extents))

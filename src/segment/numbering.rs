@@ -74,7 +74,9 @@ impl Numbering {
     pub fn model(&self, clustering: &Clustering, features: &Features, outliers: usize) -> SegmentModel {
         let mut classifier = clustering.classifier.clone();
         classifier.renumber(|cluster| self.numbers[&cluster]);
-        classifier.tree.number_by_size(&clustering.census.leaf_sizes());
+        let sizes = clustering.census.leaf_sizes();
+        classifier.tree.absorb_empty_leaves(&sizes);
+        classifier.tree.number_by_size(&sizes);
         SegmentModel {
             features: features.clone(),
             baseline: ClusterShares::new(&classifier, &clustering.census, outliers),

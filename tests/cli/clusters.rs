@@ -174,7 +174,9 @@ fn rows_in_no_cluster_are_outliers_of_low_confidence() {
 fn near_copies_count_as_one_row() {
     let sandbox = Sandbox::new();
     let mut random = Random::new(3);
-    let rows = embeddings(&truth(1200, 24), 0);
+    let mut rows = embeddings(&truth(1200, 24), 0);
+    // A feature that holds only the copies' noise must not part them.
+    rows.iter_rows_mut().for_each(|row| row[95] = 0.0);
     let each_twelve_times: Vec<usize> = (0..14_400).map(|i| i % 1200).collect();
     let one_many_times: Vec<usize> = (0..1200).chain([0; 9000]).collect();
     for copied in [each_twelve_times, one_many_times] {
@@ -182,6 +184,44 @@ fn near_copies_count_as_one_row() {
         let summary = sandbox.run("segment t.parquet -o r --overwrite");
         assert!((1195..1210).contains(&summary["graph"]["nodes"].as_u64().unwrap()), "{}", summary["graph"]);
         assert!(accuracy(&truth(1200, 24), &sandbox.clusters("r")) > 0.95, "{}", summary["levels"]);
+    }
+}
+
+/// Blobs of those sizes and spreads, in order, around centres that are `gap` apart along each feature in turn.
+fn blobs(sizes_and_spreads: &[(usize, f32)], features: usize, gap: f32) -> (Matrix, Vec<usize>) {
+    let mut random = Random::new(5);
+    let truth: Vec<usize> =
+        sizes_and_spreads.iter().enumerate().flat_map(|(blob, each)| vec![blob; each.0]).collect();
+    let cell = |i: usize, j| {
+        3.0 + gap * f32::from(j + 1 == truth[i]) + sizes_and_spreads[truth[i]].1 * random.normal() as f32
+    };
+    (Matrix::from_fn(truth.len(), features, cell), truth)
+}
+
+#[test]
+fn uneven_tight_spiked_and_copied_blobs_are_counted() {
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(6);
+    let mut spiked = blobs(&[(30, 1.0); 3], 2, 20.0);
+    spiked.0[(0, 0)] = -9999.0;
+    let (rows, truth) = blobs(&[(50, 1.0); 4], 24, 40.0);
+    let repeated = || (0..4000).map(|i| i % 200);
+    let copies = rows.select_rows(repeated()).map(|cell| cell + 1e-3 * random.normal() as f32);
+    for (name, (rows, truth)) in [
+        ("one large", blobs(&[(2000, 1.0), (100, 1.0), (100, 1.0)], 2, 20.0)),
+        ("uneven", blobs(&[(3000, 2.0), (500, 1.0), (100, 0.5), (30, 0.3)], 5, 20.0)),
+        ("tight", blobs(&[(300, 1e-6); 4], 6, 5.0)),
+        ("spiked", spiked),
+        ("copied", (copies, repeated().map(|i| truth[i]).collect())),
+    ] {
+        sandbox.save("t.parquet", &rows);
+        let summary = sandbox.run("segment t.parquet -o r --overwrite");
+        let is_counted = summary["clusters"] == truth[truth.len() - 1] + 1;
+        assert!(
+            is_counted && accuracy(&truth, &sandbox.clusters("r")) > 0.98,
+            "{name}: {}",
+            summary["levels"]
+        );
     }
 }
 

@@ -24,8 +24,8 @@ const MIN_FENCE_ROWS: f64 = 10.0;
 const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
 
 /// The odds for a member against a stray that is as typical of its kind, at rank 1. They fall with the root of the
-/// rank, as the strays' residuals draw together: to 3 at the rank of embeddings.
-const MEMBER_ODDS: f32 = 34.0;
+/// rank, as the strays' residuals draw together: to about 3 at the rank of embeddings.
+const MEMBER_ODDS: f32 = 31.0;
 
 /// The count of rows in each bin.
 #[derive(Debug, Clone, Serialize, Deserialize)]

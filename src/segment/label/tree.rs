@@ -47,15 +47,19 @@ impl Tree {
         (0..self.levels()).map(|level| self.groups(level).len()).collect()
     }
 
-    /// Numbers the groups of every level but the clusters' from 0, largest first, given each leaf's count of rows.
-    /// A leaf without rows first takes the path of its cluster's largest, so that every group has some.
-    pub fn number_by_size(&mut self, sizes: &[u64]) {
+    /// Gives each leaf without rows the path of its cluster's largest, so that every group has some. `sizes` are
+    /// the leaves'.
+    pub fn absorb_empty_leaves(&mut self, sizes: &[u64]) {
         for leaves in self.groups(self.level).into_values() {
             let largest = leaves.iter().copied().max_by_key(|&leaf| sizes[leaf]).unwrap_or(0);
             for leaf in leaves.into_iter().filter(|&leaf| sizes[leaf] == 0) {
                 self.paths[leaf] = self.paths[largest].clone();
             }
         }
+    }
+
+    /// Numbers the groups of every level but the clusters' from 0, largest first.
+    pub fn number_by_size(&mut self, sizes: &[u64]) {
         let own = self.level;
         for level in (0..self.levels()).filter(|&level| level != own) {
             let mut groups = Vec::from_iter(self.groups(level).into_values());

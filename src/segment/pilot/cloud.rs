@@ -8,7 +8,7 @@ use crate::math::{Matrix, Random};
 const MAX_COMPARED_ROWS: usize = 2000;
 
 /// Fewer rows than this cannot be told from a cloud either way.
-pub const MIN_COMPARED_ROWS: usize = 100;
+const MIN_COMPARED_ROWS: usize = 100;
 
 /// Both are cut into as many pieces as were asked for, within these bounds, and then into a few.
 const COMPARED_PIECES: std::ops::RangeInclusive<usize> = 2..=40;

@@ -1,7 +1,8 @@
 //! The choice of how rows are compared, by trying each way on a sample.
 //!
-//! The sample is clustered as directions, and as positions. True subspaces settle it. Otherwise one
-//! [`Judge`] scores the clusters of every way, and the best is kept.
+//! The sample is clustered as directions, and as positions. Several true subspaces settle it, and so does one that
+//! holds no clear groups. Otherwise one score judges the clusters of every way, with a lead for directions that
+//! [`prior`] sets.
 
 mod cloud;
 mod distinct;
@@ -16,7 +17,7 @@ use crate::math::{Matrix, Random};
 use crate::neighbors::ROUNDING_RADIUS;
 use crate::store::Scratch;
 use crate::{Result, Runtime};
-use trial::Trials;
+use trial::{Outcome, Trial, Trials};
 
 /// How a table is to be read and embedded.
 pub struct Choice {
@@ -34,13 +35,9 @@ pub fn choose(
     runtime: &Runtime,
 ) -> Result<Choice> {
     let muted = runtime.muted();
-    let (sample, thinned) = distinct::without_copies(sample);
+    let sample = distinct::without_copies(sample);
     let trials = Trials { sample: &sample, repair: repair.as_ref(), options, scratch, runtime: &muted };
-    let (units, mut traits) = best_way(&trials)?;
-    // Groups of copies that form no larger clusters are the clusters themselves.
-    if traits.cloud && thinned {
-        traits.copy_radius = ROUNDING_RADIUS;
-    }
+    let (units, traits) = best_way(&trials)?;
     let (preparation, prepared) =
         Preparation::fit(&sample, units, repair, &mut Random::new(options.seed, "fill"))?;
     Ok(Choice { preparation, prepared, traits })
@@ -59,37 +56,55 @@ fn best_way(trials: &Trials) -> Result<(Units, SampleTraits)> {
         return Ok((units, traits));
     };
     if options.method == Method::Lrss {
-        return directions.finish(trials.is_cloud(&directions)?);
+        return Ok(directions.finish(trials.is_cloud(&directions)?));
     }
-    let by_direction = trials.cluster(&directions)?;
-    if by_direction.subspaces > 1 {
-        return directions.finish(false);
-    }
+    let Outcome::Clusters { labels, in_one_subspace } = trials.cluster(&directions)? else {
+        return Ok(directions.finish(false));
+    };
 
-    let mut ways = Vec::new();
+    let mut positions = Vec::new();
     for units in Units::of_positions(trials.sample) {
-        ways.extend(trials.embed(units)?);
+        positions.extend(trials.embed(units)?);
     }
-    let Some(evened) = ways.first() else { return directions.finish(false) };
+    let Some(evened) = positions.first() else { return Ok(directions.finish(false)) };
     let cloud = trials.is_cloud(evened)?;
     // One subspace is one cluster, unless it holds clear groups. Others may be too rare for the sample.
-    if (by_direction.subspaces == 1 || directions.is_thin) && !trials.is_clear(evened)? {
+    if (in_one_subspace || directions.is_thin) && !trials.is_clear(evened)? {
         let fills =
             (cloud && options.clusters.is_none_or(|count| count == 1)) || trials.is_cloud(&directions)?;
-        if fills || by_direction.subspaces == 1 {
-            return directions.finish(fills);
+        if fills || in_one_subspace {
+            return Ok(directions.finish(fills));
         }
     }
 
     let lead = prior::lead_of_directions(trials.sample, &directions.points, evened.settings.grain);
-    if ways.len() == 1 && lead.is_none() {
-        return evened.finish(cloud);
+    let best = best_scored(trials, &positions, lead.map(|lead| Entry { trial: &directions, labels, lead }))?;
+    Ok(best.finish(cloud && (std::ptr::eq(best, evened) || trials.is_cloud(best)?)))
+}
+
+/// A way with its clusters, and by how much its score may be worse than the others'.
+struct Entry<'a> {
+    trial: &'a Trial,
+    labels: Vec<u32>,
+    lead: f64,
+}
+
+/// The way whose clusters score best among the points of the first of `positions`.
+fn best_scored<'a>(
+    trials: &Trials,
+    positions: &'a [Trial],
+    directions: Option<Entry<'a>>,
+) -> Result<&'a Trial> {
+    if let ([only], None) = (positions, &directions) {
+        return Ok(only);
     }
-    let mut outcomes = ways.iter().map(|way| trials.cluster(way)).collect::<Result<Vec<_>>>()?;
-    outcomes.push(by_direction);
-    let mut scores = trials.scores(evened, outcomes.iter().map(|outcome| outcome.labels.as_slice()))?;
-    scores[ways.len()] -= lead.unwrap_or(f64::NEG_INFINITY);
-    ways.push(directions);
-    let best = argmax(scores.iter().map(|score| -score));
-    ways[best].finish(cloud && (best == 0 || trials.is_cloud(&ways[best])?))
+    let mut entries = Vec::new();
+    for trial in positions {
+        if let Outcome::Clusters { labels, .. } = trials.cluster(trial)? {
+            entries.push(Entry { trial, labels, lead: 0.0 });
+        }
+    }
+    entries.extend(directions);
+    let scores = trials.scores(&positions[0], entries.iter().map(|entry| entry.labels.as_slice()))?;
+    Ok(entries[argmax(entries.iter().zip(scores).map(|(entry, score)| entry.lead - score))].trial)
 }

@@ -1,6 +1,7 @@
 //! The method's stages on a sample in memory.
 
-use super::cloud::{self, MIN_COMPARED_ROWS};
+use super::cloud;
+use super::distinct::MIN_COPIED_GROUPS;
 use crate::cut::{PieceCount, cut};
 use crate::decompose::LowRank;
 use crate::graph::{CsrGraph, renumber};
@@ -49,16 +50,16 @@ pub struct Trial {
 }
 
 /// What a trial's clustering found.
-pub struct Outcome {
-    /// The count of true subspaces, unless all are lines.
-    pub subspaces: usize,
-    /// Each row's cluster, unless there are several such subspaces.
-    pub labels: Vec<u32>,
+pub enum Outcome {
+    /// Clearly several true subspaces, that are more than lines.
+    Subspaces,
+    /// Each row's cluster, and whether the rows lie in one true subspace.
+    Clusters { labels: Vec<u32>, in_one_subspace: bool },
 }
 
 impl Trial {
-    pub fn finish(&self, cloud: bool) -> Result<(Units, SampleTraits)> {
-        Ok((self.units.clone(), SampleTraits { cloud, ..self.settings.sample }))
+    pub fn finish(&self, cloud: bool) -> (Units, SampleTraits) {
+        (self.units.clone(), SampleTraits { cloud, ..self.settings.sample })
     }
 }
 
@@ -72,7 +73,7 @@ impl Trials<'_> {
         let mut random = Random::new(self.options.seed, "trial");
         let geometry = units.geometry;
         let (_, prepared) = Preparation::fit(self.sample, units.clone(), self.repair.cloned(), &mut random)?;
-        let width = (2 * settings::default_rank(self.options, geometry)).min(512);
+        let width = (2 * settings::default_rank(self.options, geometry)).min(settings::MAX_RANK);
         let spectrum = Spectrum::of_matrix(&prepared, width, &mut random)?;
         if spectrum.values.is_empty() {
             return Ok(None);
@@ -89,7 +90,7 @@ impl Trials<'_> {
         }
         let mut settings = GraphSettings::new(&spectrum, traits, self.options);
         let points = settings.embedding.embed(&coordinates).unit_rows();
-        let leaves_enough = |&radius: &f32| first_copies(&points, radius, |_| ()).len() >= MIN_COMPARED_ROWS;
+        let leaves_enough = |&radius: &f32| first_copies(&points, radius, |_| ()).len() >= MIN_COPIED_GROUPS;
         settings.sample.copy_radius = copy_radius(&points).filter(leaves_enough).unwrap_or(ROUNDING_RADIUS);
         let held = median(coordinates.iter_rows().map(|row| energy(&row[..rank])));
         let is_thin = settings.low_rank && held >= MIN_THIN_SHARE;
@@ -147,19 +148,21 @@ impl Trials<'_> {
         self.with_cutter(trial, |cutter| {
             let count = self.count().min(cutter.points.distinct);
             let (pieces, subspaces) = select::search(cutter, self.options.clusters.map(|_| count))?;
-            let components = subspaces.map_or(Vec::new(), |found| found.components);
             // A tight blob is a line too.
             let subspaces =
-                if components.iter().any(|each| each.dimension() > 1) { components.len() } else { 0 };
-            if subspaces > 1 {
-                return Ok(Outcome { subspaces, labels: Vec::new() });
+                subspaces.filter(|found| found.components.iter().any(|each| each.dimension() > 1));
+            let in_one_subspace = subspaces.as_ref().is_some_and(|found| found.components.len() == 1);
+            if !in_one_subspace
+                && subspaces.is_some_and(|found| found.clarity >= select::MIN_ESTIMATE_CLARITY)
+            {
+                return Ok(Outcome::Subspaces);
             }
             let atoms = Atoms::of(cutter)?;
             let labels =
                 select::best_partition(cutter, &atoms, &Judge::new(cutter, &atoms, count)?, pieces, count)?;
             let mut labels = cutter.hierarchy.project(&labels);
             cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
-            Ok(Outcome { subspaces, labels })
+            Ok(Outcome::Clusters { labels, in_one_subspace })
         })
     }
 
@@ -195,8 +198,8 @@ impl Trials<'_> {
     }
 
     pub fn is_cloud(&self, trial: &Trial) -> Result<bool> {
-        let (_, points) =
-            self.with_cutter(trial, |cutter| cutter.points.select(|_| true, cutter.scratch, cutter.stage))?;
-        cloud::is_cloud(&points, self)
+        let distinct = first_copies(&trial.points, trial.settings.sample.copy_radius, |_| ());
+        let filled = distinct.into_iter().filter(|&row| energy(trial.points.row(row)) > 0.0);
+        cloud::is_cloud(&trial.points.select_rows(filled), self)
     }
 }

@@ -15,7 +15,7 @@ const MIN_POSITIONS_RANK: usize = 16;
 
 /// Subspaces need this many directions each, up to `MAX_RANK` in all.
 const RANK_PER_CLUSTER: usize = 8;
-const MAX_RANK: usize = 512;
+pub const MAX_RANK: usize = 512;
 
 /// Edges a row, among directions.
 const DEFAULT_NEIGHBORS: usize = 10;

@@ -16,11 +16,15 @@ const MAX_OFFSET_RATIO: f64 = 20.0;
 /// Typical magnitudes outside this range are scaled into it, so that squares stay within `f32`.
 const SAFE_MAGNITUDES: std::ops::Range<f64> = 1e-6..1e6;
 
-/// The share of a feature's cells at each end that may be wild.
+/// The share of a feature's cells at each end that may be wild, beside one.
 const MAX_WILD_SHARE: f64 = 0.01;
 
 /// A cell is wild if it lies beyond the rest by this many times their range.
 const WILD_RANGES: f64 = 2.0;
+
+/// This share of the features, the narrowest, may hold only rounding, and are not widened in full. Embeddings have
+/// a few such.
+const MAX_DEAD_SHARE: f64 = 0.03;
 
 /// Ranges within this ratio of their median are as good as even.
 const MAX_EVEN_RATIO: f64 = 1.5;
@@ -44,16 +48,19 @@ impl Units {
 
     /// Positions with every feature at one range and, if that changes much, with the features as they are.
     ///
-    /// Beside the deviation, the range gives more weight to a feature whose values fall into groups, and less
-    /// to one with a long tail.
+    /// Beside the deviation, the range gives more weight to a feature whose values fall into groups, and less to
+    /// one with a long tail.
     pub fn of_positions(sample: &Matrix<f64>) -> Vec<Self> {
         let (centre, ranges): (Vec<f64>, Vec<f64>) =
             (0..sample.cols()).map(|j| mean_and_range(sample.column(j))).unzip();
-        let varying = || ranges.iter().copied().filter(|&range| range > 0.0);
-        let typical = Some(median(varying())).filter(|&range| range > 0.0).unwrap_or(1.0);
-        let evened = ranges.iter().map(|&range| if range > 0.0 { range } else { typical }.recip()).collect();
-        let mut factors = vec![evened];
-        if varying().any(|range| range > MAX_EVEN_RATIO * typical) {
+        let mut varying: Vec<f64> = ranges.iter().copied().filter(|&range| range > 0.0).collect();
+        if varying.is_empty() {
+            varying.push(1.0);
+        }
+        let [least, typical, most] = [MAX_DEAD_SHARE, 0.5, 1.0].map(|share| quantile(&mut varying, share));
+        let even = |&range: &f64| if range > 0.0 { range.max(least) } else { typical }.recip();
+        let mut factors = vec![ranges.iter().map(even).collect()];
+        if most > MAX_EVEN_RATIO * typical {
             factors.push(vec![typical.recip(); ranges.len()]);
         }
         factors.into_iter().map(|factor| Self::at_unit_distance(sample, &centre, factor)).collect()
@@ -65,7 +72,7 @@ impl Units {
             squares.filter(|square| !square.is_nan()).sum::<f64>().sqrt()
         };
         let mut distances: Vec<f64> = sample.iter_rows().map(distance).collect();
-        let most = quantile(&mut distances, 1.0 - MAX_WILD_SHARE);
+        let [_, most] = tame_range(&mut distances);
         let squares: f64 = distances.iter().map(|distance| distance.min(most).powi(2)).sum();
         let typical = (squares / distances.len() as f64).sqrt();
         if typical.is_normal() {
@@ -75,13 +82,18 @@ impl Units {
     }
 }
 
+/// The least and the greatest of `values` that cannot be wild.
+fn tame_range(values: &mut [f64]) -> [f64; 2] {
+    let share = (MAX_WILD_SHARE + 1.5 / values.len() as f64).min(0.25);
+    [share, 1.0 - share].map(|share| quantile(values, share))
+}
+
 /// Of the cells that are neither missing nor wild.
 fn mean_and_range(cells: impl Iterator<Item = f64>) -> (f64, f64) {
     let mut cells: Vec<f64> = cells.filter(|cell| !cell.is_nan()).collect();
-    let [low, lower, upper, high] =
-        [MAX_WILD_SHARE, 0.25, 0.75, 1.0 - MAX_WILD_SHARE].map(|share| quantile(&mut cells, share));
     // A feature that is mostly one value is meant to leave it rarely.
-    if lower < upper {
+    if quantile(&mut cells, 0.25) < quantile(&mut cells, 0.75) {
+        let [low, high] = tame_range(&mut cells);
         let reach = WILD_RANGES * (high - low);
         cells.retain(|cell| (low - reach..=high + reach).contains(cell));
     }

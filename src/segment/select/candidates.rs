@@ -9,7 +9,7 @@ use super::conviction::is_apart;
 use super::cutter::{Pieces, pieces_for};
 use super::{Atoms, Cutter, Judge};
 use crate::cut::{self, PieceCount, communities};
-use crate::graph::NONE;
+use crate::graph::{NONE, composed};
 use crate::math::vector::{add_scaled, argmax, dot, energy};
 use crate::math::{Matrix, Random, kmeans};
 use crate::runtime::Tasks;
@@ -127,5 +127,5 @@ fn keep_largest(atoms: &Atoms, labels: Vec<u32>, count: usize) -> Vec<u32> {
         let nearest = argmax(kept.iter().map(|&other| dot(centres.row(group), centres.row(other)).abs()));
         targets[group] = kept[nearest] as u32;
     }
-    labels.into_iter().map(|label| targets[label as usize]).collect()
+    composed(&labels, &targets)
 }

@@ -6,7 +6,7 @@
 
 use super::Atoms;
 use crate::cut::communities::Rung;
-use crate::graph::{inner_share, renumber};
+use crate::graph::{composed, inner_share, renumber};
 use crate::math::{Matrix, Packed, Random, kmeans};
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
@@ -33,6 +33,9 @@ const MIN_COMPACT_RATIO: f64 = 1.4;
 /// all rows. They convince as much as it takes to be compact, since pieces of a ring are more so than the whole.
 const MAX_APART_ROWS: f64 = 2.0;
 const MAX_APART_CONCENTRATION: f64 = 0.8;
+
+/// Even then they are apart at this silhouette: the small ones are far away, and no scraps of the large.
+const MIN_FAR_SILHOUETTE: f64 = 0.8;
 
 /// Connected components are joined into fewer groups than this, so the cost grows only with their count.
 const MAX_JOINED_COUNT: usize = 64;
@@ -91,7 +94,7 @@ pub fn counts_by_centres(atoms: &Atoms, seed: u64) -> Vec<usize> {
     let centres = atoms.sums(&atoms.centres, &components.labels, components.count).unit_rows();
     let width = |count: usize| {
         let groups = kmeans(&centres, &sizes, count, &mut Random::new(seed, "families"));
-        let mut labels: Vec<u32> = components.labels.iter().map(|&label| groups[label as usize]).collect();
+        let mut labels = composed(&components.labels, &groups);
         let count = renumber(&mut labels);
         (count, silhouette(atoms, &atoms.centres, &labels, count))
     };
@@ -104,7 +107,9 @@ pub fn counts_by_centres(atoms: &Atoms, seed: u64) -> Vec<usize> {
 
 /// Whether hardly an edge runs between the groups.
 pub fn is_apart(atoms: &Atoms, rung: &Rung) -> bool {
-    rung.crossing * atoms.rows() < MAX_APART_ROWS && concentration(atoms, rung) <= MAX_APART_CONCENTRATION
+    let are_far = || silhouette(atoms, &atoms.centres, &rung.labels, rung.count) >= MIN_FAR_SILHOUETTE;
+    rung.crossing * atoms.rows() < MAX_APART_ROWS
+        && (concentration(atoms, rung) <= MAX_APART_CONCENTRATION || are_far())
 }
 
 /// The chance that two rows share a group.

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::cut::communities::quotient;
 use crate::cut::{self, Cut, Hierarchy, PieceCount};
-use crate::graph::{CsrGraph, Edge, NONE, label_of, members};
+use crate::graph::{CsrGraph, Edge, NONE, composed, members};
 use crate::math::{Matrix, Random, Subsample};
 use crate::neighbors::Points;
 use crate::runtime::{Reservation, Stage, Tasks};
@@ -177,6 +177,6 @@ impl<'a> Cutter<'a> {
         let order =
             MergeOrder::Linked { links: &links, power: LINK_POWER * (1.0 + rows / (rows + LINK_ROWS)) };
         let clusters = MergePath::new(scatters, order, count, directions, runtime)?.clusters(count);
-        Ok(cut.labels.iter().map(|&piece| label_of(&clusters, piece)).collect())
+        Ok(composed(&cut.labels, &clusters))
     }
 }

@@ -6,7 +6,7 @@
 use super::conviction::{Count, counts_by_centres};
 use super::{Atoms, Cutter, Judge, candidates};
 use crate::cut::communities::{at_count, ladder, quotient};
-use crate::graph::{Edge, renumber};
+use crate::graph::{Edge, composed, renumber};
 use crate::math::Matrix;
 use crate::segment::label::{MAX_LEVELS, Tree};
 use crate::segment::prepare::Geometry;
@@ -72,8 +72,8 @@ fn level_counts(count: usize, others: Vec<usize>) -> Vec<usize> {
     let ratio = MIN_LEVEL_RATIO.max((count as f64).powf((MAX_LEVELS as f64).recip()));
     let mut levels = vec![count];
     for other in others {
-        let is_apart = |&level: &usize| (level as f64 / other as f64).ln().abs() >= ratio.ln();
-        if levels.len() < MAX_LEVELS && levels.iter().all(is_apart) {
+        let is_spaced = |&level: &usize| (level as f64 / other as f64).ln().abs() >= ratio.ln();
+        if levels.len() < MAX_LEVELS && levels.iter().all(is_spaced) {
             levels.push(other);
         }
     }
@@ -104,9 +104,4 @@ fn finer_levels(
         levels.push(levels.last().map_or_else(|| labels.clone(), |last| composed(last, &labels)));
     }
     Ok(levels)
-}
-
-/// Each atom's label, given its group and the label of each group.
-fn composed(groups: &[u32], labels: &[u32]) -> Vec<u32> {
-    groups.iter().map(|&group| labels[group as usize]).collect()
 }

@@ -19,6 +19,11 @@ pub const MIN_CLARITY: f64 = 0.7;
 /// No cloud has a level this convincing. Its sample was then too thin to show very many small clusters.
 const MAX_CLOUD_CONVICTION: f64 = 0.6;
 
+/// Rows with this many copies each, on average, are clusters themselves if they form no larger ones: if they are a
+/// cloud, or too few to tell.
+const MIN_CLUSTER_COPIES: usize = 20;
+const MAX_UNTOLD_ROWS: usize = 100;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Proposal {
     Subspaces(SubspaceClusters),
@@ -84,6 +89,10 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposal> {
     let is_weak =
         counts.first().is_none_or(|best| !best.is_compact || best.conviction < MAX_CLOUD_CONVICTION);
     let cloud = cutter.settings.sample.cloud && is_weak && subspaces.is_none();
+    let distinct = cutter.points.distinct;
+    let are_copied = cutter.points.copies() >= MIN_CLUSTER_COPIES * distinct && atoms.len() == distinct;
+    let each_alone = are_copied && (cloud || distinct <= MAX_UNTOLD_ROWS);
+    let cloud = cloud && !each_alone;
     if cloud {
         counts.clear();
     }
@@ -92,7 +101,7 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposal> {
         && cutter.settings.low_rank
         && let Some(Pieces { sampled, .. }) = &pieces
     {
-        let whole = Component::filling(&sampled.sample.rows, cutter.points.distinct as f32)?;
+        let whole = Component::filling(&sampled.sample.rows, distinct as f32)?;
         subspaces = Some(SubspaceClusters { components: vec![whole], clarity: 1.0 });
         if let Some(subspaces) = subspaces.take_if(suffice) {
             return Ok(Proposal::Subspaces(subspaces));
@@ -102,6 +111,7 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposal> {
     let (count, clarity) = match (asked, &subspaces, counts.first()) {
         (Some(asked), ..) => (asked, None),
         (None, Some(found), _) => (found.components.len(), Some(found.clarity)),
+        (None, None, _) if each_alone => (distinct, Some(1.0)),
         (None, None, Some(best)) => (best.clusters, Some(best.clarity)),
         (None, None, None) => (1, Some(0.0)),
     };

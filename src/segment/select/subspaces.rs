@@ -35,7 +35,7 @@ pub struct SubspaceClusters {
     pub clarity: f64,
 }
 
-/// Among directions: a fine cut, and the true subspaces that its pieces settle into, if they do.
+/// A fine cut, and the true subspaces that its pieces settle into, if they do. Positions have neither.
 pub fn search(cutter: &Cutter, asked: Option<usize>) -> Result<(Option<Pieces>, Option<SubspaceClusters>)> {
     if cutter.settings.sample.geometry == Geometry::Positions {
         return Ok((None, None));
