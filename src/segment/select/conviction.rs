@@ -29,6 +29,9 @@ const ARBITRARY_CROSSING: f64 = 0.3;
 /// piece has a high one.
 const MIN_COMPACT_RATIO: f64 = 1.4;
 
+/// They are clearly so at this many times that.
+const CLEAR_RATIO: f64 = 1.25;
+
 /// Groups are apart if the edges between them weigh less than those of this many rows, unless one holds nearly
 /// all rows. They convince as much as it takes to be compact, since pieces of a ring are more so than the whole.
 const MAX_APART_ROWS: f64 = 2.0;
@@ -53,6 +56,16 @@ pub struct Count {
     pub is_compact: bool,
 }
 
+/// What one rung shows.
+struct Signs<'a> {
+    rung: &'a Rung,
+    /// Its conviction by silhouette and cut.
+    graded: f64,
+    /// Its silhouette on smoothed rows.
+    smooth_width: f64,
+    is_apart: bool,
+}
+
 /// Each count that the ladder of communities passes, the most convincing first.
 pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
     let rows = atoms.rows();
@@ -62,27 +75,34 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
     let width = |centres, rung: &Rung| silhouette(atoms, centres, &rung.labels, rung.count);
     let arbitrary = rungs.iter().rfind(|rung| rung.crossing >= ARBITRARY_CROSSING).or(rungs.first());
     let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * width(&atoms.centres, rung));
-    // Rows of both signs have no centres, and being apart is then all that there is to go by.
-    let apart = if compact > 0.0 { compact.min(1.0) } else { 1.0 };
     let finest = rungs.first().map_or(0, |rung| rung.count);
     let tasks = Tasks { count: rungs.len(), worker_bytes: 4 * finest * (2 * smooth.cols() + STRIP_ATOMS) };
-    let mut counts = runtime.collect(tasks, |place| {
+    let signs = runtime.collect(tasks, |place| {
         let rung = rungs[place];
-        // With few groups, a low cut says less.
         let concentration = concentration(atoms, rung);
+        // With few groups, or one that holds nearly all rows, the signs say less.
+        let coarseness = (rung.count as f64).recip().max(concentration.powi(3));
         // A cut of less than one row's edges is as good as none.
         let finer = crossing_at(&atoms.rungs, FINER_RATIO * rung.count);
         let gap = (1.0 - (rung.crossing + rows.recip()) / (finer + rows.recip())).max(0.0);
-        let signs = width(&atoms.centres, rung).max(0.0) + GAP_WEIGHT * gap * (1.0 - concentration);
-        let graded = signs / (1.0 + GAP_WEIGHT) * (1.0 - concentration / 2.0) * (1.0 - rung.crossing).powi(2);
-        let is_compact = width(smooth, rung) >= compact.max(0.0);
-        let (conviction, clarity) = match (is_apart(atoms, rung), is_compact) {
-            (true, _) => (graded.max(apart), graded.max(apart)),
-            (false, true) => (graded, graded),
-            (false, false) => (graded, graded / 2.0),
-        };
-        Ok(Count { clusters: rung.count, conviction, clarity, is_compact })
+        let sum = width(&atoms.centres, rung).max(0.0) + GAP_WEIGHT * gap * (1.0 - concentration);
+        let graded = sum / (1.0 + GAP_WEIGHT) * (1.0 - coarseness / 2.0) * (1.0 - rung.crossing).powi(2);
+        Ok(Signs { rung, graded, smooth_width: width(smooth, rung), is_apart: is_apart(atoms, rung) })
     })?;
+    // Being apart counts only where compactness cannot tell. Rows of both signs have no centres at all.
+    let can_tell = signs.iter().any(|each| !each.is_apart && each.smooth_width >= CLEAR_RATIO * compact);
+    let apart: f64 = match (compact > 0.0, can_tell) {
+        (false, _) => 1.0,
+        (true, false) => compact.min(1.0),
+        (true, true) => 0.0,
+    };
+    let count = |Signs { rung, graded, smooth_width, is_apart }| {
+        let is_compact = smooth_width >= compact.max(0.0);
+        let conviction = if is_apart { apart.max(graded) } else { graded };
+        let clarity = if is_apart || is_compact { conviction } else { conviction / 2.0 };
+        Count { clusters: rung.count, conviction, clarity, is_compact }
+    };
+    let mut counts: Vec<Count> = signs.into_iter().map(count).collect();
     counts.sort_by(|a, b| b.conviction.total_cmp(&a.conviction));
     Ok(counts)
 }

@@ -13,7 +13,7 @@ use crate::segment::prepare::Geometry;
 use crate::{Result, Runtime};
 
 /// The least ratio between the counts of two levels.
-const MIN_LEVEL_RATIO: f64 = 1.7;
+const MIN_LEVEL_RATIO: f64 = 1.3;
 
 /// A finer level needs this share of the best one's conviction. A coarser one helps to find one's way even if
 /// it is arbitrary.
@@ -30,8 +30,7 @@ pub fn tree(
 ) -> Result<Tree> {
     let runtime = cutter.stage.runtime();
     let least = MIN_FINER_SHARE * counts.first().map_or(0.0, |best| best.conviction);
-    let is_useful =
-        |other: &&Count| other.clusters < count || (other.is_compact && other.conviction >= least);
+    let is_useful = |other: &&Count| other.clusters < count || other.conviction >= least;
     let mut others: Vec<usize> = counts.iter().filter(is_useful).map(|other| other.clusters).collect();
     if cutter.settings.sample.geometry == Geometry::Positions {
         others.extend(counts_by_centres(atoms, cutter.seed).into_iter().filter(|&other| other < count));
