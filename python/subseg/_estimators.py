@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import numbers
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -226,8 +226,9 @@ def _clusters(labels: pa.RecordBatch) -> NDArray[np.int32]:
 
 
 def _paths(labels: pa.RecordBatch, levels: int) -> NDArray[np.int32]:
+    groups = _numbers(cast("pa.ListArray[Any]", labels.column("cluster_path")).flatten())
     paths = np.full((labels.num_rows, levels), -1, np.int32)
-    paths[_clusters(labels) >= 0] = _numbers(labels.column("cluster_path").flatten()).reshape(-1, levels)
+    paths[_clusters(labels) >= 0] = groups.reshape(-1, levels)
     return paths
 
 
