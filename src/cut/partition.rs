@@ -8,7 +8,7 @@ use super::agglomerate::{agglomerate, groups};
 use super::refine::{NormalizedCut, refine};
 use super::spectral;
 use crate::Result;
-use crate::graph::{CsrGraph, Edge, NONE, volume};
+use crate::graph::{CsrGraph, Edge, NONE, renumber, volume};
 use crate::math::{Random, kmeans};
 use crate::runtime::{Stage, Tasks};
 
@@ -99,12 +99,11 @@ pub fn initial(
     }
 
     let mut best: Option<(Vec<u32>, NormalizedCut)> = None;
-    for start in starts {
+    for mut start in starts {
         let mut labels = minor.clone();
-        let mut numbers = std::collections::HashMap::new();
+        renumber(&mut start);
         for (&node, group) in major.iter().zip(start) {
-            let next = (minor_count + numbers.len()) as u32;
-            labels[node] = *numbers.entry(group).or_insert(next);
+            labels[node] = minor_count as u32 + group;
         }
         let mut objective = NormalizedCut::measure(graph, &labels, minor_count + count)?;
         refine(graph, &mut labels, &mut objective, stage)?;

@@ -5,7 +5,7 @@
 //! disconnected graph has, and its cost grows with the edges, not with the cube of the nodes.
 
 use crate::graph::{Edge, volume};
-use crate::math::vector::{normalize, vectorized};
+use crate::math::vector::vectorized;
 use crate::math::{Matrix, Random, dense};
 use crate::{Result, Runtime};
 
@@ -28,9 +28,8 @@ pub fn block_width(count: usize) -> usize {
 
 /// A unit row for each node, from the `count` leading eigenvectors.
 pub fn embed(lists: &[Vec<Edge>], count: usize, random: &mut Random, runtime: &Runtime) -> Result<Matrix> {
-    let (_, mut points) = leading(lists, count, random, runtime)?;
-    points.iter_rows_mut().for_each(|point| _ = normalize(point));
-    Ok(points)
+    let (_, points) = leading(lists, count, random, runtime)?;
+    Ok(points.unit_rows())
 }
 
 /// The `count` largest eigenvalues of `D^-½ W D^-½`, which lie in [−1, 1], and their vectors as columns.

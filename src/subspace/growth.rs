@@ -6,7 +6,7 @@
 //! which there are a few thousand at most.
 
 use super::{Component, MAX_DIMENSION};
-use crate::math::vector::{argmax, dot, energy, normalize};
+use crate::math::vector::{argmax, dot, energy};
 use crate::math::{Matrix, dense};
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
@@ -37,9 +37,9 @@ const TASK_ROWS: usize = 64;
 
 /// The subspaces among the unit `rows`, whose `residuals` under the model so far are given. Their
 /// members lie within `limit` of them.
-pub fn grow(rows: &Matrix, mut residuals: Matrix, limit: f32, runtime: &Runtime) -> Result<Vec<Component>> {
+pub fn grow(rows: &Matrix, residuals: Matrix, limit: f32, runtime: &Runtime) -> Result<Vec<Component>> {
     let old_residuals: Vec<f32> = residuals.iter_rows().map(|row| energy(row).sqrt()).collect();
-    residuals.iter_rows_mut().for_each(|row| _ = normalize(row));
+    let residuals = residuals.unit_rows();
     let mut pool = UnexplainedRows { rows, old_residuals, limit, free: vec![true; rows.rows()], runtime };
     let mut tried = vec![false; rows.rows()];
     let mut failures = 0;
@@ -170,8 +170,7 @@ mod tests {
             ));
         }
         rows.append(&random.gaussian(500, features));
-        let mut rows = rows.map(|cell| cell + 0.005 * random.normal() as f32);
-        rows.iter_rows_mut().for_each(|row| _ = normalize(row));
+        let rows = rows.map(|cell| cell + 0.005 * random.normal() as f32).unit_rows();
         let inside = dense::product(&dense::row_products(&rows, &known), &known);
         let residuals = Matrix::from_fn(rows.rows(), features, |i, j| rows[(i, j)] - inside[(i, j)]);
         let grown = grow(&rows, residuals, 0.1, &Runtime::default()).unwrap();

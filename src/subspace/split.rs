@@ -4,7 +4,7 @@
 //! in one piece, whose component then spans both. Within that span they are easy to see.
 
 use super::{Component, Mixture, WeightedSample};
-use crate::math::vector::{argmax, dot, normalize};
+use crate::math::vector::{argmax, dot};
 use crate::math::{Matrix, Random, dense};
 use crate::{Result, Runtime};
 
@@ -45,8 +45,8 @@ pub fn subspaces_within(
     if piece_count < 2 || !(2..=MAX_SPAN).contains(&component.dimension()) || !component.is_subspace() {
         return Ok(None);
     }
-    let mut rows = dense::row_products(&sample.rows.select_rows(members.iter().copied()), &component.basis);
-    rows.iter_rows_mut().for_each(|row| _ = normalize(row));
+    let rows =
+        dense::row_products(&sample.rows.select_rows(members.iter().copied()), &component.basis).unit_rows();
     let pieces = initial_pieces(&rows, &component.variances, piece_count, random);
     let within = WeightedSample {
         rows,
@@ -65,8 +65,8 @@ pub fn subspaces_within(
 
 /// Each row's nearest of `count` seeds, which are far apart. Whitened, independent subspaces are orthogonal.
 fn initial_pieces(rows: &Matrix, variances: &[f32], count: usize, random: &mut Random) -> Vec<u32> {
-    let mut points = Matrix::from_fn(rows.rows(), rows.cols(), |i, j| rows[(i, j)] / variances[j].sqrt());
-    points.iter_rows_mut().for_each(|point| _ = normalize(point));
+    let points =
+        Matrix::from_fn(rows.rows(), rows.cols(), |i, j| rows[(i, j)] / variances[j].sqrt()).unit_rows();
     let mut nearest = vec![(0.0, 0); rows.rows()];
     let mut seed = random.below(rows.rows());
     for piece in 0..count as u32 {

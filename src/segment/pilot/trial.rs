@@ -10,7 +10,7 @@ use crate::math::vector::energy;
 use crate::math::{Matrix, Packed, Random};
 use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
 use crate::segment::SegmentOptions;
-use crate::segment::prepare::{Geometry, GraphSettings, Preparation, SampleTraits, Units, settings};
+use crate::segment::prepare::{GraphSettings, Preparation, SampleTraits, Units, settings};
 use crate::segment::select::{self, Atoms, Cutter, Judge};
 use crate::sketch::{Embedding, Spectrum};
 use crate::store::Scratch;
@@ -85,7 +85,7 @@ impl Trials<'_> {
             SampleTraits { geometry, whitened: usize::MAX, copy_radius: ROUNDING_RADIUS, cloud: false };
         let plain = GraphSettings::new(&spectrum, SampleTraits { whitened: 1, ..traits }, self.options);
         let rank = plain.embedding.rank();
-        if geometry == Geometry::Directions && plain.whitened.is_some_and(|whitened| whitened < rank) {
+        if plain.whitened.is_some_and(|whitened| whitened < rank) {
             traits.whitened = self.best_whitening(&spectrum, rank, &coordinates)?;
         }
         let mut settings = GraphSettings::new(&spectrum, traits, self.options);

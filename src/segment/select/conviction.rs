@@ -25,8 +25,8 @@ const GAP_WEIGHT: f64 = 0.5;
 /// Groups that lose this share of their weight are arbitrary pieces of something larger.
 const ARBITRARY_CROSSING: f64 = 0.3;
 
-/// Groups are compact if their silhouette on smoothed rows is this many times that of arbitrary pieces. In few dimensions any
-/// piece has a high one.
+/// Groups are compact if their silhouette on smoothed rows is this many times that of arbitrary pieces. In few
+/// dimensions any piece has a high one.
 const MIN_COMPACT_RATIO: f64 = 1.4;
 
 /// They are clearly so at this many times that.
@@ -169,7 +169,7 @@ fn silhouette(atoms: &Atoms, centres: &Matrix, labels: &[u32], count: usize) -> 
                 false => (2.0 * inner_share(atom, &atoms.lists[atom]) - 1.0).max(0.0),
             };
             sum += f64::from(size * width);
-            rows += f64::from(atoms.sizes[atom]);
+            rows += f64::from(size);
         }
     }
     sum / rows

@@ -95,7 +95,10 @@ impl<'a> Cutter<'a> {
 
     /// Cuts the atoms into `count` pieces, and into `min_pieces` at least if there are that many atoms.
     pub fn pieces(&self, count: PieceCount, min_pieces: usize) -> Result<Pieces> {
-        let cut = self.cut(count, min_pieces)?;
+        self.with_sample(self.cut(count, min_pieces)?)
+    }
+
+    fn with_sample(&self, cut: Cut) -> Result<Pieces> {
         let sampled = self.sample(&self.hierarchy.project(&cut.labels), cut.pieces, MAX_PIECE_ROWS)?;
         Ok(Pieces { cut, sampled })
     }
@@ -119,8 +122,7 @@ impl<'a> Cutter<'a> {
         if cut.pieces <= count {
             return Ok(cut.labels);
         }
-        let sampled = self.sample(&self.hierarchy.project(&cut.labels), cut.pieces, MAX_PIECE_ROWS)?;
-        self.merge(Pieces { cut, sampled }, lists, count)
+        self.merge(self.with_sample(cut)?, lists, count)
     }
 
     /// Samples about `max_rows` rows from each of `pieces`, or all of a small one. `labels` are the rows'.
