@@ -38,6 +38,8 @@ pub enum Command {
         #[command(flatten)]
         options: SegmentArgs,
         #[command(flatten)]
+        texts: TextArgs,
+        #[command(flatten)]
         resources: Resources,
     },
     /// Find the bad cells and rows, fill the gaps, and split the table into a low-rank part and corruptions
@@ -66,6 +68,8 @@ pub enum Command {
         result: PathBuf,
         #[command(flatten)]
         job: JobArgs,
+        #[command(flatten)]
+        texts: TextArgs,
         #[command(flatten)]
         parts: PartArgs,
         #[command(flatten)]
@@ -160,7 +164,22 @@ impl ColumnArgs {
             exclude: named(self.exclude),
             keep: self.keep.map(named),
             missing: self.missing,
+            describe: None,
         }
+    }
+}
+
+#[derive(Args)]
+pub struct TextArgs {
+    /// Describe each cluster by this text column: its telling words and typical texts go to clusters.parquet and
+    /// the report
+    #[arg(long, value_name = "COLUMN", help_heading = "Columns")]
+    describe: Option<String>,
+}
+
+impl TextArgs {
+    pub fn add_to(self, job: Job) -> Job {
+        Job { selection: Selection { describe: self.describe, ..job.selection }, ..job }
     }
 }
 
@@ -207,7 +226,7 @@ pub struct SegmentArgs {
     /// Remove sparse corruptions first
     #[arg(long)]
     robust: bool,
-    /// Keep the cluster numbers of an earlier result
+    /// Start from an earlier result's clusters, and keep their numbers
     #[arg(long, value_name = "RESULT")]
     previous: Option<PathBuf>,
 }

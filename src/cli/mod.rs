@@ -56,8 +56,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 
 fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
     match command {
-        Command::Segment { job, options, resources } => {
-            let job = job.resolve(&resources);
+        Command::Segment { job, options, texts, resources } => {
+            let job = texts.add_to(job.resolve(&resources));
             let summary = crate::segment(&job, &options.resolve(&resources), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }
@@ -72,8 +72,8 @@ fn run(command: Command, console: &Arc<Console>) -> Result<Answer> {
             let summary = crate::sample(&job, &options.resolve(&resources), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }
-        Command::Apply { result, job, parts, resources } => {
-            let job = job.resolve(&resources);
+        Command::Apply { result, job, texts, parts, resources } => {
+            let job = texts.add_to(job.resolve(&resources));
             let summary = crate::apply(&result, &job, parts.resolve(), &resources.runtime(console))?;
             Ok(Answer::of_result(&summary, &job.output))
         }

@@ -5,15 +5,17 @@ use std::path::Path;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::files::{clusters, decomposition, labels};
+use super::files::{decomposition, labels};
 use super::findings::{self, Origin};
 use super::job::{Invocation, Job, Outcome, Workspace};
 use super::model::Model;
+use super::segment;
 use crate::decompose::drift::Drift;
 use crate::decompose::{Parts, warnings};
+use crate::output::summary::{Findings, SegmentFindings};
 use crate::output::{MODEL, read_model, unreadable_model};
 use crate::report::{Figures, Gatherer};
-use crate::segment::label::ClusterShares;
+use crate::segment::findings::compared;
 use crate::{DecomposeModel, Result, Runtime, SegmentModel, Summary};
 
 /// Runs the table of `job` through the model in `result`, and writes what the command that made the
@@ -23,6 +25,9 @@ pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtim
     let bytes = read_model(result)?;
     let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
     let model = Model::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
+    if matches!(model, Model::Decompose(_)) {
+        job.refuse_describe()?;
+    }
     let origin = Origin { result, checksum: xxh3_64(&bytes) };
     let invocation = Invocation {
         command: "apply",
@@ -41,14 +46,13 @@ pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtim
 
 fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outcome> {
     labels::require_space(work)?;
-    let (census, outliers) = labels::write_applied(model, work)?;
-    clusters::write(model, &census, work)?;
-    let shares = ClusterShares::new(&model.classifier, &census, outliers);
-    if let Some(message) = shares.drift(&model.baseline, census.rows) {
-        work.runtime.warn("drift", message);
-    }
-    let findings = findings::segment::applied(model, origin, &census, outliers, shares);
-    Ok(Outcome { findings, options: json!({}), figures: None })
+    let labelled = labels::write_applied(model, work)?;
+    let findings = SegmentFindings {
+        applied: Some(origin.applied("segment", model.baseline())),
+        ..compared(model, &labelled.tally, work.runtime)
+    };
+    let figures = segment::describe(model, &labelled, work)?;
+    Ok(Outcome { findings: Findings::Segment(findings.into()), options: json!({}), figures })
 }
 
 fn split(model: &DecomposeModel, parts: Parts, origin: Origin, work: &Workspace) -> Result<Outcome> {

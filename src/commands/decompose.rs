@@ -18,6 +18,7 @@ pub fn decompose(
     parts: impl Into<Parts>,
     runtime: &Runtime,
 ) -> Result<Summary> {
+    job.refuse_describe()?;
     let parts = parts.into();
     let invocation = Invocation {
         command: "decompose",
@@ -43,6 +44,7 @@ pub fn decompose(
 
 /// Finds the model of a table and writes it, with the rows behind it as `sample.parquet`.
 pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Result<Summary> {
+    job.refuse_describe()?;
     let invocation = Invocation { command: "sample", identity: json!(options), features: None };
     job.run(invocation, runtime, &|work| {
         let (model, provenance) = fit_or_resume(work, options)?;

@@ -62,6 +62,12 @@ impl Job {
         Self { inputs: vec![input.into()], output: output.into(), ..Self::default() }
     }
 
+    /// For a command that has no clusters.
+    pub(crate) fn refuse_describe(&self) -> Result<()> {
+        let message = "--describe needs clusters, and a model of decompose has none; leave it out";
+        self.selection.describe.as_ref().map_or(Ok(()), |_| Err(Error::Options(message.into())))
+    }
+
     /// Runs `work` and publishes what it wrote.
     pub(crate) fn run(
         &self,

@@ -6,9 +6,11 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::files::{clusters, labels};
 use super::job::{Invocation, Job, Outcome, Workspace};
 use crate::output::MODEL;
-use crate::output::summary::{Findings, SegmentFindings};
+use crate::output::summary::Findings;
 use crate::report::{Figures, SegmentFigures};
 use crate::segment::fit::fit_in;
+use crate::segment::groups::Groups;
+use crate::segment::labelled::Labelled;
 use crate::{Result, Runtime, SegmentModel, SegmentOptions, Summary};
 
 /// Segments the table of `job`, and writes its result folder.
@@ -28,20 +30,26 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
         labels::require_space(work)?;
         let found = fit_in(table, options, previous.as_ref(), scratch, runtime)?;
         labels::write_fitted(&found, work)?;
-        clusters::write(&found.model, &found.census, work)?;
         folder.write(MODEL, &found.model.to_bytes())?;
+        let figures = describe(&found.model, &found.labelled, work)?;
 
-        let findings = SegmentFindings::from(&found);
         let resolved = SegmentOptions {
-            clusters: Some(findings.clusters),
-            rank: Some(findings.rank),
-            neighbors: Some(found.settings.affinity.neighbors),
+            clusters: Some(found.findings.clusters),
+            rank: Some(found.findings.rank),
+            neighbors: Some(found.neighbors),
             ..options.clone()
         };
-        Ok(Outcome {
-            figures: Some(Figures::Segment(SegmentFigures::new(&found, &findings, table, runtime)?)),
-            findings: Findings::Segment(findings.into()),
-            options: json!(resolved),
-        })
+        Ok(Outcome { figures, findings: Findings::Segment(found.findings.into()), options: json!(resolved) })
     })
+}
+
+/// Writes `clusters.parquet`, and returns what the report shows.
+pub(super) fn describe(
+    model: &SegmentModel,
+    labelled: &Labelled,
+    work: &Workspace,
+) -> Result<Option<Figures>> {
+    let groups = Groups::new(model, labelled, work.table, work.runtime)?;
+    clusters::write(&groups, work)?;
+    Ok(Some(Figures::Segment(SegmentFigures::new(model, labelled, groups, work.table, work.runtime)?)))
 }

@@ -37,6 +37,11 @@ pub fn renumber(labels: &mut [u32]) -> usize {
     numbers.len()
 }
 
+/// The count of labels that are numbered from 0.
+pub fn label_count(labels: &[u32]) -> usize {
+    labels.iter().max().map_or(0, |&last| last as usize + 1)
+}
+
 /// The places in `labels` of each of `count` labels. Other labels are left out.
 pub fn members(labels: impl IntoIterator<Item = u32>, count: usize) -> Vec<Vec<usize>> {
     let mut members = vec![Vec::new(); count];

@@ -1,7 +1,7 @@
 //! `report.html`: one page for a person, with no scripts and nothing loaded from outside.
 //!
-//! It is drawn from the [`Summary`] and from plain [`Figures`]. Every list on it is cut short, so its size
-//! does not grow with the table. `maud` escapes all text, and so whatever comes from the user's data stays
+//! It is drawn from the [`Summary`] and from plain [`Figures`]. Every list on it is bounded, so its size
+//! does not grow with the rows. `maud` escapes all text, and so whatever comes from the user's data stays
 //! text.
 
 mod decompose;

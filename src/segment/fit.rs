@@ -2,14 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::label::{Assignment, Census, Classifier, Counts, WorstRows};
-use super::numbering::{self, Lineage, Numbering};
-use super::prepare::{self, Geometry, GraphSettings, Survey};
-use super::select::{self, Clustering, Cutter, Proposal, Structure};
+use super::findings::{self, Fit};
+use super::label::{Classifier, Counts, Thresholds, WorstRows};
+use super::labelled::Labelled;
+use super::prepare::{self, Geometry, Survey};
+use super::previous::{self, Numbering, Previous};
+use super::select::{self, Clustering, Cutter, Proposal};
 use super::{Labels, SegmentModel, SegmentOptions, survey, warnings};
 use crate::neighbors::{self, PointsWriter, RecordLayout};
+use crate::output::summary::SegmentFindings;
 use crate::runtime::MIB;
-use crate::store::{Checkpoint, Scratch, Sealed, SpillReader, disk};
+use crate::store::{Checkpoint, Scratch, Sealed, disk};
 use crate::table::Table;
 use crate::{Error, InputError, Result, Runtime, cut};
 
@@ -21,16 +24,9 @@ const WORKING_BYTES: usize = 40 * MIB;
 pub struct Segmentation {
     /// The model, which labels further rows.
     pub model: SegmentModel,
-    /// An [`Assignment`] for each row. The file stays open, so it outlives its folder.
-    pub(crate) assignments: SpillReader,
-    pub(crate) census: Census,
-    pub(crate) outliers: usize,
-    pub(crate) structure: Structure,
-    pub(crate) count_estimated: bool,
-    pub(crate) lineage: Lineage,
-    pub(crate) singular_values: Vec<f64>,
-    pub(crate) settings: GraphSettings,
-    pub(crate) graph: GraphSize,
+    pub(crate) labelled: Labelled,
+    pub(crate) findings: SegmentFindings,
+    pub(crate) neighbors: usize,
 }
 
 /// The neighbour graph that was cut.
@@ -54,7 +50,7 @@ impl Checkpoint for (Clustering, Sealed) {
     }
 }
 
-/// Segments `table`. With `previous`, clusters keep that model's numbers.
+/// Segments `table`. With `previous`, it starts from that model's clusters, and they keep their numbers.
 ///
 /// Its spill files go in a folder of their own inside `scratch`, so any count of fits may share that.
 pub fn fit(
@@ -78,15 +74,16 @@ pub(crate) fn fit_in(
     options.validate()?;
     table.require_cells()?;
     require_rows(table.rows(), options)?;
-    previous.map(|previous| numbering::match_features(previous, table)).transpose()?;
+    previous.map(|model| previous::require_features(model, table.features())).transpose()?;
+    let previous = previous.map(|model| Previous { model, table, features: table.features(), weight: 1.0 });
     drop(runtime.reserve(min_bytes(table, options), "a table of this size")?);
 
     let survey =
         scratch.checkpoint(runtime, "sketch", || survey::survey(table, options, scratch, runtime))?;
     warnings::of_survey(&survey, options, runtime);
 
-    let (proposal, graph) =
-        scratch.checkpoint(runtime, "cut", || cut_graph(table, &survey, options, scratch, runtime))?;
+    let (proposal, graph) = scratch
+        .checkpoint(runtime, "cut", || cut_graph(table, &survey, options, previous, scratch, runtime))?;
     ["points", "duplicates", "graph"].iter().for_each(|name| scratch.remove(name));
 
     let (clustering, assignments) = scratch.checkpoint(runtime, "label", || {
@@ -96,24 +93,21 @@ pub(crate) fn fit_in(
     })?;
     warnings::of_clustering(&clustering, table.features(), options, runtime);
 
-    let assignments = assignments.open(scratch)?;
-    let outliers = count_outliers(&assignments, &clustering.census.thresholds(), runtime)?;
+    let thresholds = Thresholds::new(&clustering.census);
+    let labelled = Labelled::new(assignments.open(scratch)?, &clustering.classifier, &thresholds, runtime)?;
     let numbering = match previous {
-        Some(previous) => Numbering::inherited(&clustering, previous, table, &assignments, runtime)?,
+        Some(previous) => Numbering::inherited(&clustering, previous, &labelled, runtime)?,
         None => Numbering::by_size(&clustering),
     };
-    Ok(Segmentation {
-        model: numbering.model(&clustering, table.features(), outliers),
-        assignments,
-        census: clustering.census,
-        outliers,
-        structure: clustering.structure,
-        count_estimated: options.clusters.is_none(),
-        lineage: numbering.lineage,
-        singular_values: survey.spectrum.values,
-        settings: survey.settings,
-        graph,
-    })
+    let structure = clustering.structure;
+    let (mut model, lineage) = numbering.model(clustering, table.features(), &labelled.tally.unseen);
+    let findings = findings::fitted(
+        &model,
+        &labelled.tally,
+        Fit { options, survey: &survey, graph, structure, lineage },
+    );
+    model.keep_findings(&findings);
+    Ok(Segmentation { model, labelled, findings, neighbors: survey.settings.affinity.neighbors })
 }
 
 /// Embeds the rows, joins neighbours and cuts.
@@ -121,6 +115,7 @@ pub(crate) fn cut_graph(
     table: &Table,
     survey: &Survey,
     options: &SegmentOptions,
+    previous: Option<Previous>,
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<(Proposal, GraphSize)> {
@@ -150,11 +145,11 @@ pub(crate) fn cut_graph(
     let stage = runtime.uncounted_stage("cut");
     let _memory = runtime.reserve(cut::NODE_BYTES * table.rows(), "the labels of the cut")?;
     let cutter = Cutter::new(&graph, &points, settings, options, scratch, &stage)?;
-    Ok((select::propose(&cutter, options)?, size))
+    Ok((select::propose(&cutter, survey, options, previous)?, size))
 }
 
-/// One pass that counts every row, and stores its [`Assignment`].
-fn assign_rows(
+/// One pass that counts every row, and stores its assignment.
+pub(crate) fn assign_rows(
     table: &Table,
     classifier: &Classifier,
     given: Option<&Sealed>,
@@ -170,15 +165,6 @@ fn assign_rows(
     let assignments = file.seal();
     stage.wrote(assignments.bytes);
     Ok((counts, assignments))
-}
-
-fn count_outliers(assignments: &SpillReader, thresholds: &[f32], runtime: &Runtime) -> Result<usize> {
-    let mut outliers = 0;
-    assignments.for_each_block(|rows: &[Assignment]| {
-        outliers += rows.iter().filter(|row| row.is_outlier(thresholds)).count();
-        runtime.check()
-    })?;
-    Ok(outliers)
 }
 
 /// Fails unless that many distinct rows can hold the clusters.
@@ -212,7 +198,7 @@ impl Segmentation {
     /// Every row's label, in memory.
     pub fn labels(&self) -> Result<Labels> {
         let mut labels = Labels::default();
-        self.assignments.for_each_block(|rows| {
+        self.labelled.assignments.for_each_block(|rows| {
             labels.extend(&self.model, rows);
             Ok(())
         })?;

@@ -8,13 +8,16 @@
 //! The features are read three times (sketch, embed, label), and once more whenever rare subspaces
 //! are found. Memory is 14 bytes a row at its peak, beside bounded samples.
 
+pub(crate) mod findings;
 pub(crate) mod fit;
+pub(crate) mod groups;
 pub(crate) mod label;
+pub(crate) mod labelled;
 mod model;
-pub(crate) mod numbering;
 mod options;
 mod pilot;
 pub(crate) mod prepare;
+pub(crate) mod previous;
 pub(crate) mod select;
 mod stored;
 pub(crate) mod survey;

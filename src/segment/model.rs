@@ -7,7 +7,8 @@ use arrow::array::{Array, ArrayRef, BooleanArray, Float32Array, Int32Array, List
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 
-use super::label::{Assignment, Classifier, ClusterShares};
+use super::label::{Assignment, Classifier, ClusterShares, Drift, Tally, Thresholds, Tree};
+use crate::output::summary::{RowShares, SegmentFindings};
 use crate::table::{Features, Table};
 use crate::{Result, Runtime};
 
@@ -16,12 +17,15 @@ use crate::{Result, Runtime};
 pub struct SegmentModel {
     pub(super) features: Features,
     pub(crate) classifier: Classifier,
-    /// For each component, the residual above which a row is an outlier.
-    pub(crate) thresholds: Vec<f32>,
+    pub(crate) thresholds: Thresholds,
     /// The number that the next new cluster takes. Numbers below it are in use or retired.
     pub(super) next_number: i32,
-    /// Of the table that it was fitted to.
+    /// Of unseen rows like those that it was fitted to.
     pub(crate) baseline: ClusterShares,
+    /// The clusters that each of the last few fits retired, newest first. They label no rows.
+    pub(super) retired: Vec<Self>,
+    /// The findings of its fit, as JSON.
+    pub(super) findings: Option<String>,
 }
 
 /// What a model says of some rows.
@@ -64,17 +68,68 @@ impl SegmentModel {
         self.classifier.tree.level
     }
 
-    /// Labels every row of `table`, which has this model's features, in memory.
+    /// What the summary of its fit said of the clusters. A model of 0.1 does not hold that.
+    pub fn findings(&self) -> Option<SegmentFindings> {
+        serde_json::from_str(self.findings.as_ref()?).ok()
+    }
+
+    /// The shares that unseen rows like the fitted ones have.
+    pub fn baseline(&self) -> RowShares {
+        self.baseline.clone().into()
+    }
+
+    pub(crate) fn keep_findings(&mut self, findings: &SegmentFindings) {
+        self.findings = serde_json::to_string(findings).ok();
+    }
+
+    /// Labels every row of `table`, which has this model's features, in memory. It warns of `drift`, as
+    /// `apply` does.
     pub fn label(&self, table: &Table, runtime: &Runtime) -> Result<Labels> {
         self.features.require_in(table)?;
         let stage = runtime.stage("label", table.rows(), "rows");
         let mut labels = Labels::default();
-        let keep = |rows: Vec<Assignment>| {
-            labels.extend(self, &rows);
-            Ok(())
-        };
-        self.classifier.labeller().scan(table, None, &stage, |_, rows| rows, keep)?;
+        let mut tally = Tally::new(&self.classifier);
+        tally.scan(&self.classifier.labeller(), &self.thresholds, table, &stage, |rows| {
+            labels.extend(self, rows)
+        })?;
+        self.compare(&tally, runtime);
         Ok(labels)
+    }
+
+    /// The shares of the rows in `tally`, and how they differ from the baseline. It warns if they have drifted.
+    pub(crate) fn compare(&self, tally: &Tally, runtime: &Runtime) -> (ClusterShares, Drift) {
+        let shares = ClusterShares::new(&self.classifier, &tally.census, &tally.misfits);
+        let drift = Drift::of(&self.baseline, &shares);
+        if let Some(message) = &drift.message {
+            runtime.warn("drift", message);
+        }
+        (shares, drift)
+    }
+
+    /// The model of these of its `clusters`, which rise, if there are any.
+    pub(super) fn only(&self, clusters: &[i32]) -> Option<Self> {
+        let is_chosen = |cluster: &i32| clusters.binary_search(cluster).is_ok();
+        let own = &self.classifier;
+        let places: Vec<usize> =
+            (0..own.clusters.len()).filter(|&place| is_chosen(&own.clusters[place])).collect();
+        let mut baseline = self.baseline.clone();
+        baseline.clusters.retain(|(cluster, _)| is_chosen(cluster));
+        (!places.is_empty()).then(|| Self {
+            features: self.features.clone(),
+            classifier: Classifier {
+                preparation: own.preparation.clone(),
+                basis: own.basis.clone(),
+                components: places.iter().map(|&place| own.components[place].clone()).collect(),
+                clusters: places.iter().map(|&place| own.clusters[place]).collect(),
+                tree: Tree::flat(clusters),
+                leverages: Vec::new(),
+            },
+            thresholds: self.thresholds.select(&places),
+            next_number: self.next_number,
+            baseline,
+            retired: Vec::new(),
+            findings: None,
+        })
     }
 }
 
@@ -89,9 +144,9 @@ impl Labels {
         let cluster = |row: &Assignment| model.classifier.cluster_of(row);
         self.cluster.extend(rows.iter().map(cluster));
         self.residual.extend(rows.iter().map(|row| cluster(row).map(|_| row.residual)));
-        self.outlier.extend(rows.iter().map(|row| row.is_outlier(&model.thresholds)));
+        self.outlier.extend(rows.iter().map(|row| model.thresholds.is_outlier(row)));
         self.missing.extend(rows.iter().map(|row| row.missing as i32));
-        self.confidence.extend(rows.iter().map(|row| row.confidence(&model.thresholds)));
+        self.confidence.extend(rows.iter().map(|row| model.thresholds.confidence(row)));
         let tree = &model.classifier.tree;
         self.levels = tree.levels();
         self.paths.extend(

@@ -36,7 +36,7 @@ pub struct SegmentOptions {
     pub method: Method,
     /// Whether sparse corruptions are removed first.
     pub robust: bool,
-    /// An earlier result whose cluster numbers the command keeps. [`fit`](super::fit()) takes its model instead.
+    /// An earlier result, whose clusters the command starts from. [`fit`](super::fit()) takes its model instead.
     #[serde(serialize_with = "as_text")]
     pub previous: Option<PathBuf>,
     /// The seed of every random choice.

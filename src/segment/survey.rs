@@ -1,13 +1,11 @@
 //! The first pass: a small sample decides how rows are prepared, then every row is sketched, and the
 //! spectrum decides the rank.
 
-use serde::{Deserialize, Serialize};
-
 use super::SegmentOptions;
 use super::pilot::{self, Choice};
-use super::prepare::{Completion, GraphSettings, Preparation, RowLength, SampleTraits, Survey, settings};
+use super::prepare::{Completion, GraphSettings, Preparation, RowLength, Survey, settings};
 use crate::decompose::{DecomposeOptions, LowRank};
-use crate::math::{Matrix, Random};
+use crate::math::Random;
 use crate::runtime::Stage;
 use crate::sketch::{Sketch, SketchProbe};
 use crate::store::{Checkpoint, Scratch};
@@ -21,18 +19,9 @@ const MAX_SAMPLE_CELLS: usize = 1 << 21;
 
 impl Checkpoint for Survey {}
 
-/// How rows are sketched.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct SketchPlan {
-    preparation: Preparation,
-    traits: SampleTraits,
-    pub probe: SketchProbe,
-    row_length: RowLength,
-}
-
 /// The bytes that [`survey`] holds, beside its workers and the pilot's cuts.
 pub fn bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
-    let sample = 20 * rows.min(SketchPlan::sample_rows(features)) * features;
+    let sample = 20 * rows.min(sample_rows(features)) * features;
     sample.max(16 * features * SketchProbe::width(features, rank))
 }
 
@@ -45,17 +34,31 @@ pub fn survey(
 ) -> Result<Survey> {
     let repair = if options.robust { repair_model(table, options, runtime)? } else { None };
     let _memory = runtime.reserve(bytes(table.rows(), table.features().len(), options.rank), "the sketch")?;
-    let mut plan = {
+    let (mut preparation, traits, probe) = {
         let stage = runtime.uncounted_stage("pilot");
         let rows = sampled_rows(table, &mut Random::new(options.seed, "survey"));
         let sample = table.read::<f64>(&stage, &rows, View::default())?;
-        SketchPlan::choose(sample, repair, options, scratch, runtime)?
+        let Choice { preparation, prepared, traits } =
+            pilot::choose(sample, repair, options, scratch, runtime)?;
+        let width = SketchProbe::width(prepared.cols(), options.rank);
+        (preparation, traits, SketchProbe::new(&prepared, width, &mut Random::new(options.seed, "probe")))
     };
-    plan.preparation.codes = table.codes().to_vec();
+    preparation.codes = table.codes().to_vec();
     let stage = runtime.stage("sketch", table.rows(), "rows");
-    let mut sketch = plan.probe.empty();
-    plan.sketch(table, &stage, &mut sketch)?;
-    plan.decompose(sketch, options, runtime)
+    let sketch = sketch(table, &preparation, &probe, settings::row_length(options), &stage)?;
+
+    let _memory = runtime.reserve(24 * probe.columns().pow(2), "decomposing the sketch")?;
+    let ignored = sketch.zero_features();
+    let mut spectrum = probe.spectrum(sketch, settings::max_rank(options, traits.geometry))?;
+    if spectrum.values.is_empty() {
+        let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
+        return Err(InputError::new(cause, "check the choice of features").into());
+    }
+    let settings = GraphSettings::new(&spectrum, traits, options);
+    let rank = settings.embedding.rank();
+    let completion = Completion::new(&spectrum, rank);
+    spectrum.vectors = spectrum.vectors.select_rows(0..rank);
+    Ok(Survey { preparation: Preparation { ignored, completion, ..preparation }, spectrum, settings })
 }
 
 /// The subspace that finds corrupted cells, if the table has a low rank to judge them by.
@@ -67,7 +70,7 @@ fn repair_model(table: &Table, options: &SegmentOptions, runtime: &Runtime) -> R
 /// The rows of the sample: a run at a random place in each of `RUNS` equal ranges.
 fn sampled_rows(table: &Table, random: &mut Random) -> Vec<usize> {
     let rows = table.rows();
-    let run = SketchPlan::sample_rows(table.features().len()) / RUNS;
+    let run = sample_rows(table.features().len()) / RUNS;
     if rows <= RUNS * run {
         return (0..rows).collect();
     }
@@ -79,67 +82,32 @@ fn sampled_rows(table: &Table, random: &mut Random) -> Vec<usize> {
     starts.flat_map(|start| start..start + run).collect()
 }
 
-impl SketchPlan {
-    /// The most rows that [`choose`](Self::choose) wants.
-    pub fn sample_rows(features: usize) -> usize {
-        RUNS * (MAX_SAMPLE_CELLS / features / RUNS).clamp(1, MAX_RUN_ROWS)
-    }
+/// The most rows in that sample.
+pub fn sample_rows(features: usize) -> usize {
+    RUNS * (MAX_SAMPLE_CELLS / features / RUNS).clamp(1, MAX_RUN_ROWS)
+}
 
-    /// Chooses from a sample.
-    pub fn choose(
-        sample: Matrix<f64>,
-        repair: Option<LowRank>,
-        options: &SegmentOptions,
-        scratch: &Scratch,
-        runtime: &Runtime,
-    ) -> Result<Self> {
-        let Choice { preparation, prepared, traits } =
-            pilot::choose(sample, repair, options, scratch, runtime)?;
-        let width = SketchProbe::width(prepared.cols(), options.rank);
-        let probe = SketchProbe::new(&prepared, width, &mut Random::new(options.seed, "probe"));
-        Ok(Self { preparation, traits, probe, row_length: settings::row_length(options) })
-    }
-
-    /// Adds `table` to `sketch`.
-    pub fn sketch(&self, table: &Table, stage: &Stage, sketch: &mut Sketch) -> Result<()> {
-        let sketcher = self.probe.sketcher();
-        let preparer = self.preparation.preparer();
-        table.scan(
-            Scan {
-                stage,
-                view: self.preparation.view(),
-                state_bytes: 0,
-                result_bytes: 4 * self.probe.cells(),
-            },
-            || (),
-            |(), mut block| {
-                preparer.prepare(&mut block, self.row_length);
-                Ok(sketcher(block.values))
-            },
-            |product| {
-                sketch.add(&product);
-                Ok(())
-            },
-        )
-    }
-
-    /// Decomposes the whole table's sketch.
-    pub fn decompose(self, sketch: Sketch, options: &SegmentOptions, runtime: &Runtime) -> Result<Survey> {
-        let _memory = runtime.reserve(24 * self.probe.columns().pow(2), "decomposing the sketch")?;
-        let ignored = sketch.zero_features();
-        let mut spectrum = self.probe.spectrum(sketch, settings::max_rank(options, self.traits.geometry))?;
-        if spectrum.values.is_empty() {
-            let cause = "every row is zeros or missing, so there are no distinct rows to cluster";
-            return Err(InputError::new(cause, "check the choice of features").into());
-        }
-        let settings = GraphSettings::new(&spectrum, self.traits, options);
-        let rank = settings.embedding.rank();
-        let completion = Completion::new(&spectrum, rank);
-        spectrum.vectors = spectrum.vectors.select_rows(0..rank);
-        Ok(Survey {
-            preparation: Preparation { ignored, completion, ..self.preparation },
-            spectrum,
-            settings,
-        })
-    }
+fn sketch(
+    table: &Table,
+    preparation: &Preparation,
+    probe: &SketchProbe,
+    length: RowLength,
+    stage: &Stage,
+) -> Result<Sketch> {
+    let sketcher = probe.sketcher();
+    let preparer = preparation.preparer();
+    let mut sketch = probe.empty();
+    table.scan(
+        Scan { stage, view: preparation.view(), state_bytes: 0, result_bytes: 4 * probe.cells() },
+        || (),
+        |(), mut block| {
+            preparer.prepare(&mut block, length);
+            Ok(sketcher(block.values))
+        },
+        |product| {
+            sketch.add(&product);
+            Ok(())
+        },
+    )?;
+    Ok(sketch)
 }

@@ -31,7 +31,7 @@ pub fn of_clustering(
     options: &SegmentOptions,
     runtime: &Runtime,
 ) {
-    let Clustering { classifier, census, structure } = clustering;
+    let Clustering { classifier, census, structure, .. } = clustering;
     if census.unassigned as f64 > MAX_UNASSIGNED_SHARE * census.rows as f64 {
         let message = format!(
             "{} of {} rows have no cluster: they are zeros, or too few of their cells are observed",

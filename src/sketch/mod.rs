@@ -8,8 +8,6 @@
 mod embedding;
 mod spectrum;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Result;
 use crate::math::{Matrix, Packed, Random, dense, vector};
 pub use embedding::Embedding;
@@ -26,7 +24,7 @@ const SKETCH_CELLS: usize = 2 << 20;
 const MIN_PROBE_COLUMNS: usize = 64;
 
 /// The test matrix `Ω`, by which blocks are sketched.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct SketchProbe {
     features: usize,
     /// `Ω`, with orthonormal columns; `None` for the identity.
@@ -41,8 +39,8 @@ pub struct BlockSketch {
     rows: usize,
 }
 
-/// A sum of [`BlockSketch`]s. Sketches of disjoint rows [`merge`](Self::merge) into that of all.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// A sum of [`BlockSketch`]s.
+#[derive(Debug)]
 pub struct Sketch {
     sum: Matrix<f64>,
     energy: f64,
@@ -133,10 +131,6 @@ fn inverse_roots(eigen: &dense::Eigen, count: usize) -> Matrix<f64> {
 }
 
 impl Sketch {
-    pub fn rows(&self) -> usize {
-        self.rows
-    }
-
     /// Adds one block's share.
     pub fn add(&mut self, block: &BlockSketch) {
         let terms = self.sum.values_mut().iter_mut().zip(block.values.values());
@@ -153,13 +147,6 @@ impl Sketch {
         };
         (0..self.sum.rows()).filter(is_zero).collect()
     }
-
-    /// Adds the sketch of other rows, made with the same probe.
-    pub fn merge(&mut self, other: &Self) {
-        self.sum.values_mut().iter_mut().zip(other.sum.values()).for_each(|(sum, term)| *sum += term);
-        self.energy += other.energy;
-        self.rows += other.rows;
-    }
 }
 
 #[cfg(test)]
@@ -174,10 +161,8 @@ mod tests {
             table.values_mut().iter_mut().for_each(|value| *value += 0.01 * random.normal() as f32);
             let probe = SketchProbe::new(&table.select_rows(0..3), width, &mut random);
             let mut sketch = probe.empty();
-            let mut other = probe.empty();
             sketch.add(&probe.sketcher()(&table.select_rows(0..123)));
-            other.add(&probe.sketcher()(&table.select_rows(123..500)));
-            sketch.merge(&other);
+            sketch.add(&probe.sketcher()(&table.select_rows(123..500)));
 
             let found = probe.spectrum(sketch, 5).unwrap();
             let exact = dense::svd(&table.cast()).unwrap();

@@ -21,6 +21,9 @@ const MAX_FLOOR_RATIO: f64 = 2.0;
 /// The fewest values that make a floor.
 const MIN_FLOOR_VALUES: usize = 8;
 
+/// A direction with less signal than this is as free to turn as one with this much.
+const MIN_SIGNAL_SHARE: f64 = 0.25;
+
 /// The spectrum of a table.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Spectrum {
@@ -62,6 +65,13 @@ impl Spectrum {
         probe.spectrum(sketch, width)
     }
 
+    /// For a sample, each of whose rows stands for `weight` of the table's.
+    pub fn scale_rows(&mut self, weight: f64) {
+        self.values.iter_mut().for_each(|value| *value *= weight.sqrt());
+        self.energy *= weight;
+        self.rows = (self.rows as f64 * weight) as usize;
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -95,6 +105,17 @@ impl Spectrum {
     /// that is worth describing.
     pub fn grain(&self) -> f64 {
         self.noise((self.vectors.cols().min(self.rows) / 2).min(self.values.len())) / self.energy
+    }
+
+    /// For each vector, the leverage of a unit row along it: how far that row alone has drawn the span towards itself.
+    pub fn leverages(&self) -> Vec<f32> {
+        let rank = self.vectors.rows();
+        let noise = self.noise(rank);
+        let leverage = |value: &f64| {
+            let square = value * value;
+            (self.energy / self.rows as f64 / (square - noise).max(MIN_SIGNAL_SHARE * square)) as f32
+        };
+        self.values[..rank].iter().map(leverage).collect()
     }
 
     /// The mean square of a row along one direction outside the first `rank`.

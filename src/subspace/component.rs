@@ -1,5 +1,7 @@
 //! One subspace, and its fit to weighted rows.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -40,6 +42,14 @@ pub struct Component {
     pub size: f32,
     /// The last variance over the next that the rows had. A true subspace has a large one.
     pub gap: f32,
+}
+
+/// Rows that are no longer at hand. Their scatter is `axesᵀ · axes + noise · I`, up to a factor.
+pub struct Memory {
+    pub axes: Matrix,
+    pub noise: f32,
+    /// The count of rows that it weighs as much as.
+    pub size: f32,
 }
 
 /// The eigenvalues of `rowsᵀ · rows`, and a function from a count to that many eigenvectors. The
@@ -101,13 +111,42 @@ impl Component {
         Self::of_rows(rows, size, rows.cols()..=rows.cols())
     }
 
-    fn of_rows(rows: &Matrix, size: f32, dimensions: std::ops::RangeInclusive<usize>) -> Result<Self> {
-        let count = rows.rows();
+    /// Fits the unit `rows`, each of which stands for `weight`, together with those of `memory`.
+    pub fn pooled(memory: &Memory, rows: &Matrix, weight: f32, max_dimension: usize) -> Result<Self> {
+        let rank = rows.cols();
+        let remembered = memory.size / weight;
+        let factor = remembered / (energy(memory.axes.values()) + rank as f32 * memory.noise);
+        let mut all = memory.axes.map(|cell| cell * factor.sqrt());
+        all.append(rows);
+        let count = remembered + rows.rows() as f32;
+        let dimensions = 1..=max_dimension.min(rank - 1).min(all.rows());
+        Self::of_scatter(
+            &all,
+            (factor * memory.noise).into(),
+            count.ceil() as usize,
+            count * weight,
+            dimensions,
+        )
+    }
+
+    fn of_rows(rows: &Matrix, size: f32, dimensions: RangeInclusive<usize>) -> Result<Self> {
+        Self::of_scatter(rows, 0.0, rows.rows(), size, dimensions)
+    }
+
+    /// From the scatter `rowsᵀ · rows + ridge · I` of `count` sampled rows.
+    fn of_scatter(
+        rows: &Matrix,
+        ridge: f64,
+        count: usize,
+        size: f32,
+        dimensions: RangeInclusive<usize>,
+    ) -> Result<Self> {
         let rank = rows.cols();
         let rows = rows.cast();
         let (mut values, axes) = principal_axes(&rows)?;
-        let total: f64 = values.iter().sum();
         values.resize(rank + 1, 0.0);
+        values[..rank].iter_mut().for_each(|value| *value += ridge);
+        let total: f64 = values.iter().sum();
         values.iter_mut().for_each(|value| *value = (*value / total).max(MIN_VARIANCE));
 
         let n = count as f64;

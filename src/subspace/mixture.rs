@@ -9,7 +9,7 @@ use super::{
     Component, ComponentFit, MergeOrder, MergePath, Scatter, Scorer, ScorerBuffers, WeightedSample, spans,
     split,
 };
-use crate::graph::members;
+use crate::graph::{label_count, members};
 use crate::math::Random;
 use crate::math::stats::median;
 use crate::runtime::Tasks;
@@ -130,7 +130,7 @@ impl Mixture {
 
     /// Joins the components of each of `groups`, which are numbered from 0, and refits.
     fn join(&mut self, groups: Vec<u32>, sample: &WeightedSample, runtime: &Runtime) -> Result<()> {
-        let count = groups.iter().max().map_or(0, |&last| last as usize + 1);
+        let count = label_count(&groups);
         if count == self.components.len() {
             return Ok(());
         }

@@ -23,6 +23,8 @@ pub struct Table {
     pub(super) features: Features,
     /// The column of each named feature, or of the vector. A model's feature may have none.
     pub(super) feature_columns: Vec<Option<usize>>,
+    /// The column of texts that describe the clusters.
+    pub(super) described: Option<usize>,
     pub(super) double: bool,
     /// The values that the user has declared to be gaps.
     pub(super) codes: Vec<MissingCode>,

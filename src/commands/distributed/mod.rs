@@ -6,8 +6,8 @@
 //! with [`SegmentModel::label`](crate::SegmentModel::label) or
 //! [`DecomposeModel::transform`](crate::DecomposeModel::transform).
 //!
-//! Every choice of rows is keyed by their content. So partitioning changes only the order in which the
-//! sketch is summed.
+//! Every choice of rows is keyed by their content. Executors sum only whole numbers, so the model is
+//! the same, byte for byte, however the rows are ordered and partitioned.
 //!
 //! ```
 //! use subseg::distributed::{self, Task};
@@ -37,5 +37,5 @@ mod task;
 mod tests;
 
 pub use decompose::decompose;
-pub use segment::segment;
+pub use segment::{compare, segment};
 pub use task::{Executors, Partial, Task};

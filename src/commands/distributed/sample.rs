@@ -22,11 +22,14 @@ pub struct RowSample {
     limit: u64,
     /// In the input's units, by key.
     rows: BTreeMap<u64, Vec<f64>>,
+    /// The count of all rows that were offered, and each feature's least and greatest value in them.
+    pub offered: usize,
+    ranges: Vec<[f64; 2]>,
 }
 
 impl RowSample {
     pub fn new(capacity: usize, seed: u64) -> Self {
-        Self { seed, capacity, limit: u64::MAX, rows: BTreeMap::new() }
+        Self { seed, capacity, limit: u64::MAX, ..Self::default() }
     }
 
     /// An empty sample from the same table. It knows how small a key must be, so that all partitions
@@ -43,8 +46,10 @@ impl RowSample {
 
     /// Offers these `rows` of `table`, which rise.
     pub fn offer(&mut self, table: &Table, rows: &[usize], stage: &Stage) -> Result<()> {
+        self.offered += rows.len();
         for block in rows.chunks(table.block_rows()) {
             for row in table.read::<f64>(stage, block, View::default())?.iter_rows() {
+                self.widen(row.iter().map(|&cell| [cell; 2]));
                 self.insert(xxh3_64_with_seed(bytemuck::cast_slice(row), self.seed), || row.to_vec());
             }
         }
@@ -52,7 +57,21 @@ impl RowSample {
     }
 
     pub fn merge(&mut self, other: Self) {
+        self.offered += other.offered;
+        self.widen(other.ranges.into_iter());
         other.rows.into_iter().for_each(|(key, row)| self.insert(key, || row));
+    }
+
+    fn widen(&mut self, ranges: impl ExactSizeIterator<Item = [f64; 2]>) {
+        self.ranges.resize(self.ranges.len().max(ranges.len()), [f64::INFINITY, f64::NEG_INFINITY]);
+        for (own, [low, high]) in self.ranges.iter_mut().zip(ranges) {
+            *own = [own[0].min(low), own[1].max(high)];
+        }
+    }
+
+    /// For each feature, whether it has several values among the offered rows.
+    pub fn varying(&self) -> Vec<bool> {
+        self.ranges.iter().map(|[low, high]| low < high).collect()
     }
 
     fn insert(&mut self, key: u64, row: impl FnOnce() -> Vec<f64>) {

@@ -6,9 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sample::RowSample;
 use crate::decompose::LowRank;
-use crate::segment::label::{Classifier, Counts};
-use crate::segment::survey::SketchPlan;
-use crate::sketch::Sketch;
+use crate::segment::label::{Assignment, Classifier, Counts, Tally, Thresholds};
 use crate::store::framed::Format;
 use crate::table::{Features, Selection, Table};
 use crate::{Error, InputError, Result, Runtime};
@@ -29,10 +27,12 @@ pub struct Task {
 pub(super) enum Work {
     /// Samples all rows.
     Sample,
-    /// Sketches all rows, and samples them.
-    Sketch(SketchPlan),
+    /// Samples the rows of these clusters.
+    Members(Classifier, Vec<i32>),
     /// Counts each component's residuals, and keeps the worst fitted rows.
     Count(Classifier),
+    /// Counts the rows that fit badly.
+    Tally(Classifier, Thresholds),
     /// Samples the rows that the subspace does not explain.
     Unexplained(LowRank),
 }
@@ -41,7 +41,7 @@ pub(super) enum Work {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Partial {
     pub(super) sample: RowSample,
-    pub(super) sketch: Option<Sketch>,
+    pub(super) tally: Option<Tally>,
     pub(super) counts: Option<Counts>,
 }
 
@@ -54,7 +54,7 @@ impl Task {
         batches: impl IntoIterator<Item = Result<RecordBatch>>,
         runtime: &Runtime,
     ) -> Result<Partial> {
-        let mut partial = Partial { sample: self.sample.clone(), sketch: None, counts: None };
+        let mut partial = Partial { sample: self.sample.clone(), tally: None, counts: None };
         for batch in batches {
             let batch = batch?;
             if batch.num_rows() > 0 {
@@ -68,12 +68,19 @@ impl Task {
     fn add(&self, batch: RecordBatch, partial: &mut Partial, runtime: &Runtime) -> Result<()> {
         let table = Table::from_batches(vec![batch], &Selection::default(), Some(&self.features), runtime)?;
         let stage = runtime.stage("task", table.rows(), "rows");
-        let all = || Vec::from_iter(0..table.rows());
         let offered = match &self.work {
-            Work::Sample => all(),
-            Work::Sketch(plan) => {
-                plan.sketch(&table, &stage, partial.sketch.get_or_insert_with(|| plan.probe.empty()))?;
-                all()
+            Work::Sample => (0..table.rows()).collect(),
+            Work::Members(classifier, clusters) => {
+                let assignments = classifier.labeller().assignments(&table, &stage)?;
+                let is_member =
+                    |row: &Assignment| classifier.cluster_of(row).is_some_and(|own| clusters.contains(&own));
+                (0..table.rows()).filter(|&row| is_member(&assignments[row])).collect()
+            }
+            Work::Tally(classifier, thresholds) => {
+                let tally = partial.tally.get_or_insert_with(|| Tally::new(classifier));
+                tally.scan(&classifier.labeller(), thresholds, &table, &stage, |_| ())?;
+                tally.census.forget_typical_rows();
+                return Ok(());
             }
             Work::Count(classifier) => {
                 let counts = partial.counts.get_or_insert_with(|| Counts::new(classifier));
@@ -103,7 +110,7 @@ impl Partial {
         self.sample.merge(other.sample);
         Self {
             sample: self.sample,
-            sketch: merged(self.sketch, other.sketch, |sketch, more| sketch.merge(&more)),
+            tally: merged(self.tally, other.tally, Tally::merge),
             counts: merged(self.counts, other.counts, Counts::merge),
         }
     }

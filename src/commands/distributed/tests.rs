@@ -101,7 +101,7 @@ fn directions_too_rare_for_the_uniform_sample_are_found_whatever_the_partitions(
 
 #[test]
 fn a_message_of_another_release_is_refused() {
-    let partial = Partial { sample: RowSample::default(), sketch: None, counts: None };
+    let partial = Partial { sample: RowSample::default(), tally: None, counts: None };
     let error = Partial::from_bytes(&Partial::FORMAT.encode(&("0.0.0", partial))).unwrap_err();
     assert!(error.to_string().contains("the same release"));
 }

@@ -3,8 +3,10 @@
 use crate::Result;
 use crate::commands::job::Workspace;
 use crate::output::RowWriter;
-use crate::segment::label::{Assignment, Census};
+use crate::segment::label::{Assignment, Census, Tally};
+use crate::segment::labelled::Labelled;
 use crate::segment::{Labels, SegmentModel, Segmentation};
+use crate::store::disk;
 use crate::table::Block;
 
 /// The bytes of a row on disk, without its carried columns.
@@ -23,7 +25,7 @@ fn create<'a>(work: &Workspace<'a>) -> Result<RowWriter<'a>> {
 pub fn write_fitted(found: &Segmentation, work: &Workspace) -> Result<()> {
     let stage = work.runtime.stage("write", work.table.rows(), "rows");
     let mut writer = create(work)?;
-    found.assignments.for_each_block(|rows| {
+    found.labelled.assignments.for_each_block(|rows| {
         writer.write(Labels::new(&found.model, rows).into_batch().columns())?;
         stage.advance(rows.len());
         work.runtime.check()
@@ -31,20 +33,23 @@ pub fn write_fitted(found: &Segmentation, work: &Workspace) -> Result<()> {
     writer.finish(&stage)
 }
 
-/// Labels every row and writes it, in one pass. Returns the rows' census and their count of outliers.
-pub fn write_applied(model: &SegmentModel, work: &Workspace) -> Result<(Census, usize)> {
+/// Labels every row and writes it, in one pass.
+pub fn write_applied(model: &SegmentModel, work: &Workspace) -> Result<Labelled> {
+    disk::require_space(work.scratch.folder(), (size_of::<Assignment>() * work.table.rows()) as u64)?;
     let stage = work.runtime.stage("label", work.table.rows(), "rows");
     let mut writer = create(work)?;
-    let mut census = Census::new(&model.classifier);
-    let mut outliers = 0;
+    let mut file = work.scratch.create("assignments")?;
+    let mut tally = Tally::new(&model.classifier);
     let label = |_: &Block, rows: Vec<Assignment>| {
         (Labels::new(model, &rows).into_batch(), Census::bins(&rows), rows)
     };
     model.classifier.labeller().scan(work.table, None, &stage, label, |(labels, bins, rows)| {
-        outliers += rows.iter().filter(|row| row.is_outlier(&model.thresholds)).count();
-        census.add(&rows, &bins);
+        tally.add(&rows, &bins, &model.thresholds);
+        file.put(&rows)?;
         writer.write(labels.columns())
     })?;
     writer.finish(&stage)?;
-    Ok((census, outliers))
+    let assignments = file.seal();
+    stage.wrote(assignments.bytes);
+    Ok(Labelled { assignments: assignments.open(work.scratch)?, tally })
 }

@@ -1,7 +1,6 @@
 //! From what a fit or a pass found to the types of the summary.
 
 pub mod decompose;
-pub mod segment;
 
 use std::path::Path;
 
@@ -16,7 +15,7 @@ pub struct Origin<'a> {
 }
 
 impl Origin<'_> {
-    fn applied<S>(self, command: &str, baseline: S) -> Applied<S> {
+    pub fn applied<S>(self, command: &str, baseline: S) -> Applied<S> {
         let model_from = self.result.display().to_string();
         Applied {
             baseline,

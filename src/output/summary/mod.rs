@@ -76,7 +76,7 @@ pub enum Findings {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Applied<S> {
-    /// The shares in the table that the model was fitted to.
+    /// The shares for rows like those that the model was fitted to.
     pub baseline: S,
     /// `segment` or `decompose`.
     pub model: String,

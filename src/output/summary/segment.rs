@@ -32,6 +32,12 @@ pub struct SegmentFindings {
     /// From `apply`: this table's shares.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shares: Option<RowShares>,
+    /// From `apply`: the clusters whose share has risen by half or more, past chance; the largest change first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grown: Option<Vec<i32>>,
+    /// Those whose share has fallen as far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shrunk: Option<Vec<i32>>,
     /// From `apply`: the model, and its shares.
     #[serde(flatten)]
     pub applied: Option<Applied<RowShares>>,
@@ -110,6 +116,9 @@ pub struct Graph {
 pub struct Numbers {
     /// In both.
     pub kept: Vec<i32>,
+    /// Retired by a fit before that, and there again. A summary of 0.1 does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub returned: Option<Vec<i32>>,
     /// Only in this one.
     pub new: Vec<i32>,
     /// Only in the earlier one.
@@ -124,6 +133,9 @@ pub struct Cluster {
     pub cluster: i32,
     /// Its count of rows.
     pub size: u64,
+    /// If it has an earlier cluster's number: of the rows that either model gives it, the share that both do.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub overlap: Option<f64>,
     /// That of its largest subspace.
     pub dimension: usize,
     /// Of its rows, if it has any.
@@ -153,14 +165,20 @@ pub struct FeatureWeight {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RowShares {
+    /// The count of rows behind them. A summary of 0.1 does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rows: Option<usize>,
     /// The share of assigned rows that are outliers.
     pub outliers: f64,
+    /// The share of them that fit worse than most of their cluster's did. A model of 0.1 has no baseline for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loose: Option<f64>,
     /// The share of rows without a cluster.
     pub unassigned: f64,
     /// The share of cells that are missing.
     pub missing: f64,
     /// Of the assigned rows.
     pub median_residual: f64,
-    /// Each cluster's number and its share of the assigned rows.
+    /// Each cluster's number and its share of the rows that are not outliers.
     pub clusters: Vec<(i32, f64)>,
 }

@@ -1,23 +1,16 @@
 //! The figures of a segmentation: from its census, and from a [`sample`] of its rows.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use super::{map, sample};
-use crate::math::vector::normalize;
-use crate::math::{Matrix, Packed};
-use crate::output::summary::{Cluster, SegmentFindings};
-use crate::segment::Segmentation;
-use crate::segment::label::{Assignment, Classifier, Histogram};
+use crate::math::Matrix;
+use crate::segment::SegmentModel;
+use crate::segment::groups::Groups;
+use crate::segment::label::{Assignment, Census, Classifier, Histogram};
+use crate::segment::labelled::Labelled;
 use crate::subspace::Scorer;
 use crate::table::Table;
 use crate::{Result, Runtime};
-
-/// Leading coordinates by which rows that fit the same subspaces are arranged within an island.
-const LEADING_COORDINATES: usize = 24;
-
-/// The weight of their squared cosine, beside that of fitting the same subspaces.
-const ANGLE_WEIGHT: f32 = 0.3;
 
 /// Bounds on a row's distance to a cluster, which keep every ratio of two finite.
 const MIN_DISTANCE: f32 = 1e-6;
@@ -27,15 +20,9 @@ const MAX_DISTANCE: f32 = 1e6;
 const MAX_BARS: usize = 64;
 
 pub struct SegmentFigures {
-    pub rank: usize,
-    /// Largest first.
-    pub singular_values: Vec<f64>,
-    /// How clear the count of clusters is, from 0 to 1, if it was estimated.
-    pub clarity: Option<f64>,
-    pub outliers: usize,
-    pub unassigned: usize,
-    /// Largest first.
-    pub clusters: Vec<Cluster>,
+    pub groups: Groups,
+    /// Whether the features have names that tell a person something.
+    pub has_named_features: bool,
     /// The numbers of the clusters that `dots` were drawn from, rising.
     pub pictured: Vec<i32>,
     /// Between the pictured clusters, from 0 to 1.
@@ -63,43 +50,44 @@ pub struct Bin {
 
 impl SegmentFigures {
     pub fn new(
-        found: &Segmentation,
-        findings: &SegmentFindings,
+        model: &SegmentModel,
+        labelled: &Labelled,
+        groups: Groups,
         table: &Table,
         runtime: &Runtime,
     ) -> Result<Self> {
-        let classifier = &found.model.classifier;
-        let mut clusters = findings.cluster_details.clone();
-        clusters.sort_by_key(|cluster| Reverse(cluster.size));
-
+        let classifier = &model.classifier;
         let stage = runtime.uncounted_stage("report");
         let _memory = runtime.reserve(sample::bytes(classifier), "the report")?;
-        let (rows, coordinates) = sample::read(found, &clusters, table, &stage)?;
+        let (rows, coordinates) = sample::read(classifier, labelled, table, &stage)?;
         let cluster = |row: &Assignment| classifier.clusters[row.component as usize];
         let pictured = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(cluster)));
-        let groups: Vec<usize> =
+        let members: Vec<usize> =
             rows.iter().map(|row| pictured.partition_point(|&other| other < cluster(row))).collect();
-        let outliers: Vec<bool> = rows.iter().map(|row| row.is_outlier(&found.model.thresholds)).collect();
+        let outliers: Vec<bool> = rows.iter().map(|row| model.thresholds.is_outlier(row)).collect();
         let distances = distances(classifier, &pictured, &rows, &coordinates, runtime)?;
-        let places = map::arrange(&neighbors(&coordinates, &distances), &groups);
-        let dot = |i: usize| Dot { place: places[i], cluster: pictured[groups[i]], outlier: outliers[i] };
+        let places = map::arrange(&coordinates, classifier.preparation.geometry);
+        let dot = |i: usize| Dot { place: places[i], cluster: pictured[members[i]], outlier: outliers[i] };
 
-        let mut thresholds = found.model.thresholds.clone();
+        let mut thresholds = model.thresholds.outlier.clone();
         thresholds.sort_by(f32::total_cmp);
         let thresholds = [0, thresholds.len() / 2, thresholds.len() - 1].map(|i| thresholds[i]);
         Ok(Self {
-            rank: findings.rank,
-            singular_values: findings.fit.iter().flat_map(|fit| fit.singular_values.clone()).collect(),
-            clarity: found.structure.clarity().filter(|_| found.count_estimated),
-            outliers: findings.outliers,
-            unassigned: findings.unassigned,
-            affinity: affinity(&distances, &groups, &outliers),
+            groups,
+            has_named_features: !model.features().is_vector(),
+            affinity: affinity(&distances, &members, &outliers),
             dots: (0..rows.len()).map(dot).collect(),
-            residuals: bins(found, thresholds),
-            clusters,
+            residuals: bins(&labelled.tally.census, &model.thresholds.outlier, thresholds),
             pictured,
             thresholds,
         })
+    }
+
+    /// The pictured cluster that `cluster` has most affinity with.
+    pub fn nearest(&self, cluster: i32) -> Option<(i32, f32)> {
+        let affinities = self.affinity.row(self.pictured.binary_search(&cluster).ok()?);
+        let others = self.pictured.iter().copied().zip(affinities.iter().copied());
+        others.filter(|other| other.0 != cluster).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 
@@ -125,34 +113,6 @@ fn distances(
     Ok(distances)
 }
 
-/// Rows are near when they fit the same subspaces, and then when they lie along one line. Their
-/// labels play no part.
-fn neighbors(coordinates: &Matrix, distances: &Matrix) -> Vec<Vec<usize>> {
-    /// Rows compared with all the others at once.
-    const STRIP_ROWS: usize = 48;
-    let count = coordinates.rows();
-    if count == 0 {
-        return Vec::new();
-    }
-    let mut sides =
-        [distances.map(f32::recip), coordinates.left_cols(LEADING_COORDINATES.min(coordinates.cols()))];
-    for row in sides.iter_mut().flat_map(Matrix::iter_rows_mut) {
-        normalize(row);
-    }
-    let packed = sides.each_ref().map(Packed::transposed);
-    let mut neighbors = Vec::new();
-    for first in (0..count).step_by(STRIP_ROWS) {
-        let [fits, cosines] = [0, 1]
-            .map(|side| packed[side].product(&sides[side].select_rows(first..count.min(first + STRIP_ROWS))));
-        for (row, (fits, cosines)) in (first..).zip(fits.iter_rows().zip(cosines.iter_rows())) {
-            let closeness =
-                fits.iter().zip(cosines).map(|(fit, cosine)| fit + ANGLE_WEIGHT * cosine * cosine);
-            neighbors.push(map::nearest(closeness, row));
-        }
-    }
-    neighbors
-}
-
 /// For two clusters, the mean over the rows of both of the distance to the row's own over that to
 /// the other, up to one. Outliers fit neither, and are left out.
 fn affinity(distances: &Matrix, groups: &[usize], outliers: &[bool]) -> Matrix {
@@ -169,10 +129,10 @@ fn affinity(distances: &Matrix, groups: &[usize], outliers: &[bool]) -> Matrix {
 }
 
 /// The census's bins, joined into bars that span the residuals and the thresholds.
-fn bins(found: &Segmentation, thresholds: [f32; 3]) -> Vec<Bin> {
-    let all = found.census.residuals().0;
+fn bins(census: &Census, of_components: &[f32], thresholds: [f32; 3]) -> Vec<Bin> {
+    let all = census.residuals().0;
     let mut outliers = Histogram::default().0;
-    for (&threshold, component) in found.model.thresholds.iter().zip(&found.census.components) {
+    for (&threshold, component) in of_components.iter().zip(&census.components) {
         let beyond = usize::from(Histogram::bin(threshold)) + 1;
         outliers.iter_mut().zip(&component.0).skip(beyond).for_each(|(sum, rows)| *sum += rows);
     }

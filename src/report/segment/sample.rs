@@ -3,18 +3,15 @@
 //! A cluster's share goes by the root of its size, so a small one shows. Reading one row can cost a page of
 //! each column, so rows come from a few evenly spaced blocks, and from others only where those have too few.
 
-use std::collections::BTreeMap;
-
 use crate::Result;
 use crate::math::{Matrix, hash};
-use crate::output::summary::Cluster;
 use crate::runtime::Stage;
-use crate::segment::Segmentation;
 use crate::segment::label::{Assignment, Classifier};
+use crate::segment::labelled::Labelled;
 use crate::table::{Block, Table};
 
 /// The most rows in the sample, and the most coordinates of them in all.
-const MAX_ROWS: usize = 1000;
+const MAX_ROWS: usize = 1500;
 const MAX_COORDINATES: usize = 1 << 19;
 
 /// The most clusters that are pictured. More cannot be told apart.
@@ -41,16 +38,30 @@ pub fn bytes(classifier: &Classifier) -> usize {
 }
 
 /// The sampled rows in random order: their assignments, and their coordinates in the model's basis.
-/// `clusters` are largest first.
 pub fn read(
-    found: &Segmentation,
-    clusters: &[Cluster],
+    classifier: &Classifier,
+    labelled: &Labelled,
     table: &Table,
     stage: &Stage,
 ) -> Result<(Vec<Assignment>, Matrix)> {
-    let classifier = &found.model.classifier;
-    let (rows, assignments): (Vec<usize>, Vec<Assignment>) =
-        choose(found, clusters, table, stage)?.into_iter().unzip();
+    let mut pictured = Vec::from_iter(labelled.tally.census.sizes(&classifier.clusters));
+    pictured.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
+    pictured.truncate(MAX_CLUSTERS);
+    let root = |&(_, size): &(i32, u64)| (size as f64).sqrt();
+    let scale = capacity(classifier) as f64 / pictured.iter().map(root).sum::<f64>();
+    let quotas: Vec<usize> =
+        pictured.iter().map(|cluster| ((scale * root(cluster)) as usize).max(1)).collect();
+    let place = |&number: &i32| pictured.iter().position(|cluster| cluster.0 == number);
+    let places: Vec<Option<usize>> = classifier.clusters.iter().map(place).collect();
+    let stride = table.rows().div_ceil(table.block_rows() * PREFERRED_BLOCKS);
+    let sample = labelled.sample(
+        &quotas,
+        |row| *places.get(row.component as usize)?,
+        |row| (row / table.block_rows()).is_multiple_of(stride),
+        stage.runtime(),
+    )?;
+
+    let rows: Vec<usize> = sample.iter().map(|sampled| sampled.row).collect();
     let labeller = classifier.labeller();
     let mut coordinates = Matrix::zeros(0, classifier.basis.rows());
     for some in rows.chunks(READ_CELLS.div_ceil(table.features().len())) {
@@ -59,43 +70,5 @@ pub fn read(
     }
     let mut order = Vec::from_iter(0..rows.len());
     order.sort_by_key(|&place| hash(2, rows[place] as u64));
-    Ok((order.iter().map(|&place| assignments[place]).collect(), coordinates.select_rows(order)))
-}
-
-/// The assignment of each sampled row, by its number.
-fn choose(
-    found: &Segmentation,
-    clusters: &[Cluster],
-    table: &Table,
-    stage: &Stage,
-) -> Result<BTreeMap<usize, Assignment>> {
-    let classifier = &found.model.classifier;
-    let pictured = &clusters[..clusters.len().min(MAX_CLUSTERS)];
-    let root = |cluster: &Cluster| (cluster.size as f64).sqrt();
-    let scale = capacity(classifier) as f64 / pictured.iter().map(root).sum::<f64>();
-    let quotas: Vec<usize> =
-        pictured.iter().map(|cluster| ((scale * root(cluster)) as usize).max(1)).collect();
-    let place = |&number: &i32| pictured.iter().position(|cluster| cluster.cluster == number);
-    let places: Vec<Option<usize>> = classifier.clusters.iter().map(place).collect();
-    let stride = table.rows().div_ceil(table.block_rows() * PREFERRED_BLOCKS);
-
-    // For each cluster, the rows of smallest key so far, and the key that a row must be under to join them.
-    let mut kept = vec![BTreeMap::new(); pictured.len()];
-    let mut bounds = vec![u64::MAX; pictured.len()];
-    let mut numbers = 0..;
-    found.assignments.for_each_block(|block: &[Assignment]| {
-        for (&assignment, row) in block.iter().zip(&mut numbers) {
-            let Some(&Some(place)) = places.get(assignment.component as usize) else { continue };
-            let is_preferred = (row / table.block_rows()).is_multiple_of(stride);
-            let key = u64::from(!is_preferred) << 63 | hash(1, row as u64) >> 1;
-            if key < bounds[place] {
-                kept[place].insert(key, (row, assignment));
-                if kept[place].len() > quotas[place] {
-                    bounds[place] = kept[place].pop_last().map_or(key, |(largest, _)| largest);
-                }
-            }
-        }
-        stage.runtime().check()
-    })?;
-    Ok(kept.into_iter().flat_map(BTreeMap::into_values).collect())
+    Ok((order.iter().map(|&place| sample[place].assignment).collect(), coordinates.select_rows(order)))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::histogram::MIN_THRESHOLD;
 use super::{Assignment, Classifier, Histogram};
 use crate::segment::prepare::Geometry;
 
@@ -12,10 +13,12 @@ const TYPICAL_ROWS: usize = 5;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Census {
-    geometry: Geometry,
-    rank: usize,
+    pub geometry: Geometry,
+    pub rank: usize,
     /// The residuals of each component.
     pub components: Vec<Histogram>,
+    /// The distances to the span of the basis.
+    pub outside: Histogram,
     leaves: Vec<LeafCensus>,
     pub rows: usize,
     pub unassigned: usize,
@@ -35,6 +38,7 @@ impl Census {
             geometry: classifier.preparation.geometry,
             rank: classifier.basis.rows(),
             components: vec![Histogram::default(); classifier.components.len()],
+            outside: Histogram::default(),
             leaves: vec![LeafCensus::default(); classifier.tree.paths.len()],
             rows: 0,
             unassigned: 0,
@@ -43,24 +47,27 @@ impl Census {
     }
 
     /// The bins of `rows`, for [`add`](Self::add). This is the costly half, and may run in parallel.
-    pub fn bins(rows: &[Assignment]) -> Vec<u16> {
-        rows.iter().map(|row| Histogram::bin(row.residual)).collect()
+    pub fn bins(rows: &[Assignment]) -> Vec<[u16; 2]> {
+        rows.iter().map(|row| [row.residual, row.outside].map(Histogram::bin)).collect()
     }
 
     /// Counts the next rows.
-    pub fn add(&mut self, rows: &[Assignment], bins: &[u16]) {
-        for (number, (row, &bin)) in (self.rows..).zip(rows.iter().zip(bins)) {
+    pub fn add(&mut self, rows: &[Assignment], bins: &[[u16; 2]]) {
+        for (number, (row, &[bin, outside])) in (self.rows..).zip(rows.iter().zip(bins)) {
             self.missing_cells += u64::from(row.missing);
             let Some(residuals) = self.components.get_mut(row.component as usize) else {
                 self.unassigned += 1;
                 continue;
             };
             residuals.0[usize::from(bin)] += 1;
+            self.outside.0[usize::from(outside)] += 1;
             let LeafCensus { rows, typical } = &mut self.leaves[row.leaf as usize];
             *rows += 1;
             // Filled cells lower a row's residual, so any complete row is more typical.
             let key = row.residual + row.missing as f32;
-            if typical.get(TYPICAL_ROWS - 1).is_none_or(|last| key < last.0) {
+            // Past rounding, only a copy of a row has the very same residual.
+            let is_copy = |other: &(f32, usize)| other.0 == key && row.residual > MIN_THRESHOLD;
+            if typical.get(TYPICAL_ROWS - 1).is_none_or(|last| key < last.0) && !typical.iter().any(is_copy) {
                 typical.insert(typical.partition_point(|other| other.0 <= key), (key, number));
                 typical.truncate(TYPICAL_ROWS);
             }
@@ -68,9 +75,15 @@ impl Census {
         self.rows += rows.len();
     }
 
+    /// For rows that have no numbers.
+    pub fn forget_typical_rows(&mut self) {
+        self.leaves.iter_mut().for_each(|leaf| leaf.typical.clear());
+    }
+
     /// Adds the counts of other rows, but not their typical ones, whose numbers are unknown.
     pub fn merge(&mut self, other: &Self) {
         self.components.iter_mut().zip(&other.components).for_each(|(own, more)| own.add(more));
+        self.outside.add(&other.outside);
         self.leaves.iter_mut().zip(&other.leaves).for_each(|(own, more)| own.rows += more.rows);
         self.rows += other.rows;
         self.unassigned += other.unassigned;
@@ -87,16 +100,6 @@ impl Census {
     /// The residuals of every assigned row.
     pub fn residuals(&self) -> Histogram {
         self.residuals_of(0..self.components.len())
-    }
-
-    /// For each component, the residual above which a row is an outlier.
-    pub fn thresholds(&self) -> Vec<f32> {
-        let all = self.residuals();
-        let threshold = |component: &Histogram| match self.geometry {
-            Geometry::Directions => component.subspace_threshold(&all),
-            Geometry::Positions => component.centre_threshold(&all, self.rank),
-        };
-        self.components.iter().map(threshold).collect()
     }
 
     /// The count of rows in each cluster, given the cluster of each component.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::Tree;
 use crate::Result;
 use crate::graph::{NONE, label_of};
-use crate::math::vector::{argmax, dot, energy};
+use crate::math::vector::{argmax, dot, energy, sum_pairs};
 use crate::math::{Matrix, Packed};
 use crate::runtime::Stage;
 use crate::segment::prepare::{Geometry, Preparation, Preparer, RowLength};
@@ -20,8 +20,9 @@ use crate::table::{Block, Scan, Table};
 const MIN_SHARE_INSIDE: f32 = 0.5;
 const MAX_DISTANCE_RATIO: f32 = 16.0;
 
-/// How steeply a row's confidence falls as its residual passes the threshold, where it is halved.
-const CONFIDENCE_POWER: i32 = 8;
+/// A row of more leverage than this has made a direction of its own, so the fit says nothing of how it would fare
+/// unseen.
+const MAX_LEVERAGE: f32 = 0.9;
 
 /// All that it takes to give a row its cluster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -34,6 +35,8 @@ pub struct Classifier {
     /// The cluster of each component.
     pub clusters: Vec<i32>,
     pub tree: Tree,
+    /// The [`leverages`](crate::sketch::Spectrum::leverages) of the basis, while it is being fitted.
+    pub leverages: Vec<f32>,
 }
 
 /// Where one row fits.
@@ -46,6 +49,11 @@ pub struct Assignment {
     pub leaf: u32,
     /// Its distance to that subspace, or among positions to its centre, over its length.
     pub residual: f32,
+    /// Its distance to the span of the basis, likewise.
+    pub outside: f32,
+    /// Those two for [`unseen`](Self::unseen).
+    unseen_residual: f32,
+    unseen_outside: f32,
     /// The odds of the next likeliest cluster, against its own.
     pub rival_odds: f32,
     /// Its count of missing cells.
@@ -53,17 +61,15 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    /// Whether it is past its component's threshold. A row without a component is not.
-    pub fn is_outlier(&self, thresholds: &[f32]) -> bool {
-        thresholds.get(self.component as usize).is_some_and(|&threshold| self.residual > threshold)
+    /// A fitted row, as it would fit had the model not seen it.
+    pub fn unseen(&self) -> Self {
+        Self { residual: self.unseen_residual, outside: self.unseen_outside, ..*self }
     }
+}
 
-    /// From 0 to 1: how much likelier its cluster is than the next, times how well it fits there.
-    pub fn confidence(&self, thresholds: &[f32]) -> f32 {
-        let Some(threshold) = thresholds.get(self.component as usize) else { return 0.0 };
-        let lead = (1.0 - self.rival_odds) / (1.0 + self.rival_odds);
-        lead / (1.0 + (self.residual / threshold).powi(CONFIDENCE_POWER))
-    }
+/// The distance that a row would have from a fit that left it out, by the PRESS identity (Allen, 1974).
+fn left_out(distance: f32, leverage: f32) -> f32 {
+    if leverage < MAX_LEVERAGE { (distance / (1.0 - leverage)).min(1.0) } else { 1.0 }
 }
 
 /// A classifier laid out for blocks.
@@ -148,12 +154,15 @@ impl Labeller<'_> {
 
     /// Of a prepared `row`, whose coordinates are `point`.
     fn assignment(&self, row: &[f32], point: &[f32], fit: ComponentFit, missing: u32) -> Assignment {
-        let Classifier { preparation, components, tree, .. } = self.classifier;
-        let dimension = components[fit.component as usize].dimension();
-        let (held, is_decided) = match preparation.geometry {
+        let Classifier { preparation, components, tree, leverages, .. } = self.classifier;
+        let component = &components[fit.component as usize];
+        let dimension = component.dimension();
+        let (held, axes, is_decided) = match preparation.geometry {
             // As few cells as the subspace has dimensions would fit it whatever they were.
-            Geometry::Directions => (fit.inside, missing == 0 || row.len() - missing as usize > dimension),
-            Geometry::Positions => (fit.leading, true),
+            Geometry::Directions => {
+                (fit.inside, dimension, missing == 0 || row.len() - missing as usize > dimension)
+            }
+            Geometry::Positions => (fit.leading, 1, true),
         };
         let is_blank = fit.inside == 0.0 && energy(row) == 0.0;
         let leaves = &self.leaves[fit.component as usize];
@@ -161,13 +170,30 @@ impl Labeller<'_> {
         let nearest = if tree.centres.rows() == 0 { 0 } else { argmax(leaves.iter().map(closeness)) };
         // The likelihood's own power, half the rank, would call every row of a wide table certain.
         let power = (point.len() as f32).sqrt();
+        let [residual, outside] = [held, energy(point)].map(|held| (1.0 - held).max(0.0).sqrt());
+        let leverage =
+            sum_pairs(&point[..leverages.len()], leverages, |along, leverage| along * along * leverage);
         Assignment {
             component: if is_decided && !is_blank { fit.component } else { NONE },
             leaf: leaves[nearest] as u32,
-            residual: (1.0 - held).max(0.0).sqrt(),
+            residual,
+            outside,
+            unseen_residual: left_out(residual, axes as f32 / component.size),
+            unseen_outside: left_out(outside, leverage),
             rival_odds: (fit.cost / fit.rival_cost).min(1.0).powf(power),
             missing,
         }
+    }
+
+    /// The assignment of every row of `table`, in memory.
+    pub fn assignments(&self, table: &Table, stage: &Stage) -> Result<Vec<Assignment>> {
+        let mut assignments = Vec::with_capacity(table.rows());
+        let keep = |rows: Vec<Assignment>| {
+            assignments.extend(rows);
+            Ok(())
+        };
+        self.scan(table, None, stage, |_, rows| rows, keep)?;
+        Ok(assignments)
     }
 
     /// Assigns every row of `table`. `given` holds each row's cluster, if the graph decided them. `work`
@@ -193,7 +219,7 @@ impl Labeller<'_> {
             stage,
             view: self.classifier.preparation.view(),
             state_bytes: table.block_rows() * (4 * self.basis.cols() + 32),
-            result_bytes: table.block_rows() * 96,
+            result_bytes: table.block_rows() * 128,
         };
         table.scan(scan, LabellerState::default, assign, consume)
     }

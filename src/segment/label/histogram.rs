@@ -14,14 +14,14 @@ const FENCE_SIGMAS: f32 = 4.0;
 const UPPER_QUARTILE_SIGMAS: f32 = 0.6745;
 
 /// No residual below this makes an outlier: it is within reach of rounding, as in `float16` input.
-const MIN_THRESHOLD: f32 = 0.01;
+pub const MIN_THRESHOLD: f32 = 0.01;
 
 /// The fewest residuals that a fence is drawn from.
 const MIN_FENCE_ROWS: f64 = 10.0;
 
 /// The residual of a row that is half outside its subspace. Among positions, that is as far from the nearest
 /// centre as rows are from the table's, which is where those in no cluster lie.
-const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
+pub const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
 
 /// The odds for a member against a stray that is as typical of its kind, at rank 1. They fall with the root of the
 /// rank, as the strays' residuals draw together: to about 3 at the rank of embeddings.
@@ -70,9 +70,9 @@ impl Histogram {
         0.0
     }
 
-    /// About how many residuals are above this one.
-    pub fn above(&self, residual: f32) -> u64 {
-        self.0[usize::from(Self::bin(residual)) + 1..].iter().sum()
+    /// The residual that `share` of them lie below, or that of rounding if it is more.
+    pub fn residual(&self, share: f64) -> f32 {
+        Self::residual_at(self.quantile(share)).max(MIN_THRESHOLD)
     }
 
     pub fn median(&self) -> f32 {
@@ -83,7 +83,7 @@ impl Histogram {
     fn fence(&self) -> f32 {
         let median = self.quantile(0.5);
         let quartile = self.quantile(0.75);
-        // Few rows give an unsure spread, and are fitted more closely than new ones will be.
+        // Few rows give an unsure spread.
         let margin = BINS_PER_UNIT * 4.0 / (self.count().max(1) as f32).sqrt();
         median + FENCE_SIGMAS * (quartile - median) / UPPER_QUARTILE_SIGMAS + margin
     }

@@ -4,14 +4,18 @@ mod census;
 mod classifier;
 mod drift;
 mod histogram;
+mod tally;
+mod thresholds;
 mod tree;
 mod worst;
 
 pub use census::Census;
 pub use classifier::{Assignment, Classifier, Labeller};
-pub use drift::ClusterShares;
+pub use drift::{ClusterShares, Drift};
 pub use histogram::Histogram;
 use serde::{Deserialize, Serialize};
+pub use tally::{Misfits, Tally};
+pub use thresholds::{ForeignLimits, Thresholds};
 pub use tree::{MAX_LEVELS, Tree};
 pub use worst::{MAX_WORST_ROWS, WorstRows};
 
@@ -20,9 +24,10 @@ use crate::runtime::Stage;
 use crate::store::SpillReader;
 use crate::table::{Block, Table};
 
-/// How well a classifier fits some rows.
+/// How well a classifier fits the rows that it is made from.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Counts {
+    /// Of those rows, had it not seen them.
     pub census: Census,
     pub worst: WorstRows,
 }
@@ -42,10 +47,12 @@ impl Counts {
         mut consume: impl FnMut(&[Assignment]) -> Result<()> + Send,
     ) -> Result<()> {
         let pick = self.worst.picker();
-        let work =
-            |block: &Block, rows: Vec<Assignment>| (Census::bins(&rows), pick(block.values, &rows), rows);
-        labeller.scan(table, given, stage, work, |(bins, picked, rows)| {
-            self.census.add(&rows, &bins);
+        let work = |block: &Block, rows: Vec<Assignment>| {
+            let unseen: Vec<Assignment> = rows.iter().map(Assignment::unseen).collect();
+            (Census::bins(&unseen), unseen, pick(block.values, &rows), rows)
+        };
+        labeller.scan(table, given, stage, work, |(bins, unseen, picked, rows)| {
+            self.census.add(&unseen, &bins);
             self.worst.add(picked);
             consume(&rows)
         })

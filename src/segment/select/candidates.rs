@@ -9,7 +9,7 @@ use super::conviction::is_apart;
 use super::cutter::{Pieces, pieces_for};
 use super::{Atoms, Cutter, Judge};
 use crate::cut::{self, PieceCount, communities};
-use crate::graph::{NONE, composed};
+use crate::graph::{NONE, composed, label_count};
 use crate::math::vector::{add_scaled, argmax, dot, energy};
 use crate::math::{Matrix, Random, kmeans};
 use crate::runtime::Tasks;
@@ -113,7 +113,7 @@ fn explained(atoms: &Atoms, centres: &Matrix, labels: &[u32], count: usize) -> f
 
 /// At most `count` groups: each one beyond the largest goes to the nearest of those.
 fn keep_largest(atoms: &Atoms, labels: Vec<u32>, count: usize) -> Vec<u32> {
-    let groups = labels.iter().max().map_or(0, |&last| last as usize + 1);
+    let groups = label_count(&labels);
     if groups <= count {
         return labels;
     }

@@ -6,7 +6,7 @@
 use super::conviction::{Count, counts_by_centres};
 use super::{Atoms, Cutter, Judge, candidates};
 use crate::cut::communities::{at_count, ladder, quotient};
-use crate::graph::{Edge, composed, renumber};
+use crate::graph::{Edge, composed, label_count, renumber};
 use crate::math::Matrix;
 use crate::segment::label::{MAX_LEVELS, Tree};
 use crate::segment::prepare::Geometry;
@@ -44,14 +44,12 @@ pub fn tree(
     levels.push(clusters.to_vec());
     let mut groups = count;
     for &fewer in coarser.iter().rev() {
-        let last = &levels[levels.len() - 1];
-        let proposed = candidates::of_atoms(&atoms.merged(last, groups, runtime)?, fewer, cutter)?;
-        let mut labels = judge.best(proposed.iter().map(|of_groups| composed(last, of_groups)).collect())?;
+        let mut labels = merged(cutter, atoms, judge, &levels[levels.len() - 1], groups, fewer)?;
         groups = renumber(&mut labels);
         levels.push(labels);
     }
 
-    let leaves = levels[0].iter().max().map_or(0, |&last| last as usize + 1);
+    let leaves = label_count(&levels[0]);
     let mut paths = vec![Vec::new(); leaves];
     for (atom, &leaf) in levels[0].iter().enumerate() {
         paths[leaf as usize] = levels.iter().rev().map(|labels| labels[atom] as i32).collect();
@@ -63,6 +61,20 @@ pub fn tree(
         cutter.settings.embedding.embed(&atoms.sums(&atoms.centres, &levels[0], leaves).unit_rows())
     };
     Ok(Tree { level: coarser.len(), paths, centres })
+}
+
+/// Each atom's group, once the `count` groups of `labels` are merged into `fewer`.
+pub fn merged(
+    cutter: &Cutter,
+    atoms: &Atoms,
+    judge: &Judge,
+    labels: &[u32],
+    count: usize,
+    fewer: usize,
+) -> Result<Vec<u32>> {
+    let proposed =
+        candidates::of_atoms(&atoms.merged(labels, count, cutter.stage.runtime())?, fewer, cutter)?;
+    judge.best(proposed.iter().map(|of_groups| composed(labels, of_groups)).collect())
 }
 
 /// The count of groups at each level, rising: `count`, and the first of `others` that are far enough apart.

@@ -3,9 +3,9 @@
 use super::cutter::{Cutter, PieceSample};
 use crate::Result;
 use crate::graph::members;
-use crate::math::{Random, kmeans};
+use crate::math::{Matrix, Random, kmeans};
 use crate::runtime::Tasks;
-use crate::subspace::{Component, Scorer};
+use crate::subspace::{Component, Memory, Scorer};
 
 /// Rows sampled from each cluster.
 pub const MAX_CLUSTER_ROWS: usize = 2500;
@@ -17,22 +17,26 @@ const ROWS_PER_COMPONENT: usize = 128;
 /// The largest dimension of a component.
 const MAX_DIMENSION: usize = 24;
 
+/// A component without rows of today is dropped once its past weighs less than this many.
+const MIN_MEMORY_ROWS: f32 = 16.0;
+
 /// Rounds in which rows move to their likeliest component.
 const ROUNDS: usize = 2;
 
-/// The components of each of `count` clusters, with its number.
+/// The components of each of `count` clusters, with its number. `remembered` gives what earlier fits knew of one.
 pub fn local_components(
     sampled: &PieceSample,
     count: usize,
+    remembered: impl Fn(usize) -> Vec<Memory> + Sync,
     cutter: &Cutter,
 ) -> Result<Vec<(i32, Component)>> {
     let clusters = members(sampled.sample.pieces.iter().copied(), count);
     let random = Random::new(cutter.seed, "patches");
     let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
-    let bytes = Component::fit_bytes(largest, sampled.points.cols());
+    let bytes = Component::fit_bytes(largest + MAX_DIMENSION, sampled.points.cols());
     let all =
         cutter.stage.runtime().collect(Tasks { count: clusters.len(), worker_bytes: bytes }, |cluster| {
-            of_cluster(sampled, &clusters[cluster], &mut random.fork(cluster))
+            of_cluster(sampled, &clusters[cluster], &remembered(cluster), &mut random.fork(cluster))
         })?;
     Ok((0..)
         .zip(all)
@@ -43,6 +47,7 @@ pub fn local_components(
 fn of_cluster(
     PieceSample { sample, points, .. }: &PieceSample,
     members: &[usize],
+    memories: &[Memory],
     random: &mut Random,
 ) -> Result<Vec<Component>> {
     if members.is_empty() {
@@ -51,6 +56,10 @@ fn of_cluster(
     let rows = sample.rows.select_rows(members.iter().copied());
     let weights: Vec<f32> = members.iter().map(|&member| sample.weights[member]).collect();
     let count = (members.len() / ROWS_PER_COMPONENT).clamp(1, MAX_COMPONENTS);
+    // With rows for twice the components, the past has little to add.
+    if 2 * memories.len() > count {
+        return pooled(memories, &rows, weights[0]);
+    }
     let fit = |labels: Vec<u32>| -> Result<Vec<Component>> {
         let mut groups = crate::graph::members(labels, count);
         // The largest always stays: it has at least the mean count of rows.
@@ -72,4 +81,18 @@ fn of_cluster(
         components = fit(fits.iter().map(|fit| fit.component).collect())?;
     }
     Ok(components)
+}
+
+/// The remembered components, each refitted with those of `rows` that it is the likeliest for.
+fn pooled(memories: &[Memory], rows: &Matrix, weight: f32) -> Result<Vec<Component>> {
+    let fit = |memory, members: Vec<usize>| {
+        Component::pooled(memory, &rows.select_rows(members), weight, MAX_DIMENSION)
+    };
+    let earlier: Vec<Component> =
+        memories.iter().map(|memory| fit(memory, Vec::new())).collect::<Result<_>>()?;
+    let fits = Scorer::new(earlier.iter()).score(rows.values(), &[], &mut Default::default());
+    let groups = members(fits.iter().map(|fit| fit.component), memories.len());
+    let has_weight =
+        |(memory, members): &(&Memory, Vec<usize>)| !members.is_empty() || memory.size >= MIN_MEMORY_ROWS;
+    memories.iter().zip(groups).filter(has_weight).map(|(memory, members)| fit(memory, members)).collect()
 }

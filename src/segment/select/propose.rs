@@ -1,5 +1,7 @@
 //! The clusters that the cut suggests: true subspaces, the graph's own, or both.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::cutter::Pieces;
@@ -7,11 +9,13 @@ use super::local::{MAX_CLUSTER_ROWS, local_components};
 use super::subspaces::{SubspaceClusters, search};
 use super::{Atoms, Cutter, Judge, best_partition, candidates, conviction, levels};
 use crate::Result;
-use crate::graph::renumber;
+use crate::graph::{label_count, renumber};
 use crate::segment::label::Tree;
+use crate::segment::prepare::Survey;
+use crate::segment::previous::{Heir, Previous, Start, remembered};
 use crate::segment::{Method, SegmentOptions};
 use crate::store::Sealed;
-use crate::subspace::Component;
+use crate::subspace::{Component, Memory};
 
 /// Subspaces that are more than were asked for still label the rows if their count is this clear.
 pub const MIN_CLARITY: f64 = 0.7;
@@ -39,6 +43,8 @@ pub struct GraphClusters {
     /// The cluster of each component.
     pub clusters: Vec<i32>,
     pub tree: Tree,
+    /// The numbers of those that started from an earlier model's.
+    pub inherited: BTreeMap<i32, i32>,
     /// Each row's cluster, or `NONE`.
     pub labels: Sealed,
     /// How clear the count of clusters is, from 0 to 1, if it was estimated.
@@ -69,7 +75,12 @@ impl Proposal {
 }
 
 /// Cuts the graph and finds its clusters.
-pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposal> {
+pub fn propose(
+    cutter: &Cutter,
+    survey: &Survey,
+    options: &SegmentOptions,
+    previous: Option<Previous>,
+) -> Result<Proposal> {
     let asked = options.clusters;
     let lrss = options.method == Method::Lrss;
     let (pieces, mut subspaces) = if lrss && asked.is_some() { (None, None) } else { search(cutter, asked)? };
@@ -116,34 +127,91 @@ pub fn propose(cutter: &Cutter, options: &SegmentOptions) -> Result<Proposal> {
         (None, None, None) => (1, Some(0.0)),
     };
     let judge = Judge::new(cutter, &atoms, count)?;
-    let mut labels = if lrss {
+    let fresh = if lrss {
         drop(pieces);
         let mut labels = cutter.direct_cut(&atoms.lists, count)?;
         candidates::place_strays(&mut labels);
+        renumber(&mut labels);
         labels
     } else {
         best_partition(cutter, &atoms, &judge, pieces, count)?
     };
-    let count = renumber(&mut labels);
+    let start = match previous.filter(|_| !lrss) {
+        Some(previous) => warm_start(previous, cutter, &atoms, &judge, &fresh, asked)?,
+        None => None,
+    };
+    let (labels, heirs) = start.map_or((fresh, Vec::new()), |start| (start.labels, start.heirs));
+    let count = label_count(&labels);
     let tree = levels::tree(cutter, &atoms, &judge, &labels, count, &counts)?;
     drop(judge);
     drop(atoms);
 
     let cloud = cloud && !cutter.settings.low_rank;
-    let graph = GraphClusters { clarity, cloud, ..graph_clusters(cutter, &labels, count, tree)? };
+    let memories = |cluster: usize| match (heirs.get(cluster), previous) {
+        (Some(&Some(heir)), Some(previous)) => remembered(heir, previous, survey),
+        _ => Vec::new(),
+    };
+    let number = |(cluster, heir): (i32, &Option<Heir>)| Some((cluster, heir.as_ref()?.number));
+    let inherited = (0..).zip(&heirs).filter_map(number).collect();
+    let graph =
+        GraphClusters { clarity, cloud, inherited, ..graph_clusters(cutter, &labels, tree, memories)? };
     Ok(match subspaces.filter(|found| !lrss && found.components.len() < count) {
         Some(subspaces) => Proposal::Either(subspaces, graph),
         None => Proposal::Graph(graph),
     })
 }
 
+/// The earlier clusters that are still there beside the new subjects, in the count `asked`, if any are there.
+fn warm_start<'a>(
+    previous: Previous<'a>,
+    cutter: &Cutter,
+    atoms: &Atoms,
+    judge: &Judge,
+    fresh: &[u32],
+    asked: Option<usize>,
+) -> Result<Option<Start<'a>>> {
+    let earlier = previous.model.clusters().len().min(atoms.len());
+    // A new subject would hide in groups that are coarser than the earlier clusters.
+    let finer = (label_count(fresh) < earlier).then(|| best_partition(cutter, atoms, judge, None, earlier));
+    let probe = finer.transpose()?;
+    let Some(mut start) = Start::new(previous, cutter, atoms, probe.as_deref().unwrap_or(fresh))? else {
+        return Ok(None);
+    };
+    match asked {
+        Some(asked) if asked < start.heirs.len() => {
+            start.merge_into(
+                levels::merged(cutter, atoms, judge, &start.labels, start.heirs.len(), asked)?,
+                atoms,
+            );
+        }
+        Some(asked) => start.split_to(asked, atoms),
+        None => {}
+    }
+    start.settle(&atoms.lists);
+    Ok(Some(start))
+}
+
 /// Takes the atoms' `labels` to the rows and stores them, and fits the components that label rows from then on.
-fn graph_clusters(cutter: &Cutter, labels: &[u32], count: usize, tree: Tree) -> Result<GraphClusters> {
+fn graph_clusters(
+    cutter: &Cutter,
+    labels: &[u32],
+    tree: Tree,
+    remembered: impl Fn(usize) -> Vec<Memory> + Sync,
+) -> Result<GraphClusters> {
+    let count = label_count(labels);
     let (mut labels, _) = cutter.hierarchy.uncoarsen(labels, count, cutter.stage)?;
     let sampled = cutter.sample(&labels, count, MAX_CLUSTER_ROWS)?;
-    let (clusters, components) = local_components(&sampled, count, cutter)?.into_iter().unzip();
+    let (clusters, components) = local_components(&sampled, count, remembered, cutter)?.into_iter().unzip();
     cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
     let mut file = cutter.scratch.create("clusters")?;
     file.put(&labels)?;
-    Ok(GraphClusters { components, clusters, tree, labels: file.seal(), clarity: None, cloud: false })
+    Ok(GraphClusters {
+        components,
+        clusters,
+        tree,
+        inherited: BTreeMap::new(),
+        labels: file.seal(),
+        clarity: None,
+        cloud: false,
+    })
 }

@@ -1,11 +1,13 @@
 //! Trying a proposal on every row. Rare subspaces get their chance, and each component its threshold.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::propose::{GraphClusters, MIN_CLARITY, Proposal};
 use super::rare;
 use super::subspaces::SubspaceClusters;
-use crate::segment::label::{Census, Classifier, Counts, Tree};
+use crate::segment::label::{Census, Classifier, Counts, Thresholds, Tree};
 use crate::segment::prepare::Survey;
 use crate::segment::{Method, SegmentOptions};
 use crate::store::Sealed;
@@ -19,9 +21,11 @@ const MAX_RARE_SEARCHES: usize = 3;
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Clustering {
     pub classifier: Classifier,
-    /// Of every row, under that classifier.
+    /// Of every row under that classifier, had it not seen them.
     pub census: Census,
     pub structure: Structure,
+    /// The numbers of the clusters that started from an earlier model's.
+    pub inherited: BTreeMap<i32, i32>,
 }
 
 /// What the clusters turned out to be.
@@ -94,7 +98,8 @@ pub fn settle<R>(
 
 fn classifier(survey: &Survey, components: Vec<Component>, clusters: Vec<i32>, tree: Tree) -> Classifier {
     let basis = survey.spectrum.vectors.clone();
-    Classifier { preparation: survey.preparation.clone(), basis, components, clusters, tree }
+    let leverages = survey.spectrum.leverages();
+    Classifier { preparation: survey.preparation.clone(), basis, components, clusters, tree, leverages }
 }
 
 fn by_subspaces<R>(
@@ -128,7 +133,8 @@ fn by_subspaces<R>(
     }
     for _ in 0..MAX_RARE_SEARCHES {
         let Counts { census, worst } = &mut counted.0;
-        let unexplained = std::mem::take(worst).unexplained(&census.thresholds(), classifier.basis.cols());
+        let unexplained =
+            std::mem::take(worst).unexplained(&Thresholds::new(census).outlier, classifier.basis.cols());
         if rare::widen(&mut classifier, unexplained, census.residuals().median(), runtime)? == 0 {
             break;
         }
@@ -142,27 +148,37 @@ fn by_subspaces<R>(
         classifier.renumber(|cluster| joined[cluster as usize]);
     }
     let structure = Structure::Subspaces { count, rare: count - proposed, clarity };
-    Ok((Clustering { classifier, census, structure }, extra))
+    Ok((Clustering { classifier, census, structure, inherited: BTreeMap::new() }, extra))
 }
 
 fn by_graph<R>(
     survey: &Survey,
-    GraphClusters { components, clusters, tree, labels, clarity, cloud }: GraphClusters,
+    GraphClusters { components, clusters, tree, inherited, labels, clarity, cloud }: GraphClusters,
     subspaces: Option<usize>,
     options: &SegmentOptions,
     count_rows: &mut CountRows<R>,
 ) -> Result<(Clustering, R)> {
     let classifier = classifier(survey, components, clusters, tree);
     // The model labels the rows, as it will later ones. The cut's own labels stand under the paper's method, and
-    // where the model would leave a cluster empty.
+    // where the model would leave a new cluster empty.
     let by_model = (options.method == Method::Auto).then(|| count_rows(&classifier, None)).transpose()?;
-    let is_whole =
-        |(counts, _): &(Counts, R)| counts.census.sizes(&classifier.clusters).values().all(|&size| size > 0);
+    let is_whole = |(counts, _): &(Counts, R)| {
+        let sizes = counts.census.sizes(&classifier.clusters);
+        sizes.into_iter().all(|(cluster, size)| size > 0 || inherited.contains_key(&cluster))
+    };
     let (Counts { census, .. }, extra) = match by_model.filter(is_whole) {
         Some(counted) => counted,
         None => count_rows(&classifier, Some(&labels))?,
     };
-    Ok((Clustering { classifier, census, structure: Structure::Graph { subspaces, clarity, cloud } }, extra))
+    Ok((
+        Clustering {
+            classifier,
+            census,
+            structure: Structure::Graph { subspaces, clarity, cloud },
+            inherited,
+        },
+        extra,
+    ))
 }
 
 /// The cluster of each of `components` once those that cost least to join share one, until `count` are left.

@@ -13,6 +13,8 @@ pub struct Selection {
     pub keep: Option<Vec<String>>,
     /// Values that stand for no reading, in every feature.
     pub missing: Vec<f64>,
+    /// The text column by which `segment` and `apply` describe each cluster. It need not be carried.
+    pub describe: Option<String>,
 }
 
 /// A value that stands for no reading.

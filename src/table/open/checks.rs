@@ -9,7 +9,7 @@ use crate::table::columns::{Features, Hint, Kind, common_type, is_scalar, portab
 use crate::table::joined::Table;
 use crate::table::messages::some_of;
 use crate::table::source::Opening;
-use crate::{InputError, Result};
+use crate::{Error, InputError, Result};
 
 impl Table {
     /// Fails unless the features of every file are of types that hold numbers, and vectors of one length.
@@ -63,6 +63,23 @@ impl Table {
             }
         }
         Ok(())
+    }
+
+    /// The place of the column that `--describe` names. Fails unless it holds text.
+    pub(super) fn text_column(&self, name: &str) -> Result<usize> {
+        let kinds = |column| self.types(column).map(|(_, data_type)| Kind::of(data_type));
+        let is_text = |&column: &usize| {
+            kinds(column).any(|kind| matches!(kind, Kind::Text | Kind::Category))
+                || kinds(column).all(|kind| kind == Kind::Empty)
+        };
+        let texts: Vec<usize> = (0..self.columns.len()).filter(is_text).collect();
+        texts.iter().copied().find(|&column| self.columns[column].name == name).ok_or_else(|| {
+            let names = some_of(texts.iter().map(|&column| self.columns[column].name.as_str()));
+            let names = if texts.is_empty() { "none".into() } else { names };
+            Error::Options(format!(
+                "--describe {name:?} is not a column of text; of those the table has {names}"
+            ))
+        })
     }
 
     /// The columns of the features, each in a type that holds its values in all files: `f64`, if nothing

@@ -77,9 +77,8 @@ impl Table {
     /// them. Returns the bytes read.
     fn stage_large_pages(&self, runtime: &Runtime) -> Result<u64> {
         let max_bytes = runtime.memory() / PAGES_BUDGET_DIVISOR;
-        let is_large = |&column: &usize| {
-            usage(&self.columns[column]) != Use::Nothing && self.footprint(&[column]) > max_bytes
-        };
+        let is_large =
+            |&column: &usize| self.usage(column) != Use::Nothing && self.footprint(&[column]) > max_bytes;
         let large: Vec<usize> = (0..self.columns.len()).filter(is_large).collect();
         self.stage_beyond(&large, PageLimit { max_bytes, min_column_bytes: max_bytes }, runtime)
     }
@@ -131,6 +130,7 @@ impl Table {
             columns: vec![Column { name: name.clone(), role: Role::Feature, reason, carried: false }],
             features: Features::Vector { name, length },
             feature_columns: vec![Some(0)],
+            described: None,
             double: size_of::<T>() > size_of::<f32>(),
             codes: vec![],
             partitions: vec![],
@@ -180,6 +180,7 @@ impl Table {
             columns: roles.columns,
             features,
             feature_columns: roles.features,
+            described: None,
             double: false,
             codes: selection.missing.iter().map(|&value| MissingCode { feature: None, value }).collect(),
             partitions: folder_columns,
@@ -190,6 +191,7 @@ impl Table {
         };
         table.check_feature_types(model, &opening)?;
         table.check_absent_features(&mut opening)?;
+        table.described = selection.describe.as_ref().map(|name| table.text_column(name)).transpose()?;
         table.prepare_files(&mut opening)?;
 
         let is_double = |&column: &usize| table.types(column).any(|(_, data_type)| !is_single(data_type));
@@ -201,26 +203,27 @@ impl Table {
     }
 
     fn prepare_files(&mut self, opening: &mut Opening) -> Result<()> {
+        let usages: Vec<Use> = (0..self.columns.len()).map(|column| self.usage(column)).collect();
         for file in &mut self.files {
             opening.reading.runtime.check()?;
             let mut uses = vec![Use::Nothing; file.source.fields().len()];
-            for (number, column) in self.columns.iter().enumerate() {
+            for (number, &usage) in usages.iter().enumerate() {
                 if let Some(place) = file.place(number) {
-                    uses[place] = usage(column);
+                    uses[place] = usage;
                 }
             }
             guarded(file.data.as_deref(), None, || file.source.prepare(&uses, opening))?;
         }
         Ok(())
     }
-}
 
-fn usage(column: &Column) -> Use {
-    match column.role {
-        Role::Feature => Use::Feature,
-        _ if !column.carried => Use::Nothing,
-        Role::Key => Use::Key,
-        _ => Use::Carried,
+    fn usage(&self, column: usize) -> Use {
+        match self.columns[column].role {
+            Role::Feature => Use::Feature,
+            _ if !self.columns[column].carried && self.described != Some(column) => Use::Nothing,
+            Role::Key => Use::Key,
+            _ => Use::Carried,
+        }
     }
 }
 

@@ -7,3 +7,4 @@ mod needs;
 pub(super) mod scan;
 mod slices;
 pub(super) mod staged;
+mod texts;

@@ -56,7 +56,7 @@ fn options_choose_by_name_and_by_pattern() {
                 features: features.map(names),
                 exclude: names(exclude),
                 keep: keep.map(names),
-                missing: vec![],
+                ..Selection::default()
             },
             None,
         )?;

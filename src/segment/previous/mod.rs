@@ -1,0 +1,83 @@
+//! What a fit takes from an earlier model: its clusters to start from, their shapes, and their numbers.
+//!
+//! The earlier model labels a sample of today's rows, so the two tables need share none, nor be prepared alike.
+//! A model also holds the clusters that the last few fits retired, each fit's as a model of its own. These
+//! *generations* are asked in turn, newest first, so a cluster that comes back has its number again.
+
+mod numbering;
+mod shapes;
+mod start;
+
+use std::collections::HashMap;
+
+pub use numbering::{Lineage, Numbering};
+pub use shapes::remembered;
+pub use start::{Heir, Start};
+
+use super::SegmentModel;
+use super::label::Assignment;
+use crate::math::Matrix;
+use crate::runtime::Stage;
+use crate::table::{Features, Table, View};
+use crate::{InputError, Result};
+
+/// The most cells that an earlier model labels at once.
+const READ_CELLS: usize = 1 << 19;
+
+/// An earlier model, and the table that is fitted now.
+#[derive(Clone, Copy)]
+pub struct Previous<'a> {
+    pub model: &'a SegmentModel,
+    pub table: &'a Table,
+    /// The table's features, by the names that the model will know.
+    pub features: &'a Features,
+    /// The rows that each of its own stands for, if it is a sample.
+    pub weight: f64,
+}
+
+/// Fails unless `previous` has some of these features.
+pub fn require_features(previous: &SegmentModel, features: &Features) -> Result<()> {
+    if places(&previous.features, features).iter().any(Option::is_some) {
+        return Ok(());
+    }
+    let cause = format!(
+        "none of the {} features of --previous are among this table's {}",
+        previous.features.len(),
+        features.len()
+    );
+    Err(InputError::new(cause, "name a result of the same kind of table, or leave --previous out").into())
+}
+
+/// For each of the `old` features, its place among the `new`, if it is there.
+fn places(old: &Features, new: &Features) -> Vec<Option<usize>> {
+    match (old, new) {
+        (Features::Named(old), Features::Named(new)) => {
+            let places: HashMap<&String, usize> = new.iter().zip(0..).collect();
+            old.iter().map(|name| places.get(name).copied()).collect()
+        }
+        _ => (0..old.len()).map(|place| (old.len() == new.len()).then_some(place)).collect(),
+    }
+}
+
+impl<'a> Previous<'a> {
+    /// Newest first.
+    fn generations(self) -> impl Iterator<Item = &'a SegmentModel> {
+        std::iter::once(self.model).chain(&self.model.retired)
+    }
+
+    /// Where one of the generations puts these `rows` of the table, which rise.
+    fn assign(self, generation: &SegmentModel, rows: &[usize], stage: &Stage) -> Result<Vec<Assignment>> {
+        let columns = places(&generation.features, self.features);
+        let labeller = generation.classifier.labeller();
+        let _memory = stage.runtime().reserve(16 * READ_CELLS, "comparing with the earlier result")?;
+        let muted = stage.runtime().muted();
+        let mut assignments = Vec::with_capacity(rows.len());
+        for some in rows.chunks(READ_CELLS.div_ceil(columns.len().max(self.features.len()))) {
+            let cells = self.table.read::<f64>(stage, some, View::default())?;
+            let cell = |i, j: usize| columns[j].map_or(f64::NAN, |j| cells[(i, j)]);
+            let matched = Table::from_matrix(Matrix::from_fn(some.len(), columns.len(), cell));
+            assignments.extend(labeller.assignments(&matched, &muted.uncounted_stage("label"))?);
+        }
+        Ok(assignments)
+    }
+}
