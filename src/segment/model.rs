@@ -22,8 +22,8 @@ pub struct SegmentModel {
     pub(super) next_number: i32,
     /// Of unseen rows like those that it was fitted to.
     pub(crate) baseline: ClusterShares,
-    /// The clusters that each of the last few fits retired, newest first. They label no rows.
-    pub(super) retired: Vec<Self>,
+    /// The last few models before it that have a retired cluster, newest first. They label no rows.
+    pub(super) earlier: Vec<Self>,
     /// The findings of its fit, as JSON.
     pub(super) findings: Option<String>,
 }
@@ -127,7 +127,7 @@ impl SegmentModel {
             thresholds: self.thresholds.select(&places),
             next_number: self.next_number,
             baseline,
-            retired: Vec::new(),
+            earlier: Vec::new(),
             findings: None,
         })
     }

@@ -19,7 +19,7 @@ const V2: Format = Format { version: 2, ..V1 };
 #[derive(Serialize, Deserialize)]
 struct SegmentV2 {
     own: GenerationV2,
-    retired: Vec<GenerationV2>,
+    earlier: Vec<GenerationV2>,
     findings: Option<String>,
 }
 
@@ -68,8 +68,8 @@ impl SegmentModel {
     /// The bytes of its file, which every later release opens.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut own = self.clone();
-        let retired = std::mem::take(&mut own.retired).into_iter().map(Into::into).collect();
-        V2.encode(&SegmentV2 { own: own.into(), retired, findings: self.findings.clone() })
+        let earlier = std::mem::take(&mut own.earlier).into_iter().map(Into::into).collect();
+        V2.encode(&SegmentV2 { own: own.into(), earlier, findings: self.findings.clone() })
     }
 
     /// The model in the bytes of its file.
@@ -77,9 +77,9 @@ impl SegmentModel {
         match V2.decode::<SegmentV2>(bytes) {
             Err(Unreadable::Version(1)) => checked(V1.decode::<SegmentV1>(bytes)?.open()?),
             stored => {
-                let SegmentV2 { own, retired, findings } = stored?;
-                let retired = retired.into_iter().map(GenerationV2::open).collect::<Result<_, _>>()?;
-                Ok(Self { retired, findings, ..own.open()? })
+                let SegmentV2 { own, earlier, findings } = stored?;
+                let earlier = earlier.into_iter().map(GenerationV2::open).collect::<Result<_, _>>()?;
+                Ok(Self { earlier, findings, ..own.open()? })
             }
         }
     }
@@ -180,7 +180,7 @@ impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
                 median_residual,
                 clusters: self.cluster_shares,
             },
-            retired: Vec::new(),
+            earlier: Vec::new(),
             findings: None,
         })
     }

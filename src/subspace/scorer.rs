@@ -36,6 +36,8 @@ pub struct ComponentFit {
     pub inside: f32,
     /// That along its first axis.
     pub leading: f32,
+    /// Its squared Mahalanobis length within the subspace.
+    pub inside_distance: f32,
     /// Its squared Mahalanobis length.
     pub distance: f32,
     /// Its negative log-likelihood is `rank / 2 · ln(cost)`, but for a constant.
@@ -130,10 +132,19 @@ impl Scorer {
                 inside += product * product;
                 distance += product * product * precision;
             }
+            let inside_distance = distance;
             distance += (energy - inside).max(MIN_VARIANCE as f32 * energy) * term.noise_precision;
             let leading = products[0] * products[0];
             let cost = distance * term.cost_factor;
-            fits.push(ComponentFit { component, inside, leading, distance, cost, rival_cost: f32::INFINITY });
+            fits.push(ComponentFit {
+                component,
+                inside,
+                leading,
+                inside_distance,
+                distance,
+                cost,
+                rival_cost: f32::INFINITY,
+            });
         }
     }
 

@@ -157,12 +157,12 @@ impl Labeller<'_> {
         let Classifier { preparation, components, tree, leverages, .. } = self.classifier;
         let component = &components[fit.component as usize];
         let dimension = component.dimension();
-        let (held, axes, is_decided) = match preparation.geometry {
+        let (held, weight, is_decided) = match preparation.geometry {
             // As few cells as the subspace has dimensions would fit it whatever they were.
             Geometry::Directions => {
-                (fit.inside, dimension, missing == 0 || row.len() - missing as usize > dimension)
+                (fit.inside, fit.inside_distance, missing == 0 || row.len() - missing as usize > dimension)
             }
-            Geometry::Positions => (fit.leading, 1, true),
+            Geometry::Positions => (fit.leading, 1.0, true),
         };
         let is_blank = fit.inside == 0.0 && energy(row) == 0.0;
         let leaves = &self.leaves[fit.component as usize];
@@ -178,7 +178,7 @@ impl Labeller<'_> {
             leaf: leaves[nearest] as u32,
             residual,
             outside,
-            unseen_residual: left_out(residual, axes as f32 / component.size),
+            unseen_residual: left_out(residual, weight / component.size),
             unseen_outside: left_out(outside, leverage),
             rival_odds: (fit.cost / fit.rival_cost).min(1.0).powf(power),
             missing,

@@ -90,6 +90,11 @@ fn sigmas(then: f64, now: f64, rows: [f64; 2]) -> f64 {
     2.0 * (now.sqrt().asin() - then.sqrt().asin()) / (rows[0].recip() + rows[1].recip()).sqrt()
 }
 
+/// Whether a share of bad rows or cells has drifted.
+pub fn has_risen(then: f64, now: f64, rows: [f64; 2]) -> bool {
+    sigmas((SHARE_RATIO * then + SHARE_MARGIN).min(1.0), now, rows) > MIN_SIGMAS
+}
+
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
@@ -106,7 +111,7 @@ impl Drift {
             ("of rows are empty", baseline.unassigned, today.unassigned, all),
             ("of cells are missing", baseline.missing, today.missing, all),
         ] {
-            if sigmas((SHARE_RATIO * then + SHARE_MARGIN).min(1.0), now, rows) > MIN_SIGMAS {
+            if has_risen(then, now, rows) {
                 findings.push(format!("{} {what}, against {}", percent(now), percent(then)));
             }
         }

@@ -70,13 +70,13 @@ impl Histogram {
         0.0
     }
 
-    /// The residual that `share` of them lie below, or that of rounding if it is more.
+    /// The residual that `share` of them lie below.
     pub fn residual(&self, share: f64) -> f32 {
-        Self::residual_at(self.quantile(share)).max(MIN_THRESHOLD)
+        Self::residual_at(self.quantile(share))
     }
 
     pub fn median(&self) -> f32 {
-        Self::residual_at(self.quantile(0.5))
+        self.residual(0.5)
     }
 
     /// The place past which residuals stand out. It rests on the median and the upper quartile.
@@ -116,7 +116,7 @@ impl Histogram {
 
     /// The median residual, and the standard deviation that its upper quartile implies.
     fn median_and_deviation(&self) -> (f32, f32) {
-        (self.median(), (Self::residual_at(self.quantile(0.75)) - self.median()) / UPPER_QUARTILE_SIGMAS)
+        (self.median(), (self.residual(0.75) - self.median()) / UPPER_QUARTILE_SIGMAS)
     }
 
     /// The same for distances to a centre, which are near normal as they are. A row is also an outlier where a

@@ -11,7 +11,7 @@ mod worst;
 
 pub use census::Census;
 pub use classifier::{Assignment, Classifier, Labeller};
-pub use drift::{ClusterShares, Drift};
+pub use drift::{ClusterShares, Drift, has_risen};
 pub use histogram::Histogram;
 use serde::{Deserialize, Serialize};
 pub use tally::{Misfits, Tally};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::histogram::STRAY_RESIDUAL;
+use super::histogram::{MIN_THRESHOLD, STRAY_RESIDUAL};
 use super::{Assignment, Census, Histogram};
 use crate::segment::prepare::Geometry;
 
@@ -51,12 +51,14 @@ impl Thresholds {
             let own = rows / (rows + QUARTILE_PRIOR_ROWS);
             let [median, quartile] =
                 [0.5, 0.75].map(|share| own * component.residual(share) + (1.0 - own) * all.residual(share));
-            quartile.max((LOOSE_RATIO * median).min(median + LOOSE_STRAY_SHARE * (STRAY_RESIDUAL - median)))
+            quartile
+                .max((LOOSE_RATIO * median).min(median + LOOSE_STRAY_SHARE * (STRAY_RESIDUAL - median)))
+                .max(MIN_THRESHOLD)
         };
         // Among directions, the residual already says how far a row is from a span.
         let foreign = (census.geometry == Geometry::Positions).then(|| ForeignLimits {
             residual: all.median().midpoint(STRAY_RESIDUAL),
-            outside: census.outside.residual(1.0 - OUTSIDE_SHARE),
+            outside: census.outside.residual(1.0 - OUTSIDE_SHARE).max(MIN_THRESHOLD),
         });
         Self {
             outlier: census.components.iter().map(outlier).collect(),
@@ -91,6 +93,12 @@ impl Thresholds {
     pub fn is_loose(&self, row: &Assignment) -> bool {
         let limit = self.loose.get(row.component as usize);
         limit.is_some_and(|&limit| row.residual > limit || self.foreignness(row) > 1.0)
+    }
+
+    /// Whether it is loose, or halfway to a stray. A broad cluster near the table's centre fits any row as well as its
+    /// own, so only a row that is neither shows that its cluster is there.
+    pub fn is_doubtful(&self, row: &Assignment) -> bool {
+        self.is_loose(row) || self.foreign.is_some_and(|limits| row.residual > limits.residual)
     }
 
     /// From 0 to 1: how much likelier the row's cluster is than the next, times how well it fits there.

@@ -1,12 +1,13 @@
 //! What a fit takes from an earlier model: its clusters to start from, their shapes, and their numbers.
 //!
 //! The earlier model labels a sample of today's rows, so the two tables need share none, nor be prepared alike.
-//! A model also holds the clusters that the last few fits retired, each fit's as a model of its own. These
-//! *generations* are asked in turn, newest first, so a cluster that comes back has its number again.
+//! A model also holds those before it that have a retired cluster. All these *generations* are asked, so a cluster
+//! that comes back has its number again.
 
 mod numbering;
 mod shapes;
 mod start;
+mod verdicts;
 
 use std::collections::HashMap;
 
@@ -23,6 +24,10 @@ use crate::{InputError, Result};
 
 /// The most cells that an earlier model labels at once.
 const READ_CELLS: usize = 1 << 19;
+
+/// The share of the rows by which an older generation must be more like today to be the start. One that differs from
+/// its successor by less is kept only for the clusters that were retired.
+const MIN_CHANGE: f64 = 0.05;
 
 /// An earlier model, and the table that is fitted now.
 #[derive(Clone, Copy)]
@@ -62,7 +67,7 @@ fn places(old: &Features, new: &Features) -> Vec<Option<usize>> {
 impl<'a> Previous<'a> {
     /// Newest first.
     fn generations(self) -> impl Iterator<Item = &'a SegmentModel> {
-        std::iter::once(self.model).chain(&self.model.retired)
+        std::iter::once(self.model).chain(&self.model.earlier)
     }
 
     /// Where one of the generations puts these `rows` of the table, which rise.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::Previous;
+use super::{MIN_CHANGE, Previous};
 use crate::segment::SegmentModel;
 use crate::segment::label::{Assignment, ClusterShares, Misfits, Thresholds};
 use crate::segment::labelled::{Labelled, Sampled};
@@ -19,10 +19,10 @@ const MAX_COMPARED_ROWS: usize = 1 << 14;
 /// that has turned a little, or grown noisier, is still the same one.
 const NEAR_RESIDUAL: f32 = 0.5;
 
-/// A cluster that was found afresh inherits the number of one that holds this share of it, and not loosely.
+/// A cluster that was found afresh inherits the number of one that holds this share of it, beyond doubt.
 const MIN_OVERLAP: f64 = 0.4;
 
-/// The fits whose retired clusters are kept: a week of nights.
+/// The earlier generations that a model keeps: a week of nights, if each retires a cluster.
 const MAX_GENERATIONS: usize = 7;
 
 /// The final number of each cluster.
@@ -30,7 +30,7 @@ const MAX_GENERATIONS: usize = 7;
 pub struct Numbering {
     numbers: BTreeMap<i32, i32>,
     next: i32,
-    retired: Vec<SegmentModel>,
+    earlier: Vec<SegmentModel>,
     pub lineage: Lineage,
 }
 
@@ -107,7 +107,7 @@ impl Numbering {
                 }))
             };
             let size = |cluster| sizes[clusters.partition_point(|&other| other < cluster)] as f64;
-            let close = overlaps(Thresholds::is_loose).0.into_iter();
+            let close = overlaps(Thresholds::is_doubtful).0.into_iter();
             numbering.inherit(close.filter(|&((new, _), rows)| rows >= MIN_OVERLAP * size(new)).collect());
             numbering.record(generation, previous, &overlaps(Thresholds::is_outlier));
             let is_open = |cluster| {
@@ -115,7 +115,7 @@ impl Numbering {
             };
             sample.retain(|sampled| is_open(&clusters[sampled.group]));
         }
-        numbering.retired.truncate(MAX_GENERATIONS);
+        numbering.earlier.truncate(MAX_GENERATIONS);
         numbering.lineage.returned.sort_unstable();
         Ok(numbering.with_the_rest(clustering))
     }
@@ -136,10 +136,16 @@ impl Numbering {
         let heirs: HashMap<i32, i32> = self.numbers.iter().map(|(&cluster, &old)| (old, cluster)).collect();
         let (living, gone): (Vec<i32>, Vec<i32>) =
             generation.clusters().into_iter().partition(|old| heirs.contains_key(old));
+        let gone_shares =
+            generation.baseline.clusters.iter().filter(|(old, _)| gone.binary_search(old).is_ok());
+        let is_change = gone_shares.map(|(_, share)| share).sum::<f64>() >= MIN_CHANGE;
+        self.earlier.extend(generation.only(&if is_change { generation.clusters() } else { gone.clone() }));
+
         let matches = overlaps.matches();
+        let living: Vec<i32> =
+            living.into_iter().filter(|old| !self.lineage.matches.contains_key(old)).collect();
         let with_match = |&old: &i32| (old, matches.get(&(heirs[&old], old)).copied().unwrap_or(0.0));
         self.lineage.matches.extend(living.iter().map(with_match));
-        self.retired.extend(generation.only(&gone));
         if std::ptr::eq(generation, previous.model) {
             self.lineage.kept = living;
             self.lineage.retired = gone;
@@ -179,7 +185,7 @@ impl Numbering {
             baseline: ClusterShares::new(&classifier, &census, unseen),
             thresholds: Thresholds::new(&census),
             next_number: self.next,
-            retired: self.retired,
+            earlier: self.earlier,
             findings: None,
             classifier,
         };

@@ -7,16 +7,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Previous;
+use super::verdicts::{Inquiry, Verdicts};
 use crate::Result;
 use crate::graph::{Edge, EdgeAccumulator, NONE, label_count, members, renumber};
 use crate::math::vector::argmax;
 use crate::segment::SegmentModel;
-use crate::segment::label::Assignment;
-use crate::segment::select::{Atoms, Cutter};
+use crate::segment::select::{self, Atoms, Cutter, Judge};
 
-/// A cluster is gone if it has under this share of the rows that it should have, and these are at least that many.
-const GONE_SHARE: f64 = 0.2;
-const MIN_EXPECTED_ROWS: f64 = 8.0;
+/// A new subject has about this many rows for each that it adds to the loose ones.
+const ROWS_PER_EXCESS: f64 = 2.0;
 
 /// An atom joins a cluster that has this many times the weight of its edges that its own has.
 const OUTVOTING_RATIO: f32 = 2.0;
@@ -37,53 +36,8 @@ pub struct Start<'a> {
     pub labels: Vec<u32>,
     /// For each cluster, the earlier one that it is.
     pub heirs: Vec<Option<Heir<'a>>>,
-    /// The groups of the probe that earlier clusters took, the worst fitted first.
-    taken: Vec<Vec<usize>>,
-}
-
-/// Where a generation puts the first row of each of some atoms.
-struct Verdicts<'a> {
-    generation: &'a SegmentModel,
-    of_atoms: BTreeMap<usize, Assignment>,
-}
-
-impl Verdicts<'_> {
-    fn cluster(&self, atom: usize) -> Option<i32> {
-        self.generation.classifier.cluster_of(&self.of_atoms[&atom])
-    }
-
-    fn is_loose(&self, atom: usize) -> bool {
-        self.cluster(atom).is_none() || self.generation.thresholds.is_loose(&self.of_atoms[&atom])
-    }
-
-    fn loose_share(&self, group: &[usize]) -> f64 {
-        group.iter().filter(|&&atom| self.is_loose(atom)).count() as f64 / group.len() as f64
-    }
-
-    /// Whether over half of `group` is loose, by two standard errors. A small group must be all outliers.
-    fn is_new(&self, group: &[usize]) -> bool {
-        let share = self.loose_share(group);
-        let is_outlier = |atom| self.generation.thresholds.is_outlier(&self.of_atoms[atom]);
-        share > 0.5 + (group.len() as f64).sqrt().recip() || (share == 1.0 && group.iter().all(is_outlier))
-    }
-
-    /// The clusters that still have their rows among `familiar`.
-    fn present(&self, familiar: &[Vec<usize>], atoms: &Atoms) -> BTreeSet<i32> {
-        let mut rows = BTreeMap::<i32, f64>::new();
-        for &atom in familiar.iter().flatten().filter(|&&atom| !self.is_loose(atom)) {
-            *rows.entry(self.cluster(atom).unwrap_or(0)).or_default() += f64::from(atoms.sizes[atom]);
-        }
-        let all = atoms.rows();
-        let shares = &self.generation.baseline.clusters;
-        let has_most =
-            rows.values().sum::<f64>() >= GONE_SHARE * all * shares.iter().map(|each| each.1).sum::<f64>();
-        let is_present = |(cluster, share): &&(i32, f64)| {
-            let expected = share * all;
-            rows.get(cluster).is_some_and(|&rows| rows >= GONE_SHARE * expected)
-                || (has_most && expected < MIN_EXPECTED_ROWS)
-        };
-        shares.iter().filter(is_present).map(|each| each.0).collect()
-    }
+    /// The groups of the probe that earlier clusters took, each after its share of loose rows.
+    taken: Vec<(f64, Vec<usize>)>,
 }
 
 /// The commonest of `labels`.
@@ -94,57 +48,89 @@ fn commonest<T: Ord + Copy>(labels: impl Iterator<Item = T>) -> Option<T> {
 }
 
 impl<'a> Start<'a> {
-    /// `probe` is a fresh partition, numbered from 0. `None` if no earlier cluster is there.
+    /// The earlier clusters that are still there beside the new subjects, in the count `asked`, if any are there.
+    /// `fresh` is the partition that the fit would have by itself.
     pub fn new(
         previous: Previous<'a>,
         cutter: &Cutter,
         atoms: &Atoms,
-        probe: &[u32],
+        judge: &Judge,
+        fresh: &[u32],
+        asked: Option<usize>,
     ) -> Result<Option<Self>> {
-        let mut first_rows = vec![usize::MAX; atoms.len()];
-        for row in (0..previous.table.rows()).rev() {
-            if let Some(first) = first_rows.get_mut(cutter.hierarchy.ancestor(row as u32) as usize) {
-                *first = row;
-            }
-        }
-        let mut left = members(probe.iter().copied(), label_count(probe));
-        let mut start = Self { labels: vec![NONE; atoms.len()], heirs: Vec::new(), taken: Vec::new() };
-        let mut taken = Vec::new();
-        // One cluster is no start: it would take every row, for good.
-        for generation in previous.generations().skip(usize::from(previous.model.clusters().len() == 1)) {
-            let mut asked = left.concat();
-            asked.sort_by_key(|&atom| first_rows[atom]);
-            let rows: Vec<usize> = asked.iter().map(|&atom| first_rows[atom]).collect();
-            let of_atoms = asked.into_iter().zip(previous.assign(generation, &rows, cutter.stage)?).collect();
-            let verdicts = Verdicts { generation, of_atoms };
+        let inquiry = Inquiry::new(previous, cutter, atoms);
+        let base = inquiry.base()?;
+        // A new subject would hide in groups that are coarser than the earlier clusters.
+        let wanted = base.as_ref().map_or(0, |base| {
+            let new_share = asked.map_or((ROWS_PER_EXCESS * base.excess()).min(0.5), |_| 0.0);
+            ((base.generation.clusters().len() as f64 / (1.0 - new_share)).round() as usize).min(atoms.len())
+        });
+        let finer =
+            (label_count(fresh) < wanted).then(|| select::best_partition(cutter, atoms, judge, None, wanted));
+        let probe = finer.transpose()?.unwrap_or_else(|| fresh.to_vec());
 
-            let (new, familiar): (Vec<_>, Vec<_>) =
-                left.into_iter().partition(|group| verdicts.is_new(group));
-            let present = verdicts.present(&familiar, atoms);
-            left = new;
-            let mut labels = BTreeMap::new();
-            for group in familiar {
-                let cluster =
-                    |&atom: &usize| verdicts.cluster(atom).filter(|cluster| present.contains(cluster));
-                let Some(usual) = commonest(group.iter().map(cluster)).flatten() else {
-                    left.push(group);
-                    continue;
-                };
-                for atom in &group {
-                    let number = cluster(atom).unwrap_or(usual);
-                    let heir = Heir { number, shape: Some(generation) };
-                    start.labels[*atom] = *labels.entry(number).or_insert_with(|| start.add(Some(heir)));
-                }
-                taken.push((verdicts.loose_share(&group), group));
-            }
+        let mut start = Self { labels: vec![NONE; atoms.len()], heirs: Vec::new(), taken: Vec::new() };
+        let mut left = members(probe.iter().copied(), label_count(&probe));
+        if let Some(base) = &base {
+            left = start.claim(base, left, asked.filter(|_| !base.has_drifted()));
         }
-        if start.heirs.is_empty() {
+        for generation in previous
+            .generations()
+            .filter(|generation| base.as_ref().is_none_or(|base| !std::ptr::eq(base.generation, *generation)))
+        {
+            left = start.claim(&inquiry.ask(generation, left.concat())?, left, None);
+        }
+        if base.is_none() && start.heirs.len() <= 1 {
             return Ok(None);
         }
         left.iter().for_each(|group| start.set_apart(group));
-        taken.sort_by(|a, b| b.0.total_cmp(&a.0));
-        start.taken = taken.into_iter().map(|(_, group)| group).collect();
+        let count = start.heirs.len();
+        match asked {
+            Some(asked) if asked < count => {
+                start.merge_into(select::merged(cutter, atoms, judge, &start.labels, count, asked)?, atoms);
+            }
+            Some(asked) => start.split_to(asked, atoms),
+            None => {}
+        }
+        start.settle(&atoms.lists);
         Ok(Some(start))
+    }
+
+    /// Gives the atoms of those `groups` that a generation knows to its clusters, and returns the others.
+    ///
+    /// Some groups are always loose, by chance or since the earlier fit missed them. With a `limit` on the clusters,
+    /// such a one does not displace an earlier cluster, unless most of its rows are outliers.
+    fn claim(
+        &mut self,
+        verdicts: &Verdicts<'a, '_>,
+        groups: Vec<Vec<usize>>,
+        limit: Option<usize>,
+    ) -> Vec<Vec<usize>> {
+        let (mut left, mut familiar): (Vec<_>, Vec<_>) =
+            groups.into_iter().partition(|group| verdicts.is_new(group));
+        if let Some(limit) = limit {
+            left.sort_by(|a, b| verdicts.loose_share(b).total_cmp(&verdicts.loose_share(a)));
+            let all = [familiar.concat(), left.concat()];
+            let room = limit.saturating_sub(verdicts.present(&all).len()).min(left.len());
+            familiar.extend(left.extract_if(room.., |group| verdicts.outlier_share(group) <= 0.5));
+        }
+        let present = verdicts.present(&familiar);
+        let known = (0..).zip(&self.heirs).filter_map(|(label, heir)| Some((heir.as_ref()?.number, label)));
+        let mut labels: BTreeMap<i32, u32> = known.collect();
+        for group in familiar {
+            let cluster = |&atom: &usize| verdicts.cluster(atom).filter(|cluster| present.contains(cluster));
+            let Some(usual) = commonest(group.iter().map(cluster)).flatten() else {
+                left.push(group);
+                continue;
+            };
+            for atom in &group {
+                let number = cluster(atom).unwrap_or(usual);
+                let heir = Heir { number, shape: Some(verdicts.generation) };
+                self.labels[*atom] = *labels.entry(number).or_insert_with(|| self.add(Some(heir)));
+            }
+            self.taken.push((verdicts.loose_share(&group), group));
+        }
+        left
     }
 
     fn add(&mut self, heir: Option<Heir<'a>>) -> u32 {
@@ -157,10 +143,11 @@ impl<'a> Start<'a> {
         group.iter().for_each(|&atom| self.labels[atom] = label);
     }
 
-    /// Makes clusters of the probe's groups until there are `count`. The group that holds most of a cluster stays.
-    pub fn split_to(&mut self, count: usize, atoms: &Atoms) {
+    /// Makes clusters of the probe's groups, the loosest first, until there are `count`. The group that holds most of a cluster stays.
+    fn split_to(&mut self, count: usize, atoms: &Atoms) {
         let before = atoms.group_sizes(&self.labels, self.heirs.len());
-        let taken = std::mem::take(&mut self.taken);
+        self.taken.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let taken: Vec<Vec<usize>> = self.taken.drain(..).map(|(_, group)| group).collect();
         let mut places = vec![None; atoms.len()];
         for (place, group) in taken.iter().enumerate() {
             group.iter().for_each(|&atom| places[atom] = Some(place));
@@ -176,7 +163,7 @@ impl<'a> Start<'a> {
     }
 
     /// Takes the coarser `labels`. Each of their clusters is the largest that went into it.
-    pub fn merge_into(&mut self, mut labels: Vec<u32>, atoms: &Atoms) {
+    fn merge_into(&mut self, mut labels: Vec<u32>, atoms: &Atoms) {
         let sizes = atoms.group_sizes(&self.labels, self.heirs.len());
         let count = renumber(&mut labels);
         let largest = |cluster: Vec<usize>| {
@@ -202,7 +189,7 @@ impl<'a> Start<'a> {
 
     /// Moves each atom that its neighbours outvote, so that the clusters follow today's graph a little each night.
     /// None is left empty.
-    pub fn settle(&mut self, lists: &[Vec<Edge>]) {
+    fn settle(&mut self, lists: &[Vec<Edge>]) {
         let before = self.labels.clone();
         let mut sizes: Vec<usize> =
             members(before.iter().copied(), self.heirs.len()).iter().map(Vec::len).collect();

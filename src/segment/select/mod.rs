@@ -24,6 +24,7 @@ pub use candidates::best_partition;
 pub use conviction::{MIN_ESTIMATE_CLARITY, counts};
 pub use cutter::Cutter;
 pub use judge::Judge;
+pub use levels::merged;
 pub use propose::{Proposal, propose};
 pub use settle::{Clustering, Structure, settle};
 pub use subspaces::search;

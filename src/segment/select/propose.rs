@@ -137,7 +137,7 @@ pub fn propose(
         best_partition(cutter, &atoms, &judge, pieces, count)?
     };
     let start = match previous.filter(|_| !lrss) {
-        Some(previous) => warm_start(previous, cutter, &atoms, &judge, &fresh, asked)?,
+        Some(previous) => Start::new(previous, cutter, &atoms, &judge, &fresh, asked)?,
         None => None,
     };
     let (labels, heirs) = start.map_or((fresh, Vec::new()), |start| (start.labels, start.heirs));
@@ -159,36 +159,6 @@ pub fn propose(
         Some(subspaces) => Proposal::Either(subspaces, graph),
         None => Proposal::Graph(graph),
     })
-}
-
-/// The earlier clusters that are still there beside the new subjects, in the count `asked`, if any are there.
-fn warm_start<'a>(
-    previous: Previous<'a>,
-    cutter: &Cutter,
-    atoms: &Atoms,
-    judge: &Judge,
-    fresh: &[u32],
-    asked: Option<usize>,
-) -> Result<Option<Start<'a>>> {
-    let earlier = previous.model.clusters().len().min(atoms.len());
-    // A new subject would hide in groups that are coarser than the earlier clusters.
-    let finer = (label_count(fresh) < earlier).then(|| best_partition(cutter, atoms, judge, None, earlier));
-    let probe = finer.transpose()?;
-    let Some(mut start) = Start::new(previous, cutter, atoms, probe.as_deref().unwrap_or(fresh))? else {
-        return Ok(None);
-    };
-    match asked {
-        Some(asked) if asked < start.heirs.len() => {
-            start.merge_into(
-                levels::merged(cutter, atoms, judge, &start.labels, start.heirs.len(), asked)?,
-                atoms,
-            );
-        }
-        Some(asked) => start.split_to(asked, atoms),
-        None => {}
-    }
-    start.settle(&atoms.lists);
-    Ok(Some(start))
 }
 
 /// Takes the atoms' `labels` to the rows and stores them, and fits the components that label rows from then on.
