@@ -173,12 +173,18 @@ impl Labeller<'_> {
         let [residual, outside] = [held, energy(point)].map(|held| (1.0 - held).max(0.0).sqrt());
         let leverage =
             sum_pairs(&point[..leverages.len()], leverages, |along, leverage| along * along * leverage);
+        // Left out, a row takes with it the axes that it alone bears out, but not the first.
+        let farthest = if preparation.geometry == Geometry::Directions && dimension > 1 {
+            (1.0 - fit.leading).max(0.0).sqrt()
+        } else {
+            1.0
+        };
         Assignment {
             component: if is_decided && !is_blank { fit.component } else { NONE },
             leaf: leaves[nearest] as u32,
             residual,
             outside,
-            unseen_residual: left_out(residual, weight / component.size),
+            unseen_residual: left_out(residual, weight / component.size).min(farthest),
             unseen_outside: left_out(outside, leverage),
             rival_odds: (fit.cost / fit.rival_cost).min(1.0).powf(power),
             missing,
