@@ -1,32 +1,69 @@
 #!/usr/bin/env bash
-# One night's work: nightly.sh DAY. Safe to run again after any failure, or after success.
-# Reads data/day=DAY/, and needs subseg, jq and duckdb on the PATH.
+# One night's work: [KEY=COLUMN] nightly.sh DAY [OPTION...]. Safe to run again after any failure, or after success.
+# Reads the Parquet files under data/day=DAY/, and needs subseg and duckdb on the PATH. The options are those of
+# subseg segment.
 set -euo pipefail
-day=$1
+day=${1:?name the day}
+shift
 rows="data/day=$day"
-log() { subseg "$@" --log json --json 2>>"logs/$day.jsonl"; }
-mkdir -p logs joined
+export LOG="logs/$day.jsonl"
+
+# A fit gets every option, and apply those that it has.
+fitting=("$@")
+applying=()
+while (($#)); do
+  case $1 in
+    --clusters | --rank | --neighbors | --method) shift ;;
+    --clusters=* | --rank=* | --neighbors=* | --method=* | --robust) ;;
+    *) applying+=("$1") ;;
+  esac
+  shift
+done
+
+# Names reach DuckDB through the environment, so they need no quoting.
+sql() { duckdb -bail -noheader -list -c "$1"; }
+events="read_ndjson(getenv('LOG'), columns = {event: 'text', code: 'text', message: 'text'})"
+run() { subseg "$@" --log json >/dev/null 2>>"$LOG"; }
+mkdir -p logs joined models
+: >"$LOG"
 # Warnings and errors are in the log; pass them on to the scheduler.
-trap 'jq -r "select(.event == \"warning\" or .event == \"error\") | \"ALERT $day: \(.message)\"" "logs/$day.jsonl" >&2' EXIT
-: >"logs/$day.jsonl"
+alert() { sql "SELECT 'ALERT: ' || message FROM $events WHERE event IN ('warning', 'error')" >&2; }
+trap alert EXIT
 
 # The newest model from before today, so that a retry starts from the same one.
-model=$(find models -mindepth 1 -maxdepth 1 -name 'day=*' 2>/dev/null | sort | awk -v today="models/day=$day" '$0 < today' | tail -n 1 || true)
+model=
+for earlier in models/day=*; do
+  if [[ -d $earlier && $earlier < models/day=$day ]]; then model=$earlier; fi
+done
 
+export RESULT="models/day=$day"
 if [[ -z $model ]]; then
-  result="models/day=$day"
-  log segment "$rows" -o "$result" >/dev/null
+  run segment "$rows" -o "$RESULT" ${fitting[@]+"${fitting[@]}"}
 else
-  result="labels/day=$day"
-  drift=$(log apply "$model" "$rows" -o "$result" | jq -r '.warnings[] | select(.code == "drift") | .message')
-  if [[ -n $drift ]]; then
-    result="models/day=$day"
-    log segment "$rows" -o "$result" --previous "$model" | jq -r '"refitted; numbers: \(.numbers)"' >&2
+  run apply "$model" "$rows" -o "labels/day=$day" ${applying[@]+"${applying[@]}"}
+  drifts=$(sql "SELECT count(*) FROM $events WHERE code = 'drift'")
+  if ((drifts)); then
+    run segment "$rows" -o "$RESULT" --previous "$model" ${fitting[@]+"${fitting[@]}"}
+    sql "SELECT 'refitted: ' || numbers::text FROM read_json(getenv('RESULT') || '/summary.json')" >&2
+  else
+    RESULT="labels/day=$day"
   fi
 fi
 
-# Results are in input order, so the join needs no key. With a carried key, join on that instead.
-duckdb -c "COPY (
-  SELECT rows.*, labels.cluster, labels.residual, labels.outlier
-  FROM '$rows/*.parquet' AS rows POSITIONAL JOIN '$result/labels.parquet' AS labels
-) TO 'joined/$day.parquet'"
+# The key is the column KEY, or else `row`, which counts through the files in the order that subseg read them.
+key=${KEY:-row}
+key="\"${key//\"/\"\"}\""
+columns='*'
+if [[ -z ${KEY:-} ]]; then
+  columns="*, row_number() OVER (ORDER BY list_position(getvariable('files'), filename), file_row_number) - 1 AS row"
+fi
+export JOINED="joined/$day.parquet"
+sql "
+  SET VARIABLE files = (SELECT files FROM read_json(getenv('RESULT') || '/summary.json'));
+  CREATE VIEW inputs AS SELECT $columns FROM read_parquet(getvariable('files'), union_by_name = true);
+  CREATE VIEW labels AS
+    SELECT $key, cluster, residual, outlier, cluster_path, cluster_confidence
+    FROM read_parquet(getenv('RESULT') || '/labels.parquet', hive_partitioning = false);
+  SELECT error('KEY repeats or is null, so it cannot pair the rows') FROM labels HAVING count(DISTINCT $key) < count(*);
+  COPY (FROM inputs JOIN labels USING ($key)) TO (getenv('JOINED') || '.part') (FORMAT parquet)"
+mv "$JOINED.part" "$JOINED"

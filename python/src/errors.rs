@@ -11,6 +11,10 @@ use subseg::{Error, Result};
 
 pub fn exception(error: Error) -> PyErr {
     let message = error.to_string();
+    with_message(error, message)
+}
+
+pub fn with_message(error: Error, message: String) -> PyErr {
     let is_absent =
         |path: &std::path::Path| path.metadata().is_err_and(|why| why.kind() == ErrorKind::NotFound);
     match error {

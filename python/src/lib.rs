@@ -18,7 +18,6 @@ mod _native {
     use pyo3::prelude::*;
     use pyo3::pybacked::PyBackedBytes;
     use subseg::distributed::{self, Partial, Task};
-    use subseg::summary::SegmentFindings;
     use subseg::table::Selection;
     use subseg::{DecomposeModel, Job, Model, Order, Parts};
 
@@ -44,12 +43,13 @@ mod _native {
         exclude: Vec<String>,
         keep: Option<Vec<String>>,
         missing: Vec<f64>,
+        describe: Option<String>,
     }
 
     impl Files {
         fn job(self, host: &Host) -> Job {
-            let Self { inputs, output, overwrite, features, exclude, keep, missing } = self;
-            let selection = Selection { features, exclude, keep, missing };
+            let Self { inputs, output, overwrite, features, exclude, keep, missing, describe } = self;
+            let selection = Selection { features, exclude, keep, missing, describe };
             Job { inputs, selection, output, overwrite, scratch: host.scratch.clone() }
         }
     }
@@ -103,20 +103,22 @@ mod _native {
         })
     }
 
-    /// The model, the findings, and the rows' labels.
+    /// The model, and the rows' labels.
     #[pyfunction]
     fn fit_segment(
         py: Python,
         table: PyBackedBytes,
         options: &str,
+        previous: Option<&[u8]>,
         resources: Resources,
-    ) -> PyResult<(Vec<u8>, String, Vec<u8>)> {
+    ) -> PyResult<(Vec<u8>, Vec<u8>)> {
         run(py, resources, None, |host| {
             let table = tables::open(table, None, &host.runtime)?;
             let scratch = host.temporary()?;
-            let found = subseg::segment::fit(&table, &parse(options)?, None, &scratch, &host.runtime)?;
-            let findings = serde_json::json!(SegmentFindings::from(&found)).to_string();
-            Ok((found.model.to_bytes(), findings, tables::write(&found.labels()?.into_batch())?))
+            let previous = previous.map(model::decode_segment).transpose()?;
+            let found =
+                subseg::segment::fit(&table, &parse(options)?, previous.as_ref(), &scratch, &host.runtime)?;
+            Ok((found.model.to_bytes(), tables::write(&found.labels()?.into_batch())?))
         })
     }
 
@@ -180,6 +182,24 @@ mod _native {
             let executors = &mut |task: &Task| host.execute(task);
             Ok(distributed::segment(&features, &options, sample_rows, executors, &scratch, &host.runtime)?
                 .to_bytes())
+        })
+    }
+
+    /// What `apply` would say of the executors' rows.
+    #[pyfunction]
+    fn distribute_comparison(
+        executors: Bound<PyAny>,
+        features: &str,
+        model: &[u8],
+        resources: Resources,
+    ) -> PyResult<String> {
+        run(executors.py(), resources, Some(&executors), |host| {
+            let model = model::decode_segment(model)?;
+            let executors = &mut |task: &Task| host.execute(task);
+            let mut findings =
+                serde_json::json!(distributed::compare(&model, &parse(features)?, executors, &host.runtime)?);
+            findings["baseline"] = serde_json::json!(model.baseline());
+            Ok(findings.to_string())
         })
     }
 

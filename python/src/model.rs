@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, FixedSizeListArray, Float64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field};
 use pyo3::pybacked::PyBackedBytes;
 use serde_json::{Value, json};
-use subseg::{InputError, Model, Order, Result, Runtime};
+use subseg::{InputError, Model, Order, Result, Runtime, SegmentModel};
 
 use crate::tables;
 
@@ -16,12 +16,24 @@ pub fn decode(bytes: &[u8]) -> Result<Model> {
         .map_err(|cause| InputError::new(format!("the model cannot be opened: {cause}"), remedy))?)
 }
 
+pub fn decode_segment(bytes: &[u8]) -> Result<SegmentModel> {
+    match decode(bytes)? {
+        Model::Segment(model) => Ok(*model),
+        Model::Decompose(_) => {
+            Err(InputError::new("a model of decompose has no clusters", "give one of segment").into())
+        }
+    }
+}
+
 /// What the estimators show as attributes.
 pub fn describe(model: &Model) -> Value {
     match model {
-        Model::Segment(model) => {
-            json!({ "command": "segment", "features": model.features(), "clusters": model.clusters() })
-        }
+        Model::Segment(model) => json!({
+            "command": "segment",
+            "features": model.features(),
+            "clusters": model.clusters(),
+            "summary": model.findings(),
+        }),
         Model::Decompose(model) => json!({
             "command": "decompose",
             "features": model.features(),

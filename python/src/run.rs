@@ -3,9 +3,9 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use subseg::distributed::{Partial, Task};
 use subseg::store::Scratch;
 use subseg::{Error, Event, Observer, Result, Runtime, Warning};
 
-use crate::errors::exception;
+use crate::errors::with_message;
 
 /// The longest that a signal waits for its handler.
 const POLL: Duration = Duration::from_millis(50);
@@ -30,6 +30,8 @@ pub struct Resources {
     memory: Option<String>,
     threads: Option<usize>,
     scratch: Option<PathBuf>,
+    /// Rewrites the command line's options in a message as the caller's parameters.
+    spell: Py<PyAny>,
 }
 
 /// What the working thread has.
@@ -42,6 +44,8 @@ pub struct Host {
 struct Link {
     messages: Sender<Message>,
     stop: AtomicBool,
+    /// The running stage, its units done, and all its units or 0.
+    progress: Mutex<(String, usize, usize)>,
 }
 
 enum Message {
@@ -52,6 +56,10 @@ enum Message {
 }
 
 impl Link {
+    fn progress(&self) -> MutexGuard<'_, (String, usize, usize)> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Nobody listens once the caller has an exception to raise, and then nothing is lost.
     fn send(&self, message: Message) {
         let _ = self.messages.send(message);
@@ -65,7 +73,8 @@ impl Observer for Link {
             Event::Resumed { stage } => Message::Log(format!("{stage}: resumed")),
             Event::Note(note) => Message::Log(note.to_owned()),
             Event::Warning(warning) => Message::Warning(warning.clone()),
-            Event::Started { .. } | Event::Advanced(_) => return,
+            Event::Started { stage, total, .. } => return *self.progress() = (stage.to_owned(), 0, total),
+            Event::Advanced(units) => return self.progress().1 += units,
         });
     }
 
@@ -101,7 +110,8 @@ pub fn run<T: Send>(
     callback: Option<&Bound<PyAny>>,
     work: impl FnOnce(&Host) -> Result<T> + Send,
 ) -> PyResult<T> {
-    let Resources { memory, threads, scratch } = resources;
+    let Resources { memory, threads, scratch, spell } = resources;
+    let spell = |message: String| spell.call1(py, (message,))?.extract::<String>(py);
     let size = |text: String| {
         let wrong =
             |_| PyValueError::new_err(format!("memory must be a size such as '512MiB', not {text:?}"));
@@ -109,9 +119,10 @@ pub fn run<T: Send>(
     };
     let memory = memory.map(size).transpose()?;
     let (messages, inbox) = mpsc::channel();
-    let link = Arc::new(Link { messages, stop: AtomicBool::new(false) });
+    let link = Arc::new(Link { messages, stop: AtomicBool::new(false), progress: Mutex::default() });
     let host = Host { runtime: Runtime::new(memory, threads).with_observer(link.clone()), scratch, link };
     let reporting = py.import("subseg._reporting")?;
+    let line = reporting.call_method0("ProgressLine")?;
 
     thread::scope(|scope| {
         let worker = thread::Builder::new().stack_size(STACK).spawn_scoped(scope, || {
@@ -119,29 +130,37 @@ pub fn run<T: Send>(
             host.link.send(Message::Done);
             outcome
         })?;
-        let served = serve(&reporting, inbox, callback);
+        let served = serve(&reporting, &host.link, inbox, callback, &line);
         host.link.stop.store(true, Relaxed);
         let outcome = py.detach(|| worker.join()).flatten();
+        line.call_method0("clear")?;
         let warnings = served?;
-        let value = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))).map_err(exception)?;
+        let value = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))).or_else(|error| {
+            let message = spell(error.to_string())?;
+            Err(with_message(error, message))
+        })?;
         // Only now, so that a filter that makes them errors does not undo a long run.
         for Warning { code, message } in warnings {
-            reporting.call_method1("warn", (code, message))?;
+            reporting.call_method1("warn", (code, spell(message)?))?;
         }
         Ok(value)
     })
 }
 
-/// Answers messages until the work is done, and returns its warnings.
+/// Answers messages and shows progress on `line` until the work is done, and returns its warnings.
 fn serve(
     reporting: &Bound<PyModule>,
+    link: &Link,
     mut inbox: Receiver<Message>,
     callback: Option<&Bound<PyAny>>,
+    line: &Bound<PyAny>,
 ) -> PyResult<Vec<Warning>> {
     let py = reporting.py();
     let mut warnings = Vec::new();
     loop {
         py.check_signals()?;
+        let progress = link.progress().clone();
+        line.call_method1("show", progress)?;
         let inbox = &mut inbox;
         match py.detach(move || inbox.recv_timeout(POLL)) {
             Ok(Message::Log(line)) => drop(reporting.call_method1("log", (line,))?),

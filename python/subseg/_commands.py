@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from . import _native
-from ._options import Method, Sampling, StrPath, decompose_options, resources, segment_options
+from ._options import Method, Parameters, Sampling, StrPath
 
 Inputs = StrPath | Iterable[StrPath]
 Names = str | Iterable[str] | None
 Values = float | Iterable[float] | None
 Summary = dict[str, Any]
+
+_PARAMETERS = Parameters()
 
 
 class Files(NamedTuple):
@@ -22,6 +24,7 @@ class Files(NamedTuple):
     exclude: list[str]
     keep: list[str] | None
     missing: list[float]
+    describe: str | None = None
 
 
 def segment(
@@ -34,6 +37,7 @@ def segment(
     method: Method = "auto",
     robust: bool = False,
     previous: StrPath | None = None,
+    describe: str | None = None,
     features: Names = None,
     exclude: Names = None,
     keep: Names = None,
@@ -44,16 +48,29 @@ def segment(
     seed: int = 0,
     scratch: StrPath | None = None,
 ) -> Summary:
-    """Give each row the cluster, a subspace, that it lies in, as `subseg segment` does.
+    """Give each row its cluster, and its place in a tree of them, as `subseg segment` does.
 
     `input` is a file, a folder or a glob, or several. `output` gets `labels.parquet` and the model.
     `clusters`, `rank` and `neighbors` are chosen from the data when `None`. `memory`, in bytes or like
     `"2GiB"`, limits what the call adds to the interpreter's own. `missing` has the values that stand for no
-    reading.
+    reading. `previous` is an earlier result to start from, and `describe` a text column to describe
+    clusters by.
     """
     files = _files(input, output, overwrite, features, exclude, keep, missing)
-    options = segment_options(clusters, rank, neighbors, method, seed, robust, previous)
-    return _summary(_native.segment(files, options, resources(memory, threads, scratch)))
+    options = _PARAMETERS.segment(
+        clusters=clusters,
+        rank=rank,
+        neighbors=neighbors,
+        method=method,
+        seed=seed,
+        robust=robust,
+        previous=previous,
+    )
+    return _summary(
+        _native.segment(
+            files._replace(describe=describe), options, _PARAMETERS.resources(memory, threads, scratch)
+        )
+    )
 
 
 def decompose(
@@ -80,9 +97,9 @@ def decompose(
     `sparse.parquet`, `scores.parquet` and the model. The options that it shares with `segment` mean the same.
     """
     files = _files(input, output, overwrite, features, exclude, keep, missing)
-    options = decompose_options(rank, sampling, seed)
+    options = _PARAMETERS.decompose(rank, sampling, seed)
     parts = not no_clean, not no_low_rank
-    return _summary(_native.decompose(files, options, parts, resources(memory, threads, scratch)))
+    return _summary(_native.decompose(files, options, parts, _PARAMETERS.resources(memory, threads, scratch)))
 
 
 def sample(
@@ -106,8 +123,8 @@ def sample(
     The folder `output` gets `sample.parquet` and the model that `decompose` would find.
     """
     files = _files(input, output, overwrite, features, exclude, keep, missing)
-    options = decompose_options(rank, sampling, seed)
-    return _summary(_native.sample(files, options, resources(memory, threads, scratch)))
+    options = _PARAMETERS.decompose(rank, sampling, seed)
+    return _summary(_native.sample(files, options, _PARAMETERS.resources(memory, threads, scratch)))
 
 
 def apply(
@@ -115,6 +132,7 @@ def apply(
     input: Inputs,
     output: StrPath,
     *,
+    describe: str | None = None,
     no_clean: bool = False,
     no_low_rank: bool = False,
     features: Names = None,
@@ -133,7 +151,11 @@ def apply(
     """
     files = _files(input, output, overwrite, features, exclude, keep, missing)
     parts = not no_clean, not no_low_rank
-    return _summary(_native.apply(result, files, parts, resources(memory, threads, scratch)))
+    return _summary(
+        _native.apply(
+            result, files._replace(describe=describe), parts, _PARAMETERS.resources(memory, threads, scratch)
+        )
+    )
 
 
 def _files(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import numbers
+import os
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, cast
 
@@ -16,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _native
 from ._arrow import decode, encode
-from ._options import Method, Resources, Sampling, StrPath, decompose_options, resources, segment_options
+from ._options import Method, Parameters, Resources, Sampling, StrPath
 
 # An array, or a data frame of pandas, polars or Arrow.
 Rows = Any
@@ -28,6 +29,7 @@ class _Estimator(BaseEstimator):
     """What both estimators do with tables and with their model."""
 
     _COMMAND: ClassVar[str]
+    _PARAMETERS: ClassVar[Parameters]
     random_state: Seed
     memory: str | int | None
     threads: int | None
@@ -74,7 +76,7 @@ class _Estimator(BaseEstimator):
         return int(check_random_state(self.random_state).randint(2**31))
 
     def _resources(self) -> Resources:
-        return resources(self.memory, self.threads, getattr(self, "scratch", None))
+        return self._PARAMETERS.resources(self.memory, self.threads, getattr(self, "scratch", None))
 
     def _table(self, X: Rows, *, fitting: bool) -> bytes:
         """The features of `X`: its one vector column, its columns by name, or else its cells by position."""
@@ -141,19 +143,23 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         "lrss" is the paper's embedding and weights, with no later refit.
     robust : bool, default=False
         Whether sparse corruptions are removed first.
+    previous : SubspaceClustering or path, default=None
+        A fitted estimator, a result folder or a model file. The fit starts from its clusters, which keep
+        their numbers.
     random_state : int, RandomState or None, default=0
         An integer is the command line's `--seed`.
     memory : str or int, default=None
         A limit on working memory, such as "2GiB", beside `X` and one copy of it.
     threads : int, default=None
-        All usable cores when `None`. It does not change the result.
+        All usable cores when `None` or -1. It does not change the result.
     scratch : path, default=None
         Where spill files go; the system's temporary folder when `None`.
 
     Attributes
     ----------
     labels_ : ndarray of shape (n_samples,)
-        Each row's cluster, numbered from the largest; -1 for a row of zeros, or with too little observed.
+        Each row's cluster, numbered from the largest but for `previous`; -1 for a row of zeros, or with too
+        little observed.
     residuals_ : ndarray of shape (n_samples,)
         Each row's distance to its cluster's subspace or nearest centre, over its length.
     outliers_ : ndarray of shape (n_samples,)
@@ -164,12 +170,13 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         From 0 to 1: low between clusters, and for a row in none.
     n_clusters_ : int
     summary_ : dict
-        What `summary.json` says of the clusters.
+        What `summary.json` says of the clusters. The model holds it, so `load` has it too.
     model_ : bytes
         The content of the model's file.
     """
 
     _COMMAND = "segment"
+    _PARAMETERS = Parameters(clusters="n_clusters", neighbors="n_neighbors", seed="random_state")
 
     def __init__(
         self,
@@ -180,6 +187,7 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         n_neighbors: int | None = None,
         method: Method = "auto",
         robust: bool = False,
+        previous: SubspaceClustering | StrPath | None = None,
         memory: str | int | None = None,
         threads: int | None = None,
         scratch: StrPath | None = None,
@@ -190,35 +198,65 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         self.n_neighbors = n_neighbors
         self.method = method
         self.robust = robust
+        self.previous = previous
         self.memory = memory
         self.threads = threads
         self.scratch = scratch
 
     def fit(self, X: Rows, y: object = None) -> SubspaceClustering:
         """Find the clusters of `X`, in which NaN and null are unobserved cells."""
-        options = segment_options(
-            self.n_clusters, self.rank, self.n_neighbors, self.method, self._seed(), self.robust
+        options = self._PARAMETERS.segment(
+            clusters=self.n_clusters,
+            rank=self.rank,
+            neighbors=self.n_neighbors,
+            method=self.method,
+            seed=self._seed(),
+            robust=self.robust,
         )
-        model, summary, stream = _native.fit_segment(self._table(X, fitting=True), options, self._resources())
+        table = self._table(X, fitting=True)
+        model, stream = _native.fit_segment(table, options, self._previous_model(), self._resources())
+        self._adopt(model)
         labels = decode(stream)
         self.labels_ = _clusters(labels)
         self.residuals_ = _numbers(labels.column("residual"))
         self.outliers_ = _numbers(labels.column("outlier"))
         self.confidences_ = _numbers(labels.column("cluster_confidence"))
-        self.summary_ = json.loads(summary)
         self.paths_ = _paths(labels, len(self.summary_["levels"]))
-        return self._adopt(model)
+        return self
 
     def predict(self, X: Rows) -> NDArray[np.int32]:
-        """Each row's nearest cluster, or -1 for a row of zeros or with too little observed."""
+        """Each row's nearest cluster, or -1 for a row of zeros or with too little observed.
+
+        It warns of `drift` if the rows are unlike the fitted ones, as `label` and `score` do.
+        """
         return _clusters(self._apply(X))
 
     def label(self, X: Rows) -> pa.Table:
         """The columns of `labels.parquet`, from `cluster` to `cluster_confidence`."""
         return pa.Table.from_batches([self._apply(X)])
 
+    def score(self, X: Rows, y: object = None) -> float:
+        """The mean squared residual of the rows that have a cluster, negated: higher is better."""
+        return -float(np.nanmean(_numbers(self._apply(X).column("residual")) ** 2, dtype=np.float64))
+
+    def __sklearn_clone__(self) -> SubspaceClustering:
+        # A clone of `previous` would not be fitted.
+        clone: SubspaceClustering = super().__sklearn_clone__()
+        clone.previous = self.previous
+        return clone
+
+    def _previous_model(self) -> bytes | None:
+        if isinstance(self.previous, SubspaceClustering):
+            check_is_fitted(self.previous, msg="previous is not fitted; fit it, or load it from a result")
+            return self.previous.model_
+        if not isinstance(self.previous, str | os.PathLike | None):
+            raise TypeError(f"previous must be a fitted SubspaceClustering or a path, not {self.previous!r}")
+        return None if self.previous is None else _native.read_model(self.previous)
+
     def _show(self, description: dict[str, Any]) -> None:
         self.n_clusters_ = len(description["clusters"])
+        if description["summary"]:
+            self.summary_ = description["summary"]
 
 
 def _clusters(labels: pa.RecordBatch) -> NDArray[np.int32]:
@@ -249,7 +287,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     memory : str or int, default=None
         A limit on working memory, such as "2GiB", beside `X` and one copy of it.
     threads : int, default=None
-        All usable cores when `None`. It does not change the result.
+        All usable cores when `None` or -1. It does not change the result.
 
     Attributes
     ----------
@@ -268,6 +306,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     """
 
     _COMMAND = "decompose"
+    _PARAMETERS = Parameters(rank="n_components", seed="random_state")
 
     def __init__(
         self,
@@ -286,7 +325,7 @@ class RobustPCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
     def fit(self, X: Rows, y: object = None) -> RobustPCA:
         """Find the subspace of `X`, in which NaN and null are unobserved cells."""
-        options = decompose_options(self.n_components, self.sampling, self._seed())
+        options = self._PARAMETERS.decompose(self.n_components, self.sampling, self._seed())
         return self._adopt(_native.fit_decompose(self._table(X, fitting=True), options, self._resources()))
 
     def clean(self, X: Rows, *, ordered: bool = True) -> NDArray[np.float64]:

@@ -2,10 +2,16 @@
 
 import inspect
 import logging
+import sys
+import time
 import warnings
 
 # A warning is attributed to the first caller outside these packages.
 _PASSED_THROUGH = ("subseg", "sklearn", "pyspark")
+
+# Seconds before a call shows its progress, and between two changes of the line.
+_QUIET_SECONDS = 2.0
+_REDRAW_SECONDS = 0.25
 
 
 class SubsegWarning(UserWarning):
@@ -25,3 +31,28 @@ def warn(code: str, message: str) -> None:
 
 def log(line: str) -> None:
     logging.getLogger("subseg").info("%s", line)
+
+
+class ProgressLine:
+    """One line of standard error for a long call's stage, in a notebook or on a terminal."""
+
+    def __init__(self) -> None:
+        is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        self._started = time.monotonic()
+        self._due = self._started + _QUIET_SECONDS if is_watched else float("inf")
+        self._width = 0
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if now >= self._due:
+            self._due = now + _REDRAW_SECONDS
+            share = f" {done / total:.0%}" if total else ""
+            self._draw(f"subseg: {stage}{share}, {now - self._started:.0f} s")
+
+    def clear(self) -> None:
+        if self._width:
+            self._draw("", end="\r")
+
+    def _draw(self, text: str, end: str = "") -> None:
+        self._width = max(self._width, len(text))
+        print(f"\r{text:{self._width}}", end=end, file=sys.stderr, flush=True)

@@ -36,3 +36,17 @@ def nested_blobs():
     return np.repeat(centres, [150, 140, 130, 120, 110, 100, 90, 80, 70], axis=0) + random.normal(
         size=(990, 20)
     )
+
+
+@pytest.fixture(scope="session")
+def topics():
+    """A function to rows like the embeddings of texts about `count` overlapping topics, and their topics."""
+    centres = np.random.default_rng(7).normal(size=(12, 64))
+
+    def draw(count, rows, seed):
+        random = np.random.default_rng(seed)
+        truth = random.integers(count, size=rows)
+        cells = 0.2 + (0.7 * centres[truth] + random.normal(size=(rows, 64))) / (1 + np.arange(64) / 16)
+        return (cells / np.linalg.norm(cells, axis=1, keepdims=True)).astype(np.float32), truth
+
+    return draw

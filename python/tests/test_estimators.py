@@ -1,4 +1,6 @@
 import pickle
+import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -89,6 +91,61 @@ def test_paths_and_confidences_are_those_of_later_rows(nested_blobs):
     assert (model.paths_[:, model.summary_["level"]] == model.labels_).all()
     assert labels["cluster_path"].to_pylist() == [None, *model.paths_[1:].tolist()]
     assert labels["cluster_confidence"].to_pylist() == model.confidences_.tolist()
+
+
+def test_a_refit_keeps_the_numbers_of_an_estimator_or_its_file(topics, tmp_path):
+    first = SubspaceClustering(8, threads=-1).fit(topics(8, 1500, seed=0)[0])
+    first.save(tmp_path / "first")
+    assert SubspaceClustering.load(tmp_path / "first").summary_ == first.summary_
+    rows, truth = topics(10, 1500, seed=1)
+    with pytest.warns(subseg.SubsegWarning, match="drift"):
+        before = first.predict(rows)
+    for previous in first, tmp_path / "first":
+        second = clone(SubspaceClustering(10, previous=previous)).fit(rows)
+        assert second.summary_["numbers"] == {
+            "kept": [*range(8)],
+            "returned": [],
+            "new": [8, 9],
+            "retired": [],
+        }
+        assert np.mean((second.labels_ == before)[truth < 8]) > 0.95
+    assert second.label(rows)["outlier"].to_pylist() == second.outliers_.tolist()
+    with pytest.raises(ValueError, match="previous is not fitted"):
+        SubspaceClustering(previous=SubspaceClustering()).fit(rows)
+
+
+def test_like_rows_raise_no_warning_and_score_higher(topics):
+    model = SubspaceClustering(8).fit(topics(8, 1500, seed=0)[0])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        like = model.score(topics(8, 1000, seed=1)[0])
+    with pytest.warns(subseg.SubsegWarning, match="drift"):
+        assert -1 < model.score(topics(12, 1000, seed=1)[0]) < like < 0
+
+
+def test_messages_name_the_estimators_parameters(table):
+    rows = table[0]
+    with pytest.raises(ValueError, match="lower n_clusters, or"):
+        SubspaceClustering(9).fit(rows[:5])
+    with pytest.raises(TypeError, match=r"^n_neighbors must"):
+        SubspaceClustering(n_neighbors=2.5).fit(rows)
+    with pytest.raises(ValueError, match=r"^n_components must"):
+        RobustPCA(0).fit(rows)
+    with pytest.warns(subseg.SubsegWarning, match="n_clusters is 2"):
+        SubspaceClustering(2).fit(rows)
+    with pytest.raises(ValueError, match='"a --rank b"'):
+        SubspaceClustering().fit(named(rows).assign(**{"a --rank b": "text"}))
+
+
+def test_a_long_call_shows_progress_only_in_a_notebook(table, monkeypatch, capsys):
+    monkeypatch.setattr("subseg._reporting._QUIET_SECONDS", 0)
+    SubspaceClustering().fit(table[0])
+    assert not capsys.readouterr().err
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    SubspaceClustering().fit(table[0])
+    *lines, blank, end = capsys.readouterr().err.split("\r")
+    assert lines[-1].startswith("subseg: ")
+    assert (blank.strip(), end) == ("", "")
 
 
 def test_robust_pca_recovers_the_clean_table(corrupted):

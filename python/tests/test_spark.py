@@ -1,5 +1,6 @@
 import os
 import sys
+import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -82,6 +83,35 @@ def test_executors_give_the_paths_of_one_machine(spark, nested_blobs):
     pairs = {(row.cluster, own) for row, own in zip(found, local.labels_, strict=True)}
     assert len(pairs) == local.n_clusters_
     assert len(found[0].cluster_path) > 1
+
+
+def test_a_refit_keeps_its_numbers_whatever_the_partitions(spark, topics):
+    estimator = SubspaceClustering().setFeaturesCol("x").setK(8).setSeed(1).setSampleRows(1500)
+    frame = frame_of(spark, topics(8, 3000, seed=0)[0])
+    first, other = (estimator.fit(frame.repartition(count)) for count in (1, 3))
+    assert first.toLocal().model_ == other.toLocal().model_
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", subseg.SubsegWarning)
+        like = first.evaluate(frame_of(spark, topics(8, 2000, seed=1)[0]))
+    assert like["shares"]["loose"] == pytest.approx(like["baseline"]["loose"], abs=0.05)
+
+    rows, truth = topics(10, 3000, seed=2)
+    today = frame_of(spark, rows)
+    with pytest.warns(subseg.SubsegWarning, match="drift"):
+        first.evaluate(today)
+    second = estimator.setK(10).setPrevious(first).fit(today)
+    assert (second.summary["numbers"]["new"], estimator.getK()) == ([8, 9], 10)
+    before, now = (column(model.transform(today), "cluster") for model in (first, second))
+    assert np.mean((before == now)[truth < 8]) > 0.95
+
+
+def test_names_with_dots_and_repeated_ones_go_through(spark, subspaces):
+    rows, truth = subspaces([300, 200])
+    frame = frame_of(spark, rows).select("row", "x", "row", "row").toDF("id", "e.`x`", "a.b", "a.b")
+    model = SubspaceClustering("e.`x`").setPredictionCol("my.cluster").fit(frame)
+    found = RobustPCA("e.`x`").fit(frame).transform(model.transform(frame))
+    assert found.columns[:5] == [*frame.columns, "my.cluster"]
+    assert [row[2:5] for row in sorted(found.collect())] == [(i, i, own) for i, own in enumerate(truth)]
 
 
 def test_a_local_model_runs_on_executors(spark, corrupted, tmp_path):

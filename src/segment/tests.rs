@@ -83,6 +83,7 @@ fn the_stored_sample_is_written_back_byte_for_byte() {
     let preparation = &model.classifier.preparation;
     assert!(preparation.repair.is_some() && preparation.codes.len() == 1 && model.to_bytes() == stored);
     assert!(preparation.geometry == prepare::Geometry::Positions && model.level() + 1 < model.levels().len());
+    assert!(model.earlier.len() == 1 && model.thresholds.foreign.is_some() && model.findings().is_some());
 }
 
 #[test]

@@ -98,3 +98,25 @@ fn subspaces_that_share_most_directions_are_split() {
     dimensions.sort_unstable();
     assert_eq!(dimensions, [4, 6]);
 }
+
+#[test]
+fn pooling_with_a_memory_of_some_rows_is_fitting_them_all() {
+    let mut random = Random::new(0, "test");
+    let plane: Matrix = dense::product(&random.gaussian(600, 2), &random.gaussian(2, 20));
+    let rows = plane.map(|cell: f32| cell + 0.2 * random.normal() as f32).unit_rows();
+    let fit =
+        |count: usize| Component::fit(&rows, &Vec::from_iter(0..count), |_| 1.0, count as f32, 2).unwrap();
+    let [early, all] = [fit(500), fit(600)];
+    let axes = Matrix::from_fn(early.dimension(), 20, |i, j| {
+        early.basis[(i, j)] * (early.variances[i] - early.noise).sqrt()
+    });
+    let memory = Memory { axes, noise: early.noise, size: early.size };
+    let pooled = Component::pooled(&memory, &rows.select_rows(500..600), 1.0, 2).unwrap();
+    assert_eq!((pooled.dimension(), pooled.size), (all.dimension(), 600.0));
+    assert!((pooled.noise / all.noise - 1.0).abs() < 0.01);
+    let cosines = dense::row_products(&pooled.basis, &all.basis);
+    assert!(
+        (0..2)
+            .all(|i| cosines[(i, i)].abs() > 0.9999 && (pooled.variances[i] - all.variances[i]).abs() < 1e-3)
+    );
+}

@@ -2,7 +2,9 @@
 
 mod clean;
 mod clusters;
+mod days;
 mod decompose;
+mod describe;
 mod harness;
 mod inputs;
 mod nightly;

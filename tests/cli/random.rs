@@ -49,3 +49,28 @@ pub fn product(left: &Matrix, right: &Matrix) -> Matrix {
         left.row(i).iter().zip(right.column(j)).map(|(a, b)| a * b).sum()
     })
 }
+
+pub fn unit_rows(mut rows: Matrix) -> Matrix {
+    for row in rows.iter_rows_mut() {
+        let length = row.iter().map(|cell| cell * cell).sum::<f32>().sqrt();
+        row.iter_mut().for_each(|cell| *cell /= length);
+    }
+    rows
+}
+
+/// Like embeddings of texts: unit rows with an offset and a spectrum that has no floor. Topic `t` of 24 belongs to
+/// family `t % 4`, and a topic past those is one that no other row has. The topics do not depend on `seed`.
+pub fn embeddings(topics: &[usize], seed: u64) -> Matrix {
+    let mut fixed = Random::new(7);
+    let families: Matrix = fixed.gaussian(4, 96);
+    let centres: Matrix = fixed.gaussian(24, 96);
+    let mut random = Random::new(seed);
+    unit_rows(Matrix::from_fn(topics.len(), 96, |i, j| {
+        let topic = topics[i];
+        let centre = match topic < 24 {
+            true => 0.6 * families[(topic % 4, j)] + 0.7 * centres[(topic, j)],
+            false => 0.9 * random.normal() as f32,
+        };
+        0.2 + (centre + random.normal() as f32) / (1.0 + j as f32 / 16.0)
+    }))
+}

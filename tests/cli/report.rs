@@ -79,7 +79,7 @@ fn warnings_come_first() {
 }
 
 #[test]
-fn lists_of_files_and_clusters_are_cut_short() {
+fn files_are_cut_short_and_every_cluster_is_in_the_tree() {
     let sandbox = Sandbox::new();
     let rows = low_rank(1500, 8);
     fs::create_dir(sandbox.path("t")).unwrap();
@@ -87,8 +87,9 @@ fn lists_of_files_and_clusters_are_cut_short() {
         sandbox.save(&format!("t/{file:02}.parquet"), &rows.select_rows(30 * file..30 * (file + 1)));
     }
     let page = page(&sandbox, "segment t --clusters 150");
-    assert_eq!(card(&page, "Clusters").matches("<tr>").count(), 1 + 100);
-    assert!(card(&page, "Input").contains("and 38 more") && page.len() < 200_000, "{}", page.len());
+    let tree = card(&page, "Clusters");
+    assert!((0..150).all(|cluster| tree.matches(&format!("<summary><b>{cluster}</b>")).count() == 1));
+    assert!(card(&page, "Input").contains("and 38 more") && page.len() < 300_000, "{}", page.len());
 }
 
 #[test]

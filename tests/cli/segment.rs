@@ -240,7 +240,7 @@ fn a_model_labels_new_rows_and_sees_drift() {
 }
 
 #[test]
-fn numbers_are_kept_and_never_given_again() {
+fn a_number_goes_only_to_its_own_cluster() {
     let sandbox = Sandbox::new();
     let night = |sizes: &[usize], previous: &str| {
         sandbox.save("t.parquet", &draw(sizes, sizes[1] as u64).0);
@@ -251,7 +251,8 @@ fn numbers_are_kept_and_never_given_again() {
     };
     assert_eq!(night(&[300, 400, 200], ""), [1, 0, 2]);
     assert_eq!(night(&[500, 100, 0, 300], " --previous r"), [1, 0, 3]);
-    assert_eq!(night(&[200, 300, 400, 0], " --previous r"), [1, 0, 4]);
+    assert_eq!(night(&[200, 300, 400, 0], " --previous r"), [1, 0, 2]);
+    assert_eq!(night(&[200, 300, 0, 0, 400], " --previous r"), [1, 0, 4]);
 }
 
 #[test]

@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import json
+import os
+import tempfile
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from pyspark.ml import Estimator
+from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasFeaturesCol, HasPredictionCol, HasSeed
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, IntegerType
 
 from .. import _native
-from .._options import Method, count, resources, segment_options
-from ._model import SubsegModel, optional, text, whole_number
+from .._options import Method, Parameters, StrPath
+from ._model import SubsegModel, getter, setter, text, whole_number
 from ._passes import Executors
 
 if TYPE_CHECKING:
     from .. import _estimators
+
+_PARAMETERS = Parameters(clusters="k")
 
 
 class _Columns(HasFeaturesCol, HasPredictionCol):
@@ -24,6 +31,12 @@ class _Columns(HasFeaturesCol, HasPredictionCol):
     outlierCol = text("outlierCol", "the column for whether a row fits no cluster")
     pathCol = text("pathCol", "the column for a row's group at each level of the tree, coarsest first")
     confidenceCol = text("confidenceCol", "the column for how sure a row's cluster is, from 0 to 1")
+
+    setPredictionCol = setter("predictionCol")
+    setResidualCol, getResidualCol = setter("residualCol"), getter("residualCol")
+    setOutlierCol, getOutlierCol = setter("outlierCol"), getter("outlierCol")
+    setPathCol, getPathCol = setter("pathCol"), getter("pathCol")
+    setConfidenceCol, getConfidenceCol = setter("confidenceCol"), getter("confidenceCol")
 
     def __init__(self) -> None:
         super().__init__()
@@ -52,6 +65,24 @@ class SubspaceClusteringModel(SubsegModel, _Columns):
     def numClusters(self) -> int:
         return len(self._description["clusters"])
 
+    @property
+    def summary(self) -> dict[str, Any] | None:
+        """What `summary.json` would say of the clusters. A model of 0.1 has none."""
+        summary: dict[str, Any] | None = self._description["summary"]
+        return summary
+
+    def evaluate(self, dataset: DataFrame) -> dict[str, Any]:
+        """The `shares` of `dataset` beside the `baseline`, and the clusters `grown` and `shrunk`.
+
+        It makes one pass and warns of `drift`, as `apply` does. `transform` is lazy, so it cannot.
+        """
+        executors = Executors(dataset, self.getFeaturesCol(), self._length)
+        resources = _PARAMETERS.resources(memory=None, threads=None)
+        findings: dict[str, Any] = json.loads(
+            _native.distribute_comparison(executors, executors.features, self._model, resources)
+        )
+        return findings
+
     def toLocal(self) -> _estimators.SubspaceClustering:
         """The same model as a scikit-learn estimator, whose `save` writes it for the command line."""
         from .._estimators import SubspaceClustering
@@ -76,6 +107,20 @@ class SubspaceClustering(
     sampleRows = whole_number("sampleRows", "the most rows in the driver's graph; chosen if unset")
     memory = text("memory", "a limit on working memory in the driver's Python process, such as 2GiB")
     scratch = text("scratch", "a folder on the driver for spill files; the temporary one if unset")
+    previous: Param[Any] = Param(
+        Params._dummy(), "previous", "a model to start from, or its result folder or file on the driver"
+    )
+
+    setFeaturesCol = setter("featuresCol")
+    setSeed = setter("seed")
+    setK, getK = setter("k"), getter("k")
+    setRank, getRank = setter("rank"), getter("rank")
+    setNeighbors, getNeighbors = setter("neighbors"), getter("neighbors")
+    setMethod, getMethod = setter("method"), getter("method")
+    setSampleRows, getSampleRows = setter("sampleRows"), getter("sampleRows")
+    setMemory, getMemory = setter("memory"), getter("memory")
+    setScratch, getScratch = setter("scratch"), getter("scratch")
+    setPrevious, getPrevious = setter("previous"), getter("previous")
 
     def __init__(
         self,
@@ -86,6 +131,7 @@ class SubspaceClustering(
         neighbors: int | None = None,
         method: Method | None = None,
         seed: int | None = None,
+        previous: SubspaceClusteringModel | StrPath | None = None,
         sampleRows: int | None = None,
         memory: str | None = None,
         scratch: str | None = None,
@@ -104,17 +150,26 @@ class SubspaceClustering(
         return self._set(**{name: value for name, value in params.items() if value is not None})
 
     def _fit(self, dataset: DataFrame) -> SubspaceClusteringModel:
-        k, rank, neighbors, rows, memory, scratch = (
-            optional(self, param)
-            for param in (self.k, self.rank, self.neighbors, self.sampleRows, self.memory, self.scratch)
-        )
-        options = segment_options(k, rank, neighbors, self.getOrDefault(self.method), self.getSeed())
         executors = Executors(dataset, self.getFeaturesCol())
-        model = _native.distribute_segment(
-            executors,
-            executors.features,
-            options,
-            count("sampleRows", rows),
-            resources(memory, None, scratch),
-        )
+        sample_rows = _PARAMETERS.count("sampleRows", self.getSampleRows())
+        resources = _PARAMETERS.resources(self.getMemory(), None, self.getScratch())
+        with tempfile.TemporaryDirectory(dir=self.getScratch()) as folder:
+            options = _PARAMETERS.segment(
+                clusters=self.getK(),
+                rank=self.getRank(),
+                neighbors=self.getNeighbors(),
+                method=self.getMethod(),
+                seed=self.getSeed(),
+                previous=self._previous_path(Path(folder)),
+            )
+            model = _native.distribute_segment(executors, executors.features, options, sample_rows, resources)
         return self._copyValues(SubspaceClusteringModel(model))
+
+    def _previous_path(self, folder: Path) -> StrPath | None:
+        previous = self.getPrevious()
+        if isinstance(previous, SubspaceClusteringModel):
+            (folder / "previous").write_bytes(previous._model)
+            return folder / "previous"
+        if not isinstance(previous, str | os.PathLike | None):
+            raise TypeError(f"previous must be a SubspaceClusteringModel or a path, not {previous!r}")
+        return previous

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
 from pyspark.ml import Model
@@ -24,6 +25,7 @@ from .._options import StrPath
 from . import _passes
 
 _Self = TypeVar("_Self", bound="SubsegModel")
+_Owner = TypeVar("_Owner", bound=Params)
 
 
 def whole_number(name: str, doc: str) -> Param[int]:
@@ -34,8 +36,24 @@ def text(name: str, doc: str) -> Param[str]:
     return Param(Params._dummy(), name, doc, TypeConverters.toString)
 
 
-def optional(instance: Params, param: Param[Any]) -> Any:
-    return instance.getOrDefault(param) if instance.isDefined(param) else None
+def setter(name: str) -> Callable[[_Owner, Any], _Owner]:
+    """The method that sets the param `name`."""
+
+    def set_param(self: _Owner, value: Any) -> _Owner:
+        return self._set(**{name: value})
+
+    set_param.__doc__ = f"Set `{name}`."
+    return set_param
+
+
+def getter(name: str) -> Callable[[Params], Any]:
+    """The method that gives the param `name`, or `None` if it is unset."""
+
+    def get_param(self: Params) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
+
+    get_param.__doc__ = f"The value of `{name}`."
+    return get_param
 
 
 class SubsegModel(Model, HasFeaturesCol, MLReadable[Any], MLWritable):
@@ -45,12 +63,16 @@ class SubsegModel(Model, HasFeaturesCol, MLReadable[Any], MLWritable):
     # For each column of the native module's: the param that names it, and its type.
     _OUTPUTS: ClassVar[dict[str, tuple[str, DataType]]]
 
+    setFeaturesCol = setter("featuresCol")
+
     def __init__(self, model: bytes) -> None:
         super().__init__()
         description = json.loads(_native.describe(model))
         if description["command"] != self._COMMAND:
             raise ValueError(f"this is a model of {description['command']}, not of {self._COMMAND}")
         self._model, self._description = model, description
+        features = description["features"]
+        self._length: int = len(features["Named"]) if "Named" in features else features["Vector"]["length"]
 
     @classmethod
     def loadLocal(cls: type[_Self], result: StrPath) -> _Self:
@@ -60,9 +82,6 @@ class SubsegModel(Model, HasFeaturesCol, MLReadable[Any], MLWritable):
     def setParams(self: _Self, **params: str) -> _Self:
         """Set `featuresCol`, or the names of the added columns. An empty name leaves that column out."""
         return self._set(**params)
-
-    def setFeaturesCol(self: _Self, value: str) -> _Self:
-        return self._set(featuresCol=value)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         added = {

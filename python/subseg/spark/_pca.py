@@ -11,12 +11,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, BooleanType, DataType, DoubleType, FloatType, IntegerType
 
 from .. import _native
-from .._options import Sampling, decompose_options, resources
-from ._model import SubsegModel, optional, text, whole_number
+from .._options import Parameters, Sampling
+from ._model import SubsegModel, getter, setter, text, whole_number
 from ._passes import Executors
 
 if TYPE_CHECKING:
     from .. import _estimators
+
+_PARAMETERS = Parameters(rank="k")
 
 
 class _Columns(HasFeaturesCol):
@@ -25,6 +27,12 @@ class _Columns(HasFeaturesCol):
     cleanCol = text("cleanCol", "the column for a row with its gaps filled and its wrong cells repaired")
     corruptedCol = text("corruptedCol", "the column for a row's count of corrupted cells")
     coefficientsCol = text("coefficientsCol", "the column for a row's coordinates in the subspace")
+
+    setScoreCol, getScoreCol = setter("scoreCol"), getter("scoreCol")
+    setAnomalousCol, getAnomalousCol = setter("anomalousCol"), getter("anomalousCol")
+    setCleanCol, getCleanCol = setter("cleanCol"), getter("cleanCol")
+    setCorruptedCol, getCorruptedCol = setter("corruptedCol"), getter("corruptedCol")
+    setCoefficientsCol, getCoefficientsCol = setter("coefficientsCol"), getter("coefficientsCol")
 
     def __init__(self) -> None:
         super().__init__()
@@ -70,6 +78,12 @@ class RobustPCA(
     sampling = text("sampling", "adaptive, or uniform for one uniform sample")
     memory = text("memory", "a limit on working memory in the driver's Python process, such as 2GiB")
 
+    setFeaturesCol = setter("featuresCol")
+    setSeed = setter("seed")
+    setK, getK = setter("k"), getter("k")
+    setSampling, getSampling = setter("sampling"), getter("sampling")
+    setMemory, getMemory = setter("memory"), getter("memory")
+
     def __init__(
         self,
         featuresCol: str | None = None,
@@ -93,9 +107,9 @@ class RobustPCA(
         return self._set(**{name: value for name, value in params.items() if value is not None})
 
     def _fit(self, dataset: DataFrame) -> RobustPCAModel:
-        options = decompose_options(optional(self, self.k), self.getOrDefault(self.sampling), self.getSeed())
+        options = _PARAMETERS.decompose(self.getK(), self.getSampling(), self.getSeed())
         executors = Executors(dataset, self.getFeaturesCol())
         model = _native.distribute_decompose(
-            executors, executors.features, options, resources(optional(self, self.memory), None)
+            executors, executors.features, options, _PARAMETERS.resources(self.getMemory(), None)
         )
         return self._copyValues(RobustPCAModel(model))

@@ -9,7 +9,7 @@ use super::*;
 use crate::math::{Matrix, Random, dense};
 use crate::store::Scratch;
 use crate::table::{Features, Table};
-use crate::{DecomposeOptions, Result, Runtime, Sampling, SegmentOptions};
+use crate::{DecomposeOptions, Result, Runtime, Sampling, SegmentModel, SegmentOptions};
 
 const FEATURES: usize = 30;
 
@@ -83,6 +83,29 @@ fn a_subspace_too_rare_for_the_sample_is_found_whatever_the_partitions() {
             segment(&features(), &options, Some(1000), &mut executors(&rows, count), &scratch, &runtime);
         let labels = model.unwrap().label(&Table::from_matrix(rows.clone()), &runtime).unwrap();
         assert!(labels.cluster == truth, "{count} partitions");
+    }
+}
+
+#[test]
+fn a_refit_is_the_same_whatever_the_partitions_and_a_rare_subspace_keeps_its_number() {
+    let runtime = Runtime::default();
+    let scratch = Scratch::temporary(None).unwrap();
+    let path = scratch.folder().join("previous");
+    let fit = |rows: &Matrix, count, previous: Option<&SegmentModel>| {
+        let previous =
+            previous.map(|model| std::fs::write(&path, model.to_bytes()).map(|()| path.clone()).unwrap());
+        let options = SegmentOptions { previous, ..Default::default() };
+        segment(&features(), &options, Some(1000), &mut executors(rows, count), &scratch, &runtime).unwrap()
+    };
+    let mut random = Random::new(0, "test");
+    let centres: Matrix = random.gaussian(7, FEATURES);
+    let blobs = Matrix::from_fn(5000, FEATURES, |i, j| 0.6 * centres[(i % 7, j)] + random.normal() as f32);
+    for rows in [blobs, subspaces(&[9000, 7000, 40], 0)] {
+        let first = fit(&rows, 1, None);
+        let refit = fit(&rows, 2, Some(&first));
+        assert!(first.to_bytes() == fit(&rows, 5, None).to_bytes());
+        assert!(refit.to_bytes() == fit(&rows, 3, Some(&first)).to_bytes());
+        assert_eq!(refit.findings().unwrap().fit.unwrap().numbers.kept, first.clusters());
     }
 }
 

@@ -9,7 +9,7 @@ use crate::segment::prepare::{Geometry, Survey};
 use crate::subspace::Memory;
 
 /// The share of its weight that a night's rows keep at each later fit.
-const KEPT_SHARE: f32 = 2.0 / 3.0;
+const KEPT_SHARE: f32 = 0.75;
 
 /// What is remembered of each component of `heir`. That is nothing unless a linear map takes the rows as they were
 /// prepared to those of today.

@@ -14,8 +14,8 @@ use crate::math::vector::argmax;
 use crate::segment::SegmentModel;
 use crate::segment::select::{self, Atoms, Cutter, Judge};
 
-/// A new subject has about this many rows for each that it adds to the loose ones.
-const ROWS_PER_EXCESS: f64 = 2.0;
+/// New subjects have at least this many rows for each that they add to the loose ones, as a quarter were loose before.
+const ROWS_PER_EXCESS: f64 = 4.0 / 3.0;
 
 /// An atom joins a cluster that has this many times the weight of its edges that its own has.
 const OUTVOTING_RATIO: f32 = 2.0;
