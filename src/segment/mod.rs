@@ -6,7 +6,7 @@
 //! the best of a few partitions of the graph.
 //!
 //! The features are read three times (sketch, embed, label), and once more whenever rare subspaces
-//! are found. Memory is 14 bytes a row at its peak, beside bounded samples.
+//! are found; the report and an earlier model read samples. Memory is 14 bytes a row at its peak, beside bounded samples.
 
 pub(crate) mod findings;
 pub(crate) mod fit;

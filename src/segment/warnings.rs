@@ -31,7 +31,7 @@ pub fn of_clustering(
     options: &SegmentOptions,
     runtime: &Runtime,
 ) {
-    let Clustering { classifier, census, structure, .. } = clustering;
+    let Clustering { classifier, census, structure, inherited } = clustering;
     if census.unassigned as f64 > MAX_UNASSIGNED_SHARE * census.rows as f64 {
         let message = format!(
             "{} of {} rows have no cluster: they are zeros, or too few of their cells are observed",
@@ -56,7 +56,7 @@ pub fn of_clustering(
         return runtime.warn("no_structure", message);
     }
     match (options.clusters, structure.clarity(), structure.subspaces()) {
-        (None, Some(clarity), _) if clarity < MIN_ESTIMATE_CLARITY => {
+        (None, Some(clarity), _) if clarity < MIN_ESTIMATE_CLARITY && inherited.is_empty() => {
             let message = format!(
                 "the count of clusters is only a rough estimate (clarity {clarity:.2}); give --clusters if \
                  you know it"

@@ -17,10 +17,10 @@ const NEIGHBORS: usize = 8;
 const WHITENED: usize = 24;
 
 /// Steps of averaging over neighbours, which take random places to a start in which near rows are near.
-const START_STEPS: usize = 60;
+const START_STEPS: usize = 40;
 
-/// The deviation of the starting places along each axis, over the root of their count.
-const START_SPREAD: f32 = 0.3;
+/// The side of the square that they start in, over the root of their count.
+const START_SIDE: f32 = 1.3;
 
 /// The other dots that push on each in a sweep.
 const NEGATIVE_SAMPLES: usize = 24;
@@ -29,11 +29,11 @@ const NEGATIVE_SAMPLES: usize = 24;
 const SWEEPS: usize = 150;
 
 /// A pull ends at this distance, which keeps an island from shrinking to a dot.
-const MIN_DISTANCE: f32 = 0.7;
+const MIN_DISTANCE: f32 = 1.5;
 
 /// The step of the first sweep, and the longest push.
 const FIRST_STEP: f32 = 0.5;
-const MAX_REPULSION: f32 = 4.0;
+const MAX_REPULSION: f32 = 6.0;
 
 /// A place for each row of `coordinates`, which are in random order.
 pub fn arrange(coordinates: &Matrix, geometry: Geometry) -> Vec<[f32; 2]> {
@@ -83,7 +83,7 @@ fn nearest(closeness: impl Iterator<Item = f32>, own: usize) -> Vec<usize> {
     best.into_iter().map(|kept| kept.1).collect()
 }
 
-/// Nearly the leading eigenvectors of the walk over `neighbors`, with a little noise to part the dots of an island.
+/// Nearly the leading eigenvectors of the walk over `neighbors`, with the dots spread evenly along each.
 fn start(neighbors: &[Vec<usize>], random: &mut Random) -> Vec<[f32; 2]> {
     let count = neighbors.len() as f32;
     let [across, up] = [(); 2].map(|()| {
@@ -97,10 +97,15 @@ fn start(neighbors: &[Vec<usize>], random: &mut Random) -> Vec<[f32; 2]> {
             places.iter_mut().for_each(|place| *place -= centre);
             normalize(&mut places);
         }
+        let mut order = Vec::from_iter(0..places.len());
+        order.sort_by(|&a, &b| places[a].total_cmp(&places[b]));
+        order
+            .into_iter()
+            .enumerate()
+            .for_each(|(rank, dot)| places[dot] = START_SIDE * rank as f32 / count.sqrt());
         places
     });
-    let place = |(x, y)| [x, y].map(|along: f32| START_SPREAD * count * along + random.normal() as f32);
-    across.into_iter().zip(up).map(place).collect()
+    across.into_iter().zip(up).map(<[f32; 2]>::from).collect()
 }
 
 fn lay_out(neighbors: &[Vec<usize>]) -> Vec<[f32; 2]> {
@@ -125,7 +130,7 @@ fn lay_out(neighbors: &[Vec<usize>]) -> Vec<[f32; 2]> {
                 });
             }
             for &other in &places[random.below(count - negatives + 1)..][..negatives] {
-                exert(other, |square| MAX_REPULSION / ((0.2 + square) * (1.0 + square)));
+                exert(other, |square| MAX_REPULSION / ((0.2 + square) * (1.0 + 0.1 * square)));
             }
             places[dot] = [x + step * force[0], y + step * force[1]];
         }

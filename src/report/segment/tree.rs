@@ -23,6 +23,9 @@ const MAX_GROUPS: usize = 4000;
 const MAX_EXAMPLES: usize = 5000;
 const EXAMPLE_BYTES: usize = 240;
 
+/// The levels above the clusters start open while that shows no more lines than this.
+const MAX_OPEN_LINES: usize = 64;
+
 /// The words in a group's line.
 const LINE_WORDS: usize = 7;
 
@@ -40,6 +43,8 @@ pub struct TreeCard<'a> {
     level: usize,
     /// The count of levels shown.
     depth: usize,
+    /// The count of levels that start open.
+    open: usize,
     /// The groups at a level that have this parent, largest first.
     children: HashMap<(usize, Option<i32>), Vec<&'a Group>>,
     examples: usize,
@@ -59,15 +64,17 @@ impl<'a> TreeCard<'a> {
         let mut children = HashMap::<_, Vec<_>>::new();
         shown.iter().for_each(|group| children.entry((group.level, group.parent)).or_default().push(group));
         children.values_mut().for_each(|groups| groups.sort_by_key(|group| Reverse(group.size)));
+        let open =
+            all.get(MAX_OPEN_LINES).map_or(level, |first_over| level.min(first_over.level.saturating_sub(1)));
         let examples = (MAX_EXAMPLES / shown.len()).max(1);
-        Self { figures, found, numbers, rows: rows as f64, level, depth, children, examples }
+        Self { figures, found, numbers, rows: rows as f64, level, depth, open, children, examples }
     }
 
     pub fn draw(&self) -> Markup {
         let levels = self.found.levels.as_deref().unwrap_or_default();
         let counts: Vec<String> = levels.iter().map(|&groups| count(groups as u64)).collect();
         let mut caption =
-            String::from("Open a line for its typical rows and its parts. A colour marks a cluster.");
+            String::from("Open a line for its parts, and a cluster, in colour, for its typical rows.");
         if levels.len() > 1 {
             caption += &format!(" The levels have {} groups; 0:3 is group 3 at level 0.", counts.join(", "));
         }
@@ -113,7 +120,7 @@ impl<'a> TreeCard<'a> {
         let cluster = place.filter(|_| group.level == self.level).map(|place| &details[place]);
         let class = cluster.map_or("muted".into(), |cluster| colour(cluster.cluster));
         html! {
-            details {
+            details open[group.level < self.open] {
                 summary {
                     @if cluster.is_some() { b { (group.number) } } @else { small { (group.level) ":" (group.number) } }
                     span.number { (count(group.size)) }
@@ -121,8 +128,7 @@ impl<'a> TreeCard<'a> {
                     span { (self.badge(cluster)) (self.title(group, cluster)) }
                 }
                 div {
-                    p { small { (self.facts(group, cluster)) } }
-                    @if group.level >= self.level { (self.examples(group)) }
+                    @if group.level >= self.level { p { small { (self.facts(group, cluster)) } } (self.examples(group)) }
                     (self.list(parts))
                 }
             }

@@ -105,7 +105,10 @@ impl Histogram {
     /// Junk may outnumber a small cluster's own rows, so the component's fence stands only as far as the
     /// whole table's does, or as far as its own lowest mode reaches.
     pub fn subspace_threshold(&self, all: &Self) -> f32 {
-        Self::residual_at(self.fence().min(all.fence()).max(self.lowest_fence())).max(MIN_THRESHOLD)
+        let fence = Self::residual_at(self.fence().min(all.fence()).max(self.lowest_fence()));
+        // Where residuals spread widely, as those of unseen faces do, the fence is next to 1 and marks nothing.
+        let (median, deviation) = self.median_and_deviation();
+        fence.clamp(MIN_THRESHOLD, STRAY_RESIDUAL.max(median + FENCE_SIGMAS * deviation))
     }
 
     /// Whether a subspace holds under half of even its best rows, and these stand out among `all`.
@@ -140,6 +143,14 @@ mod tests {
     use super::*;
     use crate::math::Random;
     use crate::math::stats::median;
+
+    #[test]
+    fn widely_spread_residuals_still_leave_room_for_an_outlier() {
+        let mut histogram = Histogram::default();
+        let residuals = (0..100).map(|row| 0.03 * 1.028f32.powi(row));
+        residuals.for_each(|residual| histogram.0[usize::from(Histogram::bin(residual))] += 1);
+        assert!((0.7..0.9).contains(&histogram.subspace_threshold(&histogram)));
+    }
 
     #[test]
     fn the_threshold_parts_noise_from_junk() {
