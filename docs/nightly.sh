@@ -36,6 +36,7 @@ for earlier in models/day=*; do
   if [[ -d $earlier && $earlier < models/day=$day ]]; then model=$earlier; fi
 done
 
+status=0
 export RESULT="models/day=$day"
 if [[ -z $model ]]; then
   run segment "$rows" -o "$RESULT" ${fitting[@]+"${fitting[@]}"}
@@ -43,27 +44,32 @@ else
   run apply "$model" "$rows" -o "labels/day=$day" ${applying[@]+"${applying[@]}"}
   drifts=$(sql "SELECT count(*) FROM $events WHERE code = 'drift'")
   if ((drifts)); then
-    run segment "$rows" -o "$RESULT" --previous "$model" ${fitting[@]+"${fitting[@]}"}
-    sql "SELECT 'refitted: ' || numbers::text FROM read_json(getenv('RESULT') || '/summary.json')" >&2
-  else
-    RESULT="labels/day=$day"
+    # If the refit fails, as on too few rows, the labels of apply are still joined.
+    run segment "$rows" -o "$RESULT" --previous "$model" ${fitting[@]+"${fitting[@]}"} || status=$?
   fi
+  if ((!drifts || status)); then RESULT="labels/day=$day"; fi
 fi
 
-# The key is the column KEY, or else `row`, which counts through the files in the order that subseg read them.
-key=${KEY:-row}
-key="\"${key//\"/\"\"}\""
-columns='*'
-if [[ -z ${KEY:-} ]]; then
-  columns="*, row_number() OVER (ORDER BY list_position(getvariable('files'), filename), file_row_number) - 1 AS row"
+# The key is the column KEY, or else the row's number, which counts through the files in the order that subseg read them.
+if [[ -n ${KEY:-} ]]; then
+  key="\"${KEY//\"/\"\"}\""
+  of_inputs='*'
+  of_labels=$key
+else
+  key=subseg_row
+  order="list_position(getvariable('files'), filename), file_row_number"
+  of_inputs="*, row_number() OVER (ORDER BY $order) - 1 AS $key"
+  of_labels="row AS $key"
 fi
+# The labels come first, so an input column that is named like one is the one that DuckDB renames.
 export JOINED="joined/$day.parquet"
 sql "
   SET VARIABLE files = (SELECT files FROM read_json(getenv('RESULT') || '/summary.json'));
-  CREATE VIEW inputs AS SELECT $columns FROM read_parquet(getvariable('files'), union_by_name = true);
+  CREATE VIEW inputs AS SELECT $of_inputs FROM read_parquet(getvariable('files'), union_by_name = true);
   CREATE VIEW labels AS
-    SELECT $key, cluster, residual, outlier, cluster_path, cluster_confidence
+    SELECT $of_labels, cluster, residual, outlier, cluster_path, cluster_confidence
     FROM read_parquet(getenv('RESULT') || '/labels.parquet', hive_partitioning = false);
   SELECT error('KEY repeats or is null, so it cannot pair the rows') FROM labels HAVING count(DISTINCT $key) < count(*);
-  COPY (FROM inputs JOIN labels USING ($key)) TO (getenv('JOINED') || '.part') (FORMAT parquet)"
+  COPY (FROM labels JOIN inputs USING ($key)) TO (getenv('JOINED') || '.part') (FORMAT parquet)"
 mv "$JOINED.part" "$JOINED"
+exit $status

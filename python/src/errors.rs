@@ -14,6 +14,18 @@ pub fn exception(error: Error) -> PyErr {
     with_message(error, message)
 }
 
+/// The message of `error`, as the path that it starts with, if any, and the rest.
+pub fn split_message(error: &Error) -> (String, String) {
+    let path = match error {
+        Error::Input(input) => input.path.as_ref(),
+        Error::Occupied { path, .. } | Error::Disk { path, .. } | Error::Storage { path, .. } => Some(path),
+        _ => None,
+    };
+    let mut message = error.to_string();
+    let rest = message.split_off(path.map_or(0, |path| path.display().to_string().len()));
+    (message, rest)
+}
+
 pub fn with_message(error: Error, message: String) -> PyErr {
     let is_absent =
         |path: &std::path::Path| path.metadata().is_err_and(|why| why.kind() == ErrorKind::NotFound);

@@ -17,7 +17,7 @@ use subseg::distributed::{Partial, Task};
 use subseg::store::Scratch;
 use subseg::{Error, Event, Observer, Result, Runtime, Warning};
 
-use crate::errors::with_message;
+use crate::errors::{split_message, with_message};
 
 /// The longest that a signal waits for its handler.
 const POLL: Duration = Duration::from_millis(50);
@@ -136,8 +136,8 @@ pub fn run<T: Send>(
         line.call_method0("clear")?;
         let warnings = served?;
         let value = outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))).or_else(|error| {
-            let message = spell(error.to_string())?;
-            Err(with_message(error, message))
+            let (path, rest) = split_message(&error);
+            Err(with_message(error, path + &spell(rest)?))
         })?;
         // Only now, so that a filter that makes them errors does not undo a long run.
         for Warning { code, message } in warnings {

@@ -143,9 +143,9 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         "lrss" is the paper's embedding and weights, with no later refit.
     robust : bool, default=False
         Whether sparse corruptions are removed first.
-    previous : SubspaceClustering or path, default=None
-        A fitted estimator, a result folder or a model file. The fit starts from its clusters, which keep
-        their numbers.
+    previous : SubspaceClustering, bytes or path, default=None
+        A fitted estimator, its `model_`, a result folder or a model file. The fit starts from its clusters,
+        which keep their numbers.
     random_state : int, RandomState or None, default=0
         An integer is the command line's `--seed`.
     memory : str or int, default=None
@@ -187,7 +187,7 @@ class SubspaceClustering(ClusterMixin, _Estimator):
         n_neighbors: int | None = None,
         method: Method = "auto",
         robust: bool = False,
-        previous: SubspaceClustering | StrPath | None = None,
+        previous: SubspaceClustering | bytes | StrPath | None = None,
         memory: str | int | None = None,
         threads: int | None = None,
         scratch: StrPath | None = None,
@@ -247,8 +247,14 @@ class SubspaceClustering(ClusterMixin, _Estimator):
 
     def _previous_model(self) -> bytes | None:
         if isinstance(self.previous, SubspaceClustering):
-            check_is_fitted(self.previous, msg="previous is not fitted; fit it, or load it from a result")
+            check_is_fitted(
+                self.previous, msg="previous is not fitted; fit it or, in a search, give its model_"
+            )
+            # Each night's estimator would otherwise hold all those before it, with their rows' labels.
+            self.previous = SubspaceClustering()._adopt(self.previous.model_)
             return self.previous.model_
+        if isinstance(self.previous, bytes):
+            return self.previous
         if not isinstance(self.previous, str | os.PathLike | None):
             raise TypeError(f"previous must be a fitted SubspaceClustering or a path, not {self.previous!r}")
         return None if self.previous is None else _native.read_model(self.previous)

@@ -12,11 +12,7 @@ Method = Literal["auto", "lrss"]
 Sampling = Literal["adaptive", "uniform"]
 
 # An option of the command line in a message, outside the quotes that names from the data have.
-_OPTION = re.compile(
-    r'"(?:[^"\\]|\\.)*"|'
-    r"""(?<![^\s(])(?:-(o)|--(clusters|rank|neighbors|method|robust|previous|seed|sampling"""
-    r"""|features|exclude|keep|missing|describe|overwrite|memory|threads|scratch))(?![\w./-]\S)"""
-)
+_OPTION = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![^\s(])(?:-(o)|--([a-z]+))\b')
 _OTHERWISE = {"o": "output", "overwrite": "overwrite=True", "robust": "robust=True"}
 
 

@@ -100,7 +100,7 @@ def test_a_refit_keeps_the_numbers_of_an_estimator_or_its_file(topics, tmp_path)
     rows, truth = topics(10, 1500, seed=1)
     with pytest.warns(subseg.SubsegWarning, match="drift"):
         before = first.predict(rows)
-    for previous in first, tmp_path / "first":
+    for previous in first, first.model_, tmp_path / "first":
         second = clone(SubspaceClustering(10, previous=previous)).fit(rows)
         assert second.summary_["numbers"] == {
             "kept": [*range(8)],
@@ -110,6 +110,7 @@ def test_a_refit_keeps_the_numbers_of_an_estimator_or_its_file(topics, tmp_path)
         }
         assert np.mean((second.labels_ == before)[truth < 8]) > 0.95
     assert second.label(rows)["outlier"].to_pylist() == second.outliers_.tolist()
+    assert second.set_params(previous=second).fit(rows).previous.previous is None
     with pytest.raises(ValueError, match="previous is not fitted"):
         SubspaceClustering(previous=SubspaceClustering()).fit(rows)
 
@@ -123,7 +124,7 @@ def test_like_rows_raise_no_warning_and_score_higher(topics):
         assert -1 < model.score(topics(12, 1000, seed=1)[0]) < like < 0
 
 
-def test_messages_name_the_estimators_parameters(table):
+def test_messages_name_the_estimators_parameters(table, tmp_path):
     rows = table[0]
     with pytest.raises(ValueError, match="lower n_clusters, or"):
         SubspaceClustering(9).fit(rows[:5])
@@ -133,6 +134,8 @@ def test_messages_name_the_estimators_parameters(table):
         RobustPCA(0).fit(rows)
     with pytest.warns(subseg.SubsegWarning, match="n_clusters is 2"):
         SubspaceClustering(2).fit(rows)
+    with pytest.raises(FileNotFoundError, match="a --rank b"):
+        subseg.segment("a --rank b", tmp_path / "result")
     with pytest.raises(ValueError, match='"a --rank b"'):
         SubspaceClustering().fit(named(rows).assign(**{"a --rank b": "text"}))
 

@@ -19,6 +19,7 @@ def write_day(root, day, rows, truth):
     """Three files, of which the one in a subfolder is read first, and one is not read at all."""
     ids = np.random.default_rng(0).permutation(len(rows))
     table = pa.table({"post id": ids.astype(str), "name": np.take(NAMES, truth), "x": list(rows)})
+    table = table.append_column("row", [ids]).append_column("cluster", [ids])
     parts = {"a late/part.parquet": table[:200], "it's.parquet": table[200:], "_retry.parquet": table[:50]}
     for name, part in parts.items():
         path = root / f"data/day={day}" / name
@@ -60,3 +61,13 @@ def test_a_failure_is_passed_on_and_joins_nothing(tmp_path, subspaces):
     absent = night(tmp_path, "02")
     assert (absent.returncode, "ALERT: data/day=02" in absent.stderr) == (3, True)
     assert not list((tmp_path / "joined").iterdir())
+
+
+def test_a_refit_that_fails_still_joins_the_labels(tmp_path, subspaces):
+    write_day(tmp_path, "01", *subspaces([300, 200]))
+    write_day(tmp_path, "02", *subspaces([205], seed=1))
+    assert [night(tmp_path, day, "--clusters", k).returncode for day, k in [("01", "2"), ("02", "300")]] == [
+        0,
+        3,
+    ]
+    assert all(pq.read_table(tmp_path / "joined/02.parquet")["outlier"].to_pylist())

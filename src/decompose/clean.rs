@@ -10,7 +10,7 @@ use super::low_rank::{Projector, ProjectorState};
 use super::pursuit::OUTLIER_SIGMAS;
 use super::readings::{FrozenCells, MAX_FROZEN_ROWS};
 use super::rows::{Field, Judge, LocalNoise, Order, RegimeBuffers, Solver, Status, Stretch};
-use super::split::{Parts, SparseCells, Split, Tally};
+use super::split::{FeatureTally, Parts, SparseCells, Split};
 use crate::math::vector::{for_each_marked, vectorized};
 use crate::math::{Matrix, Real};
 use crate::table::View;
@@ -122,7 +122,7 @@ impl<'a> Cleaner<'a> {
             low_rank: if_wanted(parts.low_rank),
             sparse: SparseCells::with_capacity((share * (block.len() * features) as f64) as usize),
             coefficients: Matrix::zeros(block.len(), self.model.rank()),
-            tally: Tally::new(features),
+            tally: FeatureTally::new(features),
             ..Split::default()
         };
         let mut frozen = match self.order {

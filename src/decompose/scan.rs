@@ -2,7 +2,7 @@
 
 use super::clean::{Cleaner, MARGIN_ROWS};
 use super::sample::MAX_ORDERED_FEATURES;
-use super::split::Tally;
+use super::split::FeatureTally;
 use super::{DecomposeModel, Order, Parts, Split};
 use crate::Result;
 use crate::math::Real;
@@ -27,7 +27,7 @@ pub fn cell_bytes(table: &Table) -> usize {
 /// The bytes of a block's [`Split`] at worst, when every cell is wrong, less its coefficients.
 fn split_bytes(table: &Table) -> usize {
     let features = table.features().len();
-    table.block_rows() * (features * (16 + 4 * cell_bytes(table)) + 16) + Tally::BYTES * features
+    table.block_rows() * (features * (16 + 4 * cell_bytes(table)) + 16) + FeatureTally::BYTES * features
 }
 
 /// The rows on each side of a block. The blocks of a very wide table are too short for the usual ones.

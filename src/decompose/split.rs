@@ -49,7 +49,7 @@ pub struct Split<T> {
     pub missing: Vec<i32>,
     /// The count of rows in which most cells are far from the subspace.
     pub unexplained: usize,
-    pub tally: Tally,
+    pub tally: FeatureTally,
 }
 
 /// Wrong cells, as columns of one length.
@@ -79,7 +79,7 @@ impl<T> SparseCells<T> {
 
 /// Sums over the cells of each feature.
 #[derive(Debug, Clone, Default)]
-pub struct Tally {
+pub struct FeatureTally {
     pub counts: Vec<CellCounts>,
     /// Of the sound cells and of their squares, in standard units.
     pub sums: Vec<f64>,
@@ -101,7 +101,7 @@ pub struct CellCounts {
     pub unusual: u64,
 }
 
-impl Tally {
+impl FeatureTally {
     /// Bytes for each feature.
     pub const BYTES: usize = size_of::<CellCounts>() + 4 * size_of::<f64>();
 

@@ -1,7 +1,7 @@
 //! Counts over cleaned rows.
 
 use super::model::FeatureShares;
-use super::split::Tally;
+use super::split::FeatureTally;
 use super::{CorruptionShares, DecomposeModel, Split};
 
 /// How many of the worst rows, and of the worst features, are kept.
@@ -15,14 +15,14 @@ pub struct Totals {
     pub unexplained: usize,
     /// Rows with too little observed to fit.
     pub unfitted: usize,
-    pub tally: Tally,
+    pub tally: FeatureTally,
     /// The rows of highest score, each with that score, highest first.
     pub worst: Vec<(usize, f32)>,
 }
 
 impl Totals {
     pub fn new(features: usize) -> Self {
-        Self { tally: Tally::new(features), ..Self::default() }
+        Self { tally: FeatureTally::new(features), ..Self::default() }
     }
 
     /// Adds the next block.

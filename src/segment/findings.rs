@@ -24,15 +24,15 @@ pub struct Fit<'a> {
     pub options: &'a SegmentOptions,
     pub survey: &'a Survey,
     pub graph: GraphSize,
-    pub structure: Structure,
-    pub lineage: Lineage,
 }
 
 /// Of the fit that made `model`. `tally` has its rows.
 pub fn fitted(
     model: &SegmentModel,
     tally: &Tally,
-    Fit { options, survey, graph, structure, lineage }: Fit,
+    Fit { options, survey, graph }: Fit,
+    structure: Structure,
+    lineage: Lineage,
 ) -> SegmentFindings {
     let geometry = survey.preparation.geometry;
     // The constant that positions get takes the first direction, which says nothing of the table.
@@ -90,7 +90,7 @@ fn of_tally(model: &SegmentModel, tally: &Tally) -> SegmentFindings {
         missing_cells: census.missing_cells,
         cluster_details: sizes
             .into_iter()
-            .map(|(cluster, size)| describe(cluster, size, &leaves[&cluster], model, census))
+            .map(|(cluster, size)| details(cluster, size, &leaves[&cluster], model, census))
             .collect(),
         fit: None,
         shares: None,
@@ -100,7 +100,7 @@ fn of_tally(model: &SegmentModel, tally: &Tally) -> SegmentFindings {
     }
 }
 
-fn describe(cluster: i32, size: u64, leaves: &[usize], model: &SegmentModel, census: &Census) -> Cluster {
+fn details(cluster: i32, size: u64, leaves: &[usize], model: &SegmentModel, census: &Census) -> Cluster {
     let components = &model.classifier.components;
     let places: Vec<usize> = model.classifier.components_of(cluster).collect();
     let largest = places[argmax(places.iter().map(|&place| components[place].size))];
@@ -149,7 +149,7 @@ impl From<Geometry> for ComparedBy {
 
 impl From<ClusterShares> for RowShares {
     fn from(
-        ClusterShares { rows, outliers, loose, unassigned, missing, median_residual, clusters }: ClusterShares,
+        ClusterShares { rows, outliers, loose, unassigned, missing, median_residual, clusters, .. }: ClusterShares,
     ) -> Self {
         Self { rows: Some(rows), outliers, loose, unassigned, missing, median_residual, clusters }
     }

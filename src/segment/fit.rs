@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::findings::{self, Fit};
-use super::label::{Classifier, Counts, Thresholds, WorstRows};
+use super::label::{Classifier, Counts, Tally, WorstRows};
 use super::labelled::Labelled;
 use super::prepare::{self, Geometry, Survey};
 use super::previous::{self, Numbering, Previous};
@@ -13,7 +13,7 @@ use crate::neighbors::{self, PointsWriter, RecordLayout};
 use crate::output::summary::SegmentFindings;
 use crate::runtime::MIB;
 use crate::store::{Checkpoint, Scratch, Sealed, disk};
-use crate::table::Table;
+use crate::table::{Features, Table};
 use crate::{Error, InputError, Result, Runtime, cut};
 
 /// Bytes that the bounded samples and one worker need, beside what grows with the table.
@@ -78,13 +78,14 @@ pub(crate) fn fit_in(
     let previous = previous.map(|model| Previous { model, table, features: table.features(), weight: 1.0 });
     drop(runtime.reserve(min_bytes(table, options), "a table of this size")?);
 
-    let survey =
+    let mut survey =
         scratch.checkpoint(runtime, "sketch", || survey::survey(table, options, scratch, runtime))?;
     warnings::of_survey(&survey, options, runtime);
 
     let (proposal, graph) = scratch
         .checkpoint(runtime, "cut", || cut_graph(table, &survey, options, previous, scratch, runtime))?;
     ["points", "duplicates", "graph"].iter().for_each(|name| scratch.remove(name));
+    survey.distinct_rows = graph.nodes;
 
     let (clustering, assignments) = scratch.checkpoint(runtime, "label", || {
         let mut assign =
@@ -93,21 +94,30 @@ pub(crate) fn fit_in(
     })?;
     warnings::of_clustering(&clustering, table.features(), options, runtime);
 
-    let thresholds = Thresholds::new(&clustering.census);
+    let thresholds = clustering.thresholds();
     let labelled = Labelled::new(assignments.open(scratch)?, &clustering.classifier, &thresholds, runtime)?;
     let numbering = match previous {
         Some(previous) => Numbering::inherited(&clustering, previous, &labelled, runtime)?,
         None => Numbering::by_size(&clustering),
     };
-    let structure = clustering.structure;
-    let (mut model, lineage) = numbering.model(clustering, table.features(), &labelled.tally.unseen);
-    let findings = findings::fitted(
-        &model,
-        &labelled.tally,
-        Fit { options, survey: &survey, graph, structure, lineage },
-    );
-    model.keep_findings(&findings);
+    let fit = Fit { options, survey: &survey, graph };
+    let (model, findings) = finish(clustering, numbering, &labelled.tally, table.features(), fit);
     Ok(Segmentation { model, labelled, findings, neighbors: survey.settings.affinity.neighbors })
+}
+
+/// The model of a numbered clustering, and what is said of it. `tally` has every row.
+pub(crate) fn finish(
+    clustering: Clustering,
+    numbering: Numbering,
+    tally: &Tally,
+    features: &Features,
+    fit: Fit,
+) -> (SegmentModel, SegmentFindings) {
+    let structure = clustering.structure;
+    let (mut model, lineage) = numbering.model(clustering, features, &tally.unseen);
+    let findings = findings::fitted(&model, tally, fit, structure, lineage);
+    model.findings = Some(serde_json::json!(findings).to_string());
+    (model, findings)
 }
 
 /// Embeds the rows, joins neighbours and cuts.

@@ -78,10 +78,6 @@ impl SegmentModel {
         self.baseline.clone().into()
     }
 
-    pub(crate) fn keep_findings(&mut self, findings: &SegmentFindings) {
-        self.findings = serde_json::to_string(findings).ok();
-    }
-
     /// Labels every row of `table`, which has this model's features, in memory. It warns of `drift`, as
     /// `apply` does.
     pub fn label(&self, table: &Table, runtime: &Runtime) -> Result<Labels> {

@@ -35,6 +35,7 @@ struct GenerationV2 {
     loose: Vec<f32>,
     foreign: Option<[f32; 2]>,
     baseline_rows: usize,
+    baseline_effective_rows: f64,
     baseline_loose: Option<f64>,
 }
 
@@ -97,6 +98,7 @@ impl GenerationV2 {
         model.thresholds.foreign =
             self.foreign.map(|[residual, outside]| ForeignLimits { residual, outside });
         model.baseline.rows = self.baseline_rows;
+        model.baseline.effective_rows = self.baseline_effective_rows;
         model.baseline.loose = self.baseline_loose;
         checked(model)
     }
@@ -135,6 +137,7 @@ impl From<SegmentModel> for GenerationV2 {
             loose: thresholds.loose,
             foreign: thresholds.foreign.map(|limits| [limits.residual, limits.outside]),
             baseline_rows: baseline.rows,
+            baseline_effective_rows: baseline.effective_rows,
             baseline_loose: baseline.loose,
         }
     }
@@ -173,6 +176,7 @@ impl<Repair: TryInto<LowRank, Error = Unreadable>> SegmentV1<Repair> {
             next_number: self.next_number,
             baseline: ClusterShares {
                 rows: rows.round() as usize,
+                effective_rows: rows,
                 outliers,
                 loose: None,
                 unassigned,

@@ -58,7 +58,12 @@ pub fn survey(
     let rank = settings.embedding.rank();
     let completion = Completion::new(&spectrum, rank);
     spectrum.vectors = spectrum.vectors.select_rows(0..rank);
-    Ok(Survey { preparation: Preparation { ignored, completion, ..preparation }, spectrum, settings })
+    Ok(Survey {
+        preparation: Preparation { ignored, completion, ..preparation },
+        spectrum,
+        settings,
+        distinct_rows: table.rows(),
+    })
 }
 
 /// The subspace that finds corrupted cells, if the table has a low rank to judge them by.

@@ -65,13 +65,6 @@ impl Spectrum {
         probe.spectrum(sketch, width)
     }
 
-    /// For a sample, each of whose rows stands for `weight` of the table's.
-    pub fn scale_rows(&mut self, weight: f64) {
-        self.values.iter_mut().for_each(|value| *value *= weight.sqrt());
-        self.energy *= weight;
-        self.rows = (self.rows as f64 * weight) as usize;
-    }
-
     pub fn rows(&self) -> usize {
         self.rows
     }
@@ -107,13 +100,14 @@ impl Spectrum {
         self.noise((self.vectors.cols().min(self.rows) / 2).min(self.values.len())) / self.energy
     }
 
-    /// For each vector, the leverage of a unit row along it: how far that row alone has drawn the span towards itself.
-    pub fn leverages(&self) -> Vec<f32> {
+    /// For each vector, the leverage of a unit row along it: how far that row alone has drawn the span towards itself,
+    /// with its copies, in a table of that many `distinct_rows`.
+    pub fn leverages(&self, distinct_rows: usize) -> Vec<f32> {
         let rank = self.vectors.rows();
         let noise = self.noise(rank);
         let leverage = |value: &f64| {
             let square = value * value;
-            (self.energy / self.rows as f64 / (square - noise).max(MIN_SIGNAL_SHARE * square)) as f32
+            (self.energy / distinct_rows as f64 / (square - noise).max(MIN_SIGNAL_SHARE * square)) as f32
         };
         self.values[..rank].iter().map(leverage).collect()
     }

@@ -45,7 +45,7 @@ pub struct Component {
 }
 
 /// Rows that are no longer at hand. Their scatter is `axesᵀ · axes + noise · I`, up to a factor.
-pub struct Memory {
+pub struct PastRows {
     pub axes: Matrix,
     pub noise: f32,
     /// The count of rows that it weighs as much as.
@@ -112,7 +112,7 @@ impl Component {
     }
 
     /// Fits the unit `rows`, each of which stands for `weight`, together with those of `memory`.
-    pub fn pooled(memory: &Memory, rows: &Matrix, weight: f32, max_dimension: usize) -> Result<Self> {
+    pub fn pooled(memory: &PastRows, rows: &Matrix, weight: f32, max_dimension: usize) -> Result<Self> {
         let rank = rows.cols();
         let remembered = memory.size / weight;
         let factor = remembered / (energy(memory.axes.values()) + rank as f32 * memory.noise);

@@ -13,7 +13,7 @@ mod scorer;
 mod spans;
 mod split;
 
-pub use component::{Component, Memory};
+pub use component::{Component, PastRows};
 pub use growth::{MIN_SUBSPACE_ROWS, grow};
 pub use merge::{MergeOrder, MergePath};
 pub use mixture::{MAX_DIMENSION, Mixture};

@@ -110,7 +110,7 @@ fn pooling_with_a_memory_of_some_rows_is_fitting_them_all() {
     let axes = Matrix::from_fn(early.dimension(), 20, |i, j| {
         early.basis[(i, j)] * (early.variances[i] - early.noise).sqrt()
     });
-    let memory = Memory { axes, noise: early.noise, size: early.size };
+    let memory = PastRows { axes, noise: early.noise, size: early.size };
     let pooled = Component::pooled(&memory, &rows.select_rows(500..600), 1.0, 2).unwrap();
     assert_eq!((pooled.dimension(), pooled.size), (all.dimension(), 600.0));
     assert!((pooled.noise / all.noise - 1.0).abs() < 0.01);

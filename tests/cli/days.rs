@@ -109,6 +109,47 @@ fn a_refit_keeps_rows_and_numbers_and_gives_new_subjects_new_ones() {
 }
 
 #[test]
+fn copies_are_no_drift_and_leave_the_thresholds_alone() {
+    let sandbox = Sandbox::new();
+    let save = |seed, copies: fn(usize) -> usize| {
+        let rows = embeddings(&Vec::from_iter((0..600).map(|row| row % 12)), seed);
+        sandbox.save("t.parquet", &rows.select_rows((0..600).flat_map(|row| vec![row; copies(row)])));
+    };
+    let threshold = |summary: Value| summary["cluster_details"][5]["outlier_threshold"].as_f64().unwrap();
+    save(0, |_| 1);
+    let plain = threshold(sandbox.run("segment t.parquet -o plain --clusters 12"));
+    let patterns: [fn(usize) -> usize; 3] =
+        [|_| 5, |row| 1 + 60 / (1 + row), |row| if row == 0 { 900 } else { 1 }];
+    for (pattern, copies) in patterns.into_iter().enumerate() {
+        save(0, copies);
+        let copied = threshold(sandbox.run("segment t.parquet -o model --clusters 12 --overwrite"));
+        assert!((copied - plain).abs() < 0.03, "{pattern}: {copied} and {plain}");
+        for seed in (1..5).filter(|_| pattern < 2) {
+            save(seed, copies);
+            assert!(warnings(&sandbox.run("apply model t.parquet -o r --overwrite")).is_empty(), "{pattern}");
+        }
+    }
+}
+
+#[test]
+fn a_model_of_a_few_odd_rows_does_not_silence_drift() {
+    let sandbox = Sandbox::new();
+    day(&sandbox, "first", &topics(0..12), 1200, 0);
+    day(&sandbox, "usual", &topics(0..12), 1200, 1);
+    sandbox.run("segment first.parquet -o first --clusters 12");
+    let odd = embeddings(&[99; 30], 2);
+    for (rows, options) in
+        [(odd.select_rows([0; 500]), ""), (odd.select_rows(0..5), ""), (odd, " --clusters 12")]
+    {
+        sandbox.save("odd.parquet", &rows);
+        sandbox.run(&format!("segment odd.parquet -o r --overwrite --previous first{options}"));
+        assert_eq!(warnings(&sandbox.run("apply r usual.parquet -o applied --overwrite")), ["drift"]);
+        sandbox.run(&format!("segment usual.parquet -o r --overwrite --previous r{options}"));
+        assert!(sandbox.clusters("r").iter().all(|&cluster| cluster < Some(12)), "{} rows", rows.rows());
+    }
+}
+
+#[test]
 fn an_odd_day_does_not_lose_the_clusters() {
     let sandbox = Sandbox::new();
     day(&sandbox, "probe", &topics(0..12), 1200, 9);

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from pyspark.ml import Estimator
 from pyspark.ml.param import Param, Params
 from pyspark.ml.param.shared import HasFeaturesCol, HasPredictionCol, HasSeed
-from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable, MLWriter
 from pyspark.sql import DataFrame
 from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, IntegerType
 
@@ -148,6 +148,13 @@ class SubspaceClustering(
     def setParams(self, **params: Any) -> SubspaceClustering:
         """Set any of the constructor's arguments."""
         return self._set(**{name: value for name, value in params.items() if value is not None})
+
+    def write(self) -> MLWriter:
+        if not isinstance(self.getPrevious(), str | None):
+            raise TypeError(
+                "an estimator is saved with previous as a string; give the path of toLocal().save()"
+            )
+        return super().write()
 
     def _fit(self, dataset: DataFrame) -> SubspaceClusteringModel:
         executors = Executors(dataset, self.getFeaturesCol())

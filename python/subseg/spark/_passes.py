@@ -64,6 +64,8 @@ class Executors:
             yield pa.record_batch({"partial": pa.array([partial], pa.binary())})
 
         partials = self._frame.mapInArrow(run, "partial binary").rdd.map(lambda row: bytes(row[0]))
+        if not partials.getNumPartitions():
+            raise ValueError("the table has no rows")
         depth = math.ceil(math.log(max(partials.getNumPartitions(), 2), FAN_IN))
         return partials.treeReduce(lambda one, other: _native.merge(one, other), depth)
 

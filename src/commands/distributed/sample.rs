@@ -22,8 +22,7 @@ pub struct RowSample {
     limit: u64,
     /// In the input's units, by key.
     rows: BTreeMap<u64, Vec<f64>>,
-    /// The count of all rows that were offered, and each feature's least and greatest value in them.
-    pub offered: usize,
+    /// Each feature's least and greatest value among all rows that were offered.
     ranges: Vec<[f64; 2]>,
 }
 
@@ -46,7 +45,6 @@ impl RowSample {
 
     /// Offers these `rows` of `table`, which rise.
     pub fn offer(&mut self, table: &Table, rows: &[usize], stage: &Stage) -> Result<()> {
-        self.offered += rows.len();
         for block in rows.chunks(table.block_rows()) {
             for row in table.read::<f64>(stage, block, View::default())?.iter_rows() {
                 self.widen(row.iter().map(|&cell| [cell; 2]));
@@ -57,7 +55,6 @@ impl RowSample {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.offered += other.offered;
         self.widen(other.ranges.into_iter());
         other.rows.into_iter().for_each(|(key, row)| self.insert(key, || row));
     }
@@ -85,6 +82,11 @@ impl RowSample {
         if self.rows.len() == self.capacity {
             self.limit = self.rows.last_key_value().map_or(0, |(&key, _)| key);
         }
+    }
+
+    /// The distinct rows that each of its own stands for. Keys are spread evenly.
+    pub fn weight(&self) -> f64 {
+        u64::MAX as f64 / self.limit as f64
     }
 
     pub fn len(&self) -> usize {

@@ -81,17 +81,17 @@ pub fn segment(
     let first = RowSample::new(survey::sample_rows(width), Random::new(options.seed, "distributed").bits());
     let larger = passes.run("sample", first, Work::Sample)?.sample.larger(capacity);
     let drawn = passes.run("sample", larger, Work::Sample)?.sample;
-    let weight = drawn.offered as f64 / drawn.len() as f64;
+    let weight = drawn.weight();
     let varying = drawn.varying();
     let sample = Table::from_matrix(drawn.into_matrix()?);
     let previous = earlier.as_ref().map(|model| Previous { model, table: &sample, features, weight });
 
     let mut survey = survey::survey(&sample, options, scratch, runtime)?;
     survey.preparation.ignored.retain(|&feature| !varying[feature]);
-    survey.spectrum.scale_rows(weight);
     warnings::of_survey(&survey, options, runtime);
     let (mut proposal, graph) = fit::cut_graph(&sample, &survey, options, previous, scratch, runtime)?;
     proposal.scale_sizes(weight as f32);
+    survey.distinct_rows = (weight * graph.nodes as f64) as usize;
     // The graph's labels are of the sample alone, so the executors go by the classifier.
     let mut count_rows = |classifier: &Classifier, _: Option<&_>| {
         let counts = passes.run("label", RowSample::default(), Work::Count(classifier.clone()))?.counts;
@@ -100,19 +100,12 @@ pub fn segment(
     let (clustering, ()) = select::settle(&survey, proposal, options, &mut count_rows, runtime)?;
     warnings::of_clustering(&clustering, features, options, runtime);
 
-    let tally = passes.tally(&clustering.classifier, Thresholds::new(&clustering.census))?;
+    let tally = passes.tally(&clustering.classifier, clustering.thresholds())?;
     let numbering = match previous {
         Some(previous) => inherit(&clustering, previous, &mut passes, scratch)?,
         None => Numbering::by_size(&clustering),
     };
-    let structure = clustering.structure;
-    let (mut model, lineage) = numbering.model(clustering, features, &tally.unseen);
-    model.keep_findings(&findings::fitted(
-        &model,
-        &tally,
-        Fit { options, survey: &survey, graph, structure, lineage },
-    ));
-    Ok(model)
+    Ok(fit::finish(clustering, numbering, &tally, features, Fit { options, survey: &survey, graph }).0)
 }
 
 /// Compares `clustering` with the earlier model, on the sample and on rows of the clusters that are rare in it.
@@ -126,7 +119,7 @@ fn inherit(
     let classifier = &clustering.classifier;
     let label = |table: &Table| {
         let (_, assignments) = fit::assign_rows(table, classifier, None, scratch, runtime)?;
-        Labelled::new(assignments.open(scratch)?, classifier, &Thresholds::new(&clustering.census), runtime)
+        Labelled::new(assignments.open(scratch)?, classifier, &clustering.thresholds(), runtime)
     };
     let labelled = label(previous.table)?;
     let sizes = clustering.census.sizes(&classifier.clusters);

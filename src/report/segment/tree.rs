@@ -73,8 +73,9 @@ impl<'a> TreeCard<'a> {
     pub fn draw(&self) -> Markup {
         let levels = self.found.levels.as_deref().unwrap_or_default();
         let counts: Vec<String> = levels.iter().map(|&groups| count(groups as u64)).collect();
-        let mut caption =
-            String::from("Open a line for its parts, and a cluster, in colour, for its typical rows.");
+        let mut caption = String::from(
+            "Open a line for its parts, and a cluster, in colour, for its typical rows. Bars compare the parts of one group.",
+        );
         if levels.len() > 1 {
             caption += &format!(" The levels have {} groups; 0:3 is group 3 at level 0.", counts.join(", "));
         }

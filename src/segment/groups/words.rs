@@ -4,9 +4,10 @@
 //! others': the Poisson deviance. Unlike class-based TF-IDF, that is nothing for a word that is common everywhere, so
 //! no language needs a list of stop words.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use unicode_segmentation::UnicodeSegmentation;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// The words given for a group.
 const TELLING_WORDS: usize = 10;
@@ -24,11 +25,16 @@ const MAX_WORD_BYTES: usize = 48;
 /// A word of one text says nothing of its group, unless that has no more than this many.
 const MAX_SINGLE_TEXTS: usize = 2;
 
+/// A telling word is at least this many times as common in the group as outside it.
+const MIN_RATIO: f64 = 1.5;
+
 /// The words of the sampled texts of each leaf.
 pub struct WordCounts {
     vocabulary: HashMap<Box<str>, u32>,
     leaves: Vec<LeafWords>,
     text_words: usize,
+    /// The hashes of the texts so far. One that is repeated in a leaf counts once.
+    seen: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -66,13 +72,14 @@ impl WordCounts {
     /// The most bytes that the words of that many texts take.
     pub fn bytes(texts: usize) -> usize {
         let words = MAX_ALL_WORDS.min(MAX_TEXT_WORDS * texts);
-        8 * words + 128 * words.min(MAX_VOCABULARY)
+        32 * texts + 8 * words + 128 * words.min(MAX_VOCABULARY)
     }
 
     /// For that many `texts`, of leaves that have `sizes` rows.
     pub fn new(sizes: Vec<u64>, texts: usize) -> Self {
         Self {
             vocabulary: HashMap::new(),
+            seen: HashSet::new(),
             leaves: sizes.into_iter().map(|rows| LeafWords { rows, ..LeafWords::default() }).collect(),
             text_words: (MAX_ALL_WORDS / texts.max(1)).min(MAX_TEXT_WORDS),
         }
@@ -89,8 +96,10 @@ impl WordCounts {
         }
         numbers.sort_unstable();
         numbers.dedup();
-        self.leaves[leaf].texts += 1;
-        self.leaves[leaf].words.extend(numbers);
+        if self.seen.insert(xxh3_64_with_seed(text.as_bytes(), leaf as u64)) {
+            self.leaves[leaf].texts += 1;
+            self.leaves[leaf].words.extend(numbers);
+        }
     }
 
     pub fn ranking(self) -> Ranking {
@@ -126,7 +135,8 @@ impl Ranking {
             // Half a text more, so that a word of no other group is not infinitely telling.
             let outside = (self.totals[word as usize] - own) / (self.rows - rows).max(1.0) + 0.5 / self.texts;
             let deviance = inside * (inside / outside).ln() - (inside - outside);
-            (texts >= min_texts && inside > outside).then(|| (deviance, &*self.words[word as usize]))
+            (texts >= min_texts && inside > MIN_RATIO * outside)
+                .then(|| (deviance, &*self.words[word as usize]))
         };
         let mut scored: Vec<(f64, &str)> = counts.into_iter().filter_map(score).collect();
         scored.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
@@ -153,7 +163,8 @@ mod tests {
                 0,
                 &format!("How to peel the apple {} once{text}", if text % 5 == 0 { "plum" } else { "" }),
             );
-            counts.add(1, &format!("how to peel the {fruit} Tart"));
+            counts.add(1, &format!("how to peel the {fruit} Tart {text}"));
+            counts.add(1, "Buy now");
         }
         let ranking = counts.ranking();
         assert_eq!(ranking.telling(&[0]), ["apple"]);

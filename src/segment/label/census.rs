@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::histogram::MIN_THRESHOLD;
+use super::repeats::Repeats;
 use super::{Assignment, Classifier, Histogram};
 use crate::segment::prepare::Geometry;
 
@@ -19,6 +20,7 @@ pub struct Census {
     pub components: Vec<Histogram>,
     /// The distances to the span of the basis.
     pub outside: Histogram,
+    pub repeats: Repeats,
     leaves: Vec<LeafCensus>,
     pub rows: usize,
     pub unassigned: usize,
@@ -39,6 +41,7 @@ impl Census {
             rank: classifier.basis.rows(),
             components: vec![Histogram::default(); classifier.components.len()],
             outside: Histogram::default(),
+            repeats: Repeats::default(),
             leaves: vec![LeafCensus::default(); classifier.tree.paths.len()],
             rows: 0,
             unassigned: 0,
@@ -60,6 +63,7 @@ impl Census {
                 continue;
             };
             residuals.0[usize::from(bin)] += 1;
+            self.repeats.add(row.fingerprint);
             self.outside.0[usize::from(outside)] += 1;
             let LeafCensus { rows, typical } = &mut self.leaves[row.leaf as usize];
             *rows += 1;
@@ -83,6 +87,7 @@ impl Census {
     /// Adds the counts of other rows, but not their typical ones, whose numbers are unknown.
     pub fn merge(&mut self, other: &Self) {
         self.components.iter_mut().zip(&other.components).for_each(|(own, more)| own.add(more));
+        self.repeats.merge(&other.repeats);
         self.outside.add(&other.outside);
         self.leaves.iter_mut().zip(&other.leaves).for_each(|(own, more)| own.rows += more.rows);
         self.rows += other.rows;

@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
 use super::Tree;
+use super::repeats::fingerprint;
 use crate::Result;
 use crate::graph::{NONE, label_of};
 use crate::math::vector::{argmax, dot, energy, sum_pairs};
@@ -58,6 +59,8 @@ pub struct Assignment {
     pub rival_odds: f32,
     /// Its count of missing cells.
     pub missing: u32,
+    /// The same for its copies.
+    pub fingerprint: u32,
 }
 
 impl Assignment {
@@ -188,6 +191,7 @@ impl Labeller<'_> {
             unseen_outside: left_out(outside, leverage),
             rival_odds: (fit.cost / fit.rival_cost).min(1.0).powf(power),
             missing,
+            fingerprint: fingerprint(point),
         }
     }
 
@@ -225,7 +229,7 @@ impl Labeller<'_> {
             stage,
             view: self.classifier.preparation.view(),
             state_bytes: table.block_rows() * (4 * self.basis.cols() + 32),
-            result_bytes: table.block_rows() * 128,
+            result_bytes: table.block_rows() * 144,
         };
         table.scan(scan, LabellerState::default, assign, consume)
     }

@@ -3,6 +3,7 @@
 //! A change counts if it is both large and past chance. Chance follows from the rows of both tables, so a small day
 //! needs a larger change, and so does a model of few rows.
 
+use super::histogram::STRAY_RESIDUAL;
 use super::{Census, Classifier, Misfits};
 
 /// The standard errors by which a share must change. A cluster's needs more, since there are many.
@@ -19,6 +20,15 @@ const CLUSTER_RATIO: f64 = 1.5;
 /// The mix of clusters has drifted when this share of the rows would have to move, past chance.
 const MAX_MOVED_SHARE: f64 = 0.1;
 
+/// Copies make a table worth fewer rows, but not fewer than this: in a table of few distinct rows, a repeat is a draw
+/// like any other.
+const MIN_EFFECTIVE_ROWS: f64 = 100.0;
+
+/// A model of fewer rows than this may have learnt nothing, not even how badly it fits. It is then outgrown by a table
+/// with that many times the rows, most of which lie as far from its clusters as strays do.
+const MIN_BASELINE_ROWS: f64 = 200.0;
+const OUTGROWING_RATIO: f64 = 3.0;
+
 /// The clusters that the message names as grown, and as shrunk.
 const NAMED_CLUSTERS: usize = 5;
 
@@ -26,6 +36,8 @@ const NAMED_CLUSTERS: usize = 5;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct ClusterShares {
     pub rows: usize,
+    /// The count of independent rows that the assigned ones are worth.
+    pub effective_rows: f64,
     /// The share of assigned rows that are outliers.
     pub outliers: f64,
     /// The share of them that are loose. A model of version 1 has none.
@@ -67,6 +79,7 @@ impl ClusterShares {
         let share = |(cluster, size): (i32, u64)| (cluster, size as f64 / (assigned - outliers).max(1.0));
         Self {
             rows: census.rows,
+            effective_rows: census.repeats.effective_rows(),
             outliers: outliers / assigned.max(1.0),
             loose: Some(misfits.loose as f64 / assigned.max(1.0)),
             unassigned: census.unassigned as f64 / census.rows as f64,
@@ -76,8 +89,9 @@ impl ClusterShares {
         }
     }
 
-    fn assigned_rows(&self) -> f64 {
-        self.rows as f64 * (1.0 - self.unassigned)
+    /// The assigned rows, as far as they are independent.
+    pub fn assigned_rows(&self) -> f64 {
+        self.effective_rows.max(MIN_EFFECTIVE_ROWS).min(self.rows as f64 * (1.0 - self.unassigned))
     }
 
     fn fitting_rows(&self) -> f64 {
@@ -114,6 +128,15 @@ impl Drift {
             if has_risen(then, now, rows) {
                 findings.push(format!("{} {what}, against {}", percent(now), percent(then)));
             }
+        }
+
+        if baseline.effective_rows < MIN_BASELINE_ROWS.min(today.effective_rows / OUTGROWING_RATIO)
+            && today.median_residual > STRAY_RESIDUAL.into()
+        {
+            let rows = baseline.effective_rows;
+            findings.push(format!(
+                "most lie far from every cluster, and the model has too few distinct rows (about {rows:.0})"
+            ));
         }
 
         let change =
@@ -167,7 +190,14 @@ mod tests {
 
     fn baseline() -> ClusterShares {
         let clusters = vec![(0, 0.5), (1, 0.3), (4, 0.2)];
-        ClusterShares { rows: 5000, outliers: 0.05, loose: Some(0.25), clusters, ..ClusterShares::default() }
+        ClusterShares {
+            rows: 5000,
+            effective_rows: 5000.0,
+            outliers: 0.05,
+            loose: Some(0.25),
+            clusters,
+            ..ClusterShares::default()
+        }
     }
 
     fn has_drifted(today: ClusterShares) -> bool {
@@ -179,7 +209,13 @@ mod tests {
         assert!(has_drifted(ClusterShares { outliers: 0.12, ..baseline() }));
         assert!(has_drifted(ClusterShares { loose: Some(0.38), ..baseline() }));
         assert!(!has_drifted(ClusterShares { outliers: 0.12, rows: 30, ..baseline() }));
-        assert!(!has_drifted(ClusterShares { outliers: 0.065, rows: 1 << 30, ..baseline() }));
+        assert!(!has_drifted(ClusterShares { outliers: 0.12, effective_rows: 30.0, ..baseline() }));
+        assert!(!has_drifted(ClusterShares {
+            outliers: 0.065,
+            rows: 1 << 30,
+            effective_rows: 1e9,
+            ..baseline()
+        }));
         assert!(!has_drifted(ClusterShares { outliers: 0.0, loose: Some(0.0), ..baseline() }));
     }
 
@@ -205,7 +241,13 @@ mod tests {
                 let mut clusters: Vec<(i32, f64)> = (0..count).map(|cluster| (cluster, 0.0)).collect();
                 (0..rows).for_each(|_| clusters[random.below(count as usize)].1 += 0.999_999 / rows as f64);
                 let loose = (0..rows).filter(|_| random.below(4) == 0).count() as f64 / rows as f64;
-                ClusterShares { rows, loose: Some(loose), clusters, ..ClusterShares::default() }
+                ClusterShares {
+                    rows,
+                    effective_rows: rows as f64,
+                    loose: Some(loose),
+                    clusters,
+                    ..ClusterShares::default()
+                }
             };
             let alarms = (0..200).filter(|_| Drift::of(&draw(fitted), &draw(rows)).message.is_some()).count();
             assert!(alarms <= 2, "{alarms} with {count} clusters and {rows} rows");

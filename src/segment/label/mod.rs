@@ -4,6 +4,7 @@ mod census;
 mod classifier;
 mod drift;
 mod histogram;
+mod repeats;
 mod tally;
 mod thresholds;
 mod tree;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::histogram::{MIN_THRESHOLD, STRAY_RESIDUAL};
 use super::{Assignment, Census, Histogram};
 use crate::segment::prepare::Geometry;
+use crate::subspace::Component;
 
 /// How steeply a row's confidence falls as it passes a threshold, where it is halved.
 const CONFIDENCE_POWER: i32 = 8;
@@ -19,6 +20,10 @@ const QUARTILE_PRIOR_ROWS: f32 = 8.0;
 /// stray: a cluster that has grown a little noisier is still the same.
 const LOOSE_RATIO: f32 = 2.0;
 const LOOSE_STRAY_SHARE: f32 = 0.25;
+
+/// A component weighs no more than this many rows for each distinct one that it was fitted to, so that the copies of
+/// one row do not set the whole table's limits.
+const MAX_ROWS_PER_DISTINCT: f32 = 2.0;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Thresholds {
@@ -38,9 +43,17 @@ pub struct ForeignLimits {
 }
 
 impl Thresholds {
-    /// `census` is of unseen rows.
-    pub fn new(census: &Census) -> Self {
-        let all = census.residuals();
+    /// `census` is of unseen rows, under a classifier with these `components`.
+    pub fn new(census: &Census, components: &[Component]) -> Self {
+        let mut all = Histogram::default();
+        for (residuals, component) in census.components.iter().zip(components) {
+            let weight = (MAX_ROWS_PER_DISTINCT * component.size / residuals.count() as f32).min(1.0);
+            all.0
+                .iter_mut()
+                .zip(&residuals.0)
+                .for_each(|(sum, &count)| *sum += (weight * count as f32).ceil() as u64);
+        }
+        let uncopied = all.count() as f64 / census.outside.count().max(1) as f64;
         let outlier = |component: &Histogram| match census.geometry {
             Geometry::Directions if component.count() == 0 => all.subspace_threshold(&all),
             Geometry::Directions => component.subspace_threshold(&all),
@@ -58,7 +71,7 @@ impl Thresholds {
         // Among directions, the residual already says how far a row is from a span.
         let foreign = (census.geometry == Geometry::Positions).then(|| ForeignLimits {
             residual: all.median().midpoint(STRAY_RESIDUAL),
-            outside: census.outside.residual(1.0 - OUTSIDE_SHARE).max(MIN_THRESHOLD),
+            outside: census.outside.residual(1.0 - OUTSIDE_SHARE * uncopied).max(MIN_THRESHOLD),
         });
         Self {
             outlier: census.components.iter().map(outlier).collect(),
@@ -84,12 +97,12 @@ impl Thresholds {
         Some((row.residual / threshold).max(self.foreignness(row)))
     }
 
-    /// A row without a component is not.
+    /// Whether `row` fits no cluster. One without a component is neither an outlier nor loose.
     pub fn is_outlier(&self, row: &Assignment) -> bool {
         self.misfit(row).is_some_and(|misfit| misfit > 1.0)
     }
 
-    /// Nor is it loose.
+    /// Whether it fits worse than most of its component's rows, or is foreign.
     pub fn is_loose(&self, row: &Assignment) -> bool {
         let limit = self.loose.get(row.component as usize);
         limit.is_some_and(|&limit| row.residual > limit || self.foreignness(row) > 1.0)

@@ -8,7 +8,7 @@ use crate::table::{Scan, Table};
 use crate::{Result, Runtime};
 
 pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
-    let Survey { preparation, spectrum, settings } = survey;
+    let Survey { preparation, spectrum, settings, .. } = survey;
     let layout = RecordLayout { rank: settings.embedding.rank() };
     let factor = settings.embedding.factor(spectrum);
     let copies = CopyGrid::new(layout.rank, settings.sample.copy_radius, 0);

@@ -22,4 +22,6 @@ pub struct Survey {
     /// With as many vectors as the rank.
     pub spectrum: Spectrum,
     pub settings: GraphSettings,
+    /// Of the whole table. Until the graph has found the copies, all rows count.
+    pub distinct_rows: usize,
 }

@@ -36,7 +36,7 @@ pub struct Previous<'a> {
     pub table: &'a Table,
     /// The table's features, by the names that the model will know.
     pub features: &'a Features,
-    /// The rows that each of its own stands for, if it is a sample.
+    /// The distinct rows that each of its own stands for, if it is a sample.
     pub weight: f64,
 }
 

@@ -174,6 +174,7 @@ impl Numbering {
         features: &Features,
         unseen: &Misfits,
     ) -> (SegmentModel, Lineage) {
+        let thresholds = clustering.thresholds();
         let Clustering { mut classifier, census, .. } = clustering;
         classifier.renumber(|cluster| self.numbers[&cluster]);
         classifier.leverages.clear();
@@ -183,7 +184,7 @@ impl Numbering {
         let model = SegmentModel {
             features: features.clone(),
             baseline: ClusterShares::new(&classifier, &census, unseen),
-            thresholds: Thresholds::new(&census),
+            thresholds,
             next_number: self.next,
             earlier: self.earlier,
             findings: None,

@@ -6,14 +6,14 @@
 use super::{Heir, Previous, places};
 use crate::math::{Matrix, dense};
 use crate::segment::prepare::{Geometry, Survey};
-use crate::subspace::Memory;
+use crate::subspace::PastRows;
 
 /// The share of its weight that a night's rows keep at each later fit.
 const KEPT_SHARE: f32 = 0.75;
 
 /// What is remembered of each component of `heir`. That is nothing unless a linear map takes the rows as they were
 /// prepared to those of today.
-pub fn remembered(heir: Heir, previous: Previous, survey: &Survey) -> Vec<Memory> {
+pub fn remembered(heir: Heir, previous: Previous, survey: &Survey) -> Vec<PastRows> {
     let Some(model) = heir.shape else { return Vec::new() };
     let old = &model.classifier.preparation;
     let new = &survey.preparation;
@@ -41,7 +41,7 @@ pub fn remembered(heir: Heir, previous: Previous, survey: &Survey) -> Vec<Memory
             let cell = if j < features { axes[(i, j)] * gains[j] + constant * shifts[j] } else { constant };
             cell * (component.variances[i] - component.noise).max(0.0).sqrt()
         });
-        Memory {
+        PastRows {
             axes: dense::row_products(&moved, &survey.spectrum.vectors),
             noise: noise_gain * component.noise,
             size: KEPT_SHARE * component.size / previous.weight as f32,

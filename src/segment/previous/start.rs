@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Previous;
-use super::verdicts::{Inquiry, Verdicts};
+use super::verdicts::{Inquiry, MAJORITY, Verdicts};
 use crate::Result;
 use crate::graph::{Edge, EdgeAccumulator, NONE, label_count, members, renumber};
 use crate::math::vector::argmax;
@@ -62,7 +62,7 @@ impl<'a> Start<'a> {
         let base = inquiry.base()?;
         // A new subject would hide in groups that are coarser than the earlier clusters.
         let wanted = base.as_ref().map_or(0, |base| {
-            let new_share = asked.map_or((ROWS_PER_EXCESS * base.excess()).min(0.5), |_| 0.0);
+            let new_share = if asked.is_some() { 0.0 } else { ROWS_PER_EXCESS * base.excess() };
             ((base.generation.clusters().len() as f64 / (1.0 - new_share)).round() as usize).min(atoms.len())
         });
         let finer =
@@ -112,7 +112,7 @@ impl<'a> Start<'a> {
             left.sort_by(|a, b| verdicts.loose_share(b).total_cmp(&verdicts.loose_share(a)));
             let all = [familiar.concat(), left.concat()];
             let room = limit.saturating_sub(verdicts.present(&all).len()).min(left.len());
-            familiar.extend(left.extract_if(room.., |group| verdicts.outlier_share(group) <= 0.5));
+            familiar.extend(left.extract_if(room.., |group| verdicts.outlier_share(group) <= MAJORITY));
         }
         let present = verdicts.present(&familiar);
         let known = (0..).zip(&self.heirs).filter_map(|(label, heir)| Some((heir.as_ref()?.number, label)));

@@ -15,6 +15,9 @@ const MIN_EXPECTED_ROWS: f64 = 8.0;
 /// A generation is of another table if this share of the rows is loose.
 const UNRELATED_SHARE: f64 = 0.75;
 
+/// A group is judged by what this share of its atoms are.
+pub const MAJORITY: f64 = 0.5;
+
 /// Asks generations about atoms.
 pub struct Inquiry<'a, 'b> {
     previous: Previous<'a>,
@@ -63,7 +66,7 @@ impl<'a, 'b> Inquiry<'a, 'b> {
             let verdicts =
                 Verdicts { is_base: true, ..self.ask(generation, (0..self.atoms.len()).collect())? };
             let change = verdicts.moved_share() + verdicts.excess();
-            if change < bar && verdicts.loose_rows() < UNRELATED_SHARE {
+            if change < bar && verdicts.loose_row_share() < UNRELATED_SHARE {
                 best = Some((change, verdicts));
             }
         }
@@ -76,21 +79,23 @@ impl Verdicts<'_, '_> {
         self.generation.classifier.cluster_of(&self.of_atoms[&atom])
     }
 
-    fn is_loose(&self, atom: usize) -> bool {
+    /// Whether `atom` is loose or, for a generation that is not the base, doubtful.
+    fn fits_badly(&self, atom: usize) -> bool {
         let thresholds = &self.generation.thresholds;
         let row = &self.of_atoms[&atom];
         self.cluster(atom).is_none()
             || if self.is_base { thresholds.is_loose(row) } else { thresholds.is_doubtful(row) }
     }
 
+    /// The share of the atoms of `group` that fit badly.
     pub fn loose_share(&self, group: &[usize]) -> f64 {
-        group.iter().filter(|&&atom| self.is_loose(atom)).count() as f64 / group.len() as f64
+        group.iter().filter(|&&atom| self.fits_badly(atom)).count() as f64 / group.len() as f64
     }
 
     /// The share of `group` that is loose and fits no cluster.
     pub fn outlier_share(&self, group: &[usize]) -> f64 {
         let is_outlier = |&&atom: &&usize| {
-            self.is_loose(atom) && self.generation.thresholds.is_outlier(&self.of_atoms[&atom])
+            self.fits_badly(atom) && self.generation.thresholds.is_outlier(&self.of_atoms[&atom])
         };
         group.iter().filter(is_outlier).count() as f64 / group.len() as f64
     }
@@ -98,7 +103,7 @@ impl Verdicts<'_, '_> {
     /// Whether over half of `group` is loose: for the base, by two standard errors, unless all are outliers.
     pub fn is_new(&self, group: &[usize]) -> bool {
         let doubt = if self.is_base { (group.len() as f64).sqrt().recip() } else { 0.0 };
-        self.loose_share(group) > 0.5 + doubt || self.outlier_share(group) == 1.0
+        self.loose_share(group) > MAJORITY + doubt || self.outlier_share(group) == 1.0
     }
 
     /// The share of today's rows that these atoms hold in each cluster.
@@ -114,9 +119,9 @@ impl Verdicts<'_, '_> {
     }
 
     /// The share of today's rows that are loose.
-    fn loose_rows(&self) -> f64 {
+    fn loose_row_share(&self) -> f64 {
         1.0 - self
-            .shares(self.of_atoms.keys().copied().filter(|&atom| !self.is_loose(atom)))
+            .shares(self.of_atoms.keys().copied().filter(|&atom| !self.fits_badly(atom)))
             .values()
             .sum::<f64>()
     }
@@ -125,15 +130,15 @@ impl Verdicts<'_, '_> {
         self.generation.baseline.loose.unwrap_or(self.generation.baseline.outliers)
     }
 
-    /// By how much that is more than usual.
+    /// By how much the share of loose rows is above the generation's baseline.
     pub fn excess(&self) -> f64 {
-        (self.loose_rows() - self.usually_loose()).max(0.0)
+        (self.loose_row_share() - self.usually_loose()).max(0.0)
     }
 
-    /// Whether that is drift.
+    /// Whether so many rows are loose that `apply` would warn.
     pub fn has_drifted(&self) -> bool {
-        let rows = [self.generation.baseline.rows, self.of_atoms.len()].map(|rows| rows as f64);
-        has_risen(self.usually_loose(), self.loose_rows(), rows)
+        let rows = [self.generation.baseline.assigned_rows(), self.of_atoms.len() as f64];
+        has_risen(self.usually_loose(), self.loose_row_share(), rows)
     }
 
     /// The share of the rows that would have to move for the clusters to have their old shares.
@@ -146,7 +151,7 @@ impl Verdicts<'_, '_> {
 
     /// The clusters that still have their rows among `familiar`.
     pub fn present(&self, familiar: &[Vec<usize>]) -> BTreeSet<i32> {
-        let today = self.shares(familiar.iter().flatten().copied().filter(|&atom| !self.is_loose(atom)));
+        let today = self.shares(familiar.iter().flatten().copied().filter(|&atom| !self.fits_badly(atom)));
         let rows = self.atoms.rows();
         let is_present = |(cluster, share): &&(i32, f64)| {
             today.get(cluster).is_some_and(|&today| today >= GONE_SHARE * share)

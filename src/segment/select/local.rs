@@ -5,7 +5,7 @@ use crate::Result;
 use crate::graph::members;
 use crate::math::{Matrix, Random, kmeans};
 use crate::runtime::Tasks;
-use crate::subspace::{Component, Memory, Scorer};
+use crate::subspace::{Component, PastRows, Scorer};
 
 /// Rows sampled from each cluster.
 pub const MAX_CLUSTER_ROWS: usize = 2500;
@@ -27,7 +27,7 @@ const ROUNDS: usize = 2;
 pub fn local_components(
     sampled: &PieceSample,
     count: usize,
-    remembered: impl Fn(usize) -> Vec<Memory> + Sync,
+    remembered: impl Fn(usize) -> Vec<PastRows> + Sync,
     cutter: &Cutter,
 ) -> Result<Vec<(i32, Component)>> {
     let clusters = members(sampled.sample.pieces.iter().copied(), count);
@@ -47,7 +47,7 @@ pub fn local_components(
 fn of_cluster(
     PieceSample { sample, points, .. }: &PieceSample,
     members: &[usize],
-    memories: &[Memory],
+    memories: &[PastRows],
     random: &mut Random,
 ) -> Result<Vec<Component>> {
     if members.is_empty() {
@@ -84,7 +84,7 @@ fn of_cluster(
 }
 
 /// The remembered components, each refitted with those of `rows` that it is the likeliest for.
-fn pooled(memories: &[Memory], rows: &Matrix, weight: f32) -> Result<Vec<Component>> {
+fn pooled(memories: &[PastRows], rows: &Matrix, weight: f32) -> Result<Vec<Component>> {
     let fit = |memory, members: Vec<usize>| {
         Component::pooled(memory, &rows.select_rows(members), weight, MAX_DIMENSION)
     };
@@ -93,6 +93,6 @@ fn pooled(memories: &[Memory], rows: &Matrix, weight: f32) -> Result<Vec<Compone
     let fits = Scorer::new(earlier.iter()).score(rows.values(), &[], &mut Default::default());
     let groups = members(fits.iter().map(|fit| fit.component), memories.len());
     let has_weight =
-        |(memory, members): &(&Memory, Vec<usize>)| !members.is_empty() || memory.size >= MIN_MEMORY_ROWS;
+        |(memory, members): &(&PastRows, Vec<usize>)| !members.is_empty() || memory.size >= MIN_MEMORY_ROWS;
     memories.iter().zip(groups).filter(has_weight).map(|(memory, members)| fit(memory, members)).collect()
 }

@@ -15,7 +15,7 @@ use crate::segment::prepare::Survey;
 use crate::segment::previous::{Heir, Previous, Start, remembered};
 use crate::segment::{Method, SegmentOptions};
 use crate::store::Sealed;
-use crate::subspace::{Component, Memory};
+use crate::subspace::{Component, PastRows};
 
 /// Subspaces that are more than were asked for still label the rows if their count is this clear.
 pub const MIN_CLARITY: f64 = 0.7;
@@ -166,7 +166,7 @@ fn graph_clusters(
     cutter: &Cutter,
     labels: &[u32],
     tree: Tree,
-    remembered: impl Fn(usize) -> Vec<Memory> + Sync,
+    remembered: impl Fn(usize) -> Vec<PastRows> + Sync,
 ) -> Result<GraphClusters> {
     let count = label_count(labels);
     let (mut labels, _) = cutter.hierarchy.uncoarsen(labels, count, cutter.stage)?;

@@ -49,6 +49,12 @@ pub enum Structure {
     },
 }
 
+impl Clustering {
+    pub fn thresholds(&self) -> Thresholds {
+        Thresholds::new(&self.census, &self.classifier.components)
+    }
+}
+
 impl Structure {
     /// The count of true subspaces, if the rows lie in such.
     pub fn subspaces(self) -> Option<usize> {
@@ -98,7 +104,7 @@ pub fn settle<R>(
 
 fn classifier(survey: &Survey, components: Vec<Component>, clusters: Vec<i32>, tree: Tree) -> Classifier {
     let basis = survey.spectrum.vectors.clone();
-    let leverages = survey.spectrum.leverages();
+    let leverages = survey.spectrum.leverages(survey.distinct_rows);
     Classifier { preparation: survey.preparation.clone(), basis, components, clusters, tree, leverages }
 }
 
@@ -133,8 +139,8 @@ fn by_subspaces<R>(
     }
     for _ in 0..MAX_RARE_SEARCHES {
         let Counts { census, worst } = &mut counted.0;
-        let unexplained =
-            std::mem::take(worst).unexplained(&Thresholds::new(census).outlier, classifier.basis.cols());
+        let unexplained = std::mem::take(worst)
+            .unexplained(&Thresholds::new(census, &classifier.components).outlier, classifier.basis.cols());
         if rare::widen(&mut classifier, unexplained, census.residuals().median(), runtime)? == 0 {
             break;
         }
