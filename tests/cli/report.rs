@@ -89,6 +89,7 @@ fn files_are_cut_short_and_every_cluster_is_in_the_tree() {
     let page = page(&sandbox, "segment t --clusters 150");
     let tree = card(&page, "Clusters");
     assert!((0..150).all(|cluster| tree.matches(&format!("<summary><b>{cluster}</b>")).count() == 1));
+    assert!(card(&page, "Map of the rows").contains("their groups at level"));
     assert!(card(&page, "Input").contains("and 38 more") && page.len() < 300_000, "{}", page.len());
 }
 

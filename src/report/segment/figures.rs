@@ -23,9 +23,12 @@ pub struct SegmentFigures {
     pub groups: Groups,
     /// Whether the features have names that tell a person something.
     pub has_named_features: bool,
-    /// The numbers of the clusters that `dots` were drawn from, rising.
+    /// The level of the tree that is pictured, if it is coarser than the clusters'; and its count of groups.
+    pub coarser_level: Option<usize>,
+    pub level_groups: usize,
+    /// The numbers of the groups that `dots` were drawn from, rising.
     pub pictured: Vec<i32>,
-    /// Between the pictured clusters, from 0 to 1.
+    /// Between the pictured groups, from 0 to 1.
     pub affinity: Matrix,
     pub dots: Vec<Dot>,
     /// Rising, with no gaps.
@@ -37,7 +40,7 @@ pub struct SegmentFigures {
 /// A sampled row on the map, in any units.
 pub struct Dot {
     pub place: [f32; 2],
-    pub cluster: i32,
+    pub group: i32,
     pub outlier: bool,
 }
 
@@ -59,21 +62,24 @@ impl SegmentFigures {
         let classifier = &model.classifier;
         let stage = runtime.uncounted_stage("report");
         let _memory = runtime.reserve(sample::bytes(classifier), "the report")?;
-        let (rows, coordinates) = sample::read(classifier, labelled, table, &stage)?;
-        let cluster = |row: &Assignment| classifier.clusters[row.component as usize];
-        let pictured = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(cluster)));
+        let (level, of_components) = sample::pictured_groups(classifier);
+        let (rows, coordinates) = sample::read(classifier, &of_components, labelled, table, &stage)?;
+        let group = |row: &Assignment| of_components[row.component as usize];
+        let pictured = Vec::from_iter(BTreeSet::from_iter(rows.iter().map(group)));
         let members: Vec<usize> =
-            rows.iter().map(|row| pictured.partition_point(|&other| other < cluster(row))).collect();
+            rows.iter().map(|row| pictured.partition_point(|&other| other < group(row))).collect();
         let outliers: Vec<bool> = rows.iter().map(|row| model.thresholds.is_outlier(row)).collect();
-        let distances = distances(classifier, &pictured, &rows, &coordinates, runtime)?;
+        let distances = distances(classifier, &of_components, &pictured, &rows, &coordinates, runtime)?;
         let places = map::arrange(&coordinates, classifier.preparation.geometry);
-        let dot = |i: usize| Dot { place: places[i], cluster: pictured[members[i]], outlier: outliers[i] };
+        let dot = |i: usize| Dot { place: places[i], group: pictured[members[i]], outlier: outliers[i] };
 
         let mut thresholds = model.thresholds.outlier.clone();
         thresholds.sort_by(f32::total_cmp);
         let thresholds = [0, thresholds.len() / 2, thresholds.len() - 1].map(|i| thresholds[i]);
         Ok(Self {
             groups,
+            coarser_level: (level < model.level()).then_some(level),
+            level_groups: model.levels()[level],
             has_named_features: !model.features().is_vector(),
             affinity: affinity(&distances, &members, &outliers),
             dots: (0..rows.len()).map(dot).collect(),
@@ -85,15 +91,17 @@ impl SegmentFigures {
 
     /// The pictured cluster that `cluster` has most affinity with.
     pub fn nearest(&self, cluster: i32) -> Option<(i32, f32)> {
-        let affinities = self.affinity.row(self.pictured.binary_search(&cluster).ok()?);
+        let place = self.pictured.binary_search(&cluster).ok().filter(|_| self.coarser_level.is_none())?;
+        let affinities = self.affinity.row(place);
         let others = self.pictured.iter().copied().zip(affinities.iter().copied());
         others.filter(|other| other.0 != cluster).max_by(|a, b| a.1.total_cmp(&b.1))
     }
 }
 
-/// From each sampled row to each pictured cluster. Only the components that have a sampled row count.
+/// From each sampled row to each pictured group. Only the components that have a sampled row count.
 fn distances(
     classifier: &Classifier,
+    of_components: &[i32],
     pictured: &[i32],
     rows: &[Assignment],
     coordinates: &Matrix,
@@ -101,9 +109,9 @@ fn distances(
 ) -> Result<Matrix> {
     let sampled: BTreeSet<usize> = rows.iter().map(|row| row.component as usize).collect();
     let mut distances = Matrix::zeros(rows.len(), pictured.len());
-    for (group, &cluster) in pictured.iter().enumerate() {
+    for (group, &number) in pictured.iter().enumerate() {
         runtime.check()?;
-        let places = classifier.components_of(cluster).filter(|place| sampled.contains(place));
+        let places = sampled.iter().copied().filter(|&place| of_components[place] == number);
         let scorer = Scorer::new(places.map(|place| &classifier.components[place]));
         let fits = scorer.score(coordinates.values(), &[], &mut Default::default());
         for (distances, fit) in distances.iter_rows_mut().zip(fits) {

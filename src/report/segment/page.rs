@@ -29,7 +29,7 @@ impl SegmentFigures {
         let cards = html! {
             (baseline::cards(found, &self.groups))
             (TreeCard::new(self, found, numbers, summary.rows).draw())
-            (self.map(found.clusters)) (self.matrix(found.clusters))
+            (self.map()) (self.matrix())
             (pictures::sizes(&found.cluster_details)) (self.histogram())
             @if let Some(fit) = &found.fit { (pictures::spectrum(&fit.singular_values, found.rank)) }
             (run::stages(summary))

@@ -43,15 +43,17 @@ fn label(cluster: i32, dots: &[(f64, f64)]) -> Markup {
 }
 
 impl SegmentFigures {
-    /// A sentence for a picture that leaves clusters out.
-    fn left_out(&self, clusters: usize) -> String {
-        match self.pictured.len() {
-            shown if shown < clusters => format!(" Shown: {shown} of the largest clusters."),
-            _ => String::new(),
-        }
+    /// Sentences for a picture that is not of every cluster.
+    fn scope(&self) -> String {
+        let level = self
+            .coarser_level
+            .map(|level| format!(" The clusters are many, so their groups at level {level} stand for them."));
+        let shown = self.pictured.len();
+        let some = (shown < self.level_groups).then(|| format!(" Shown: the {shown} largest."));
+        level.into_iter().chain(some).collect()
     }
 
-    pub fn map(&self, all: usize) -> Markup {
+    pub fn map(&self) -> Markup {
         const MARGIN: f64 = 22.0;
         let [(left, wide), (top, high)] = [0, 1].map(|axis| {
             let values = self.dots.iter().map(|dot| f64::from(dot.place[axis]));
@@ -65,7 +67,7 @@ impl SegmentFigures {
         let place = |dot: &Dot| {
             (fit(dot.place[0], left, wide, HALF_WIDTH), fit(dot.place[1], top, high, PICTURE_HEIGHT))
         };
-        let members = |cluster| self.dots.iter().filter(move |dot| dot.cluster == cluster && !dot.outlier);
+        let members = |cluster| self.dots.iter().filter(move |dot| dot.group == cluster && !dot.outlier);
         let crosses: String = (self.dots.iter().filter(|dot| dot.outlier).map(place))
             .map(|(x, y)| format!("M{} {}l4 4m0-4l-4 4", pixel(x - 2.0), pixel(y - 2.0)))
             .collect();
@@ -79,12 +81,12 @@ impl SegmentFigures {
             "{}, each near its nearest, and only then coloured by cluster. Distances between islands mean little.{}{}",
             counted(self.dots.len(), "sampled row"),
             if crosses.is_empty() { "" } else { " A cross is an outlier." },
-            self.left_out(all)
+            self.scope()
         );
         card("Map of the rows", &caption, svg("Map of sampled rows", HALF_WIDTH, PICTURE_HEIGHT, content))
     }
 
-    pub fn matrix(&self, all: usize) -> Markup {
+    pub fn matrix(&self) -> Markup {
         const LEFT: f64 = 44.0;
         const TOP: f64 = 20.0;
         const SIDE: f64 = PICTURE_HEIGHT - TOP;
@@ -130,7 +132,7 @@ impl SegmentFigures {
         };
         let caption = format!(
             "A row's distance to its own cluster over that to another, given their spreads. Near 0 the two are far apart; at 1 either would do.{}",
-            self.left_out(all)
+            self.scope()
         );
         card(
             "Affinity between clusters",

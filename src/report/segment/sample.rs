@@ -1,6 +1,6 @@
-//! The rows on the map: some from each of the largest clusters, read back from the table.
+//! The rows on the map: some from each pictured group, read back from the table.
 //!
-//! A cluster's share goes by the root of its size, so a small one shows. Reading one row can cost a page of
+//! A group's share goes by the root of its size, so a small one shows. Reading one row can cost a page of
 //! each column, so rows come from a few evenly spaced blocks, and from others only where those have too few.
 
 use crate::Result;
@@ -14,8 +14,8 @@ use crate::table::{Block, Table};
 const MAX_ROWS: usize = 1500;
 const MAX_COORDINATES: usize = 1 << 19;
 
-/// The most clusters that are pictured. More cannot be told apart.
-const MAX_CLUSTERS: usize = 40;
+/// The most groups that are pictured. More cannot be told apart.
+const MAX_GROUPS: usize = 40;
 
 /// The blocks that rows are taken from first.
 const PREFERRED_BLOCKS: usize = 32;
@@ -37,22 +37,32 @@ pub fn bytes(classifier: &Classifier) -> usize {
     capacity(classifier) * (8 * basis.rows() + LAYOUT_BYTES) + 4 * (read + basis.values().len())
 }
 
-/// The sampled rows in random order: their assignments, and their coordinates in the model's basis.
+/// The level of the tree that is pictured, and the group of each component there. With many clusters it is a coarser
+/// one: a few of them, without the rest, would look more apart than they are.
+pub fn pictured_groups(classifier: &Classifier) -> (usize, Vec<i32>) {
+    let tree = &classifier.tree;
+    let level = tree.counts()[..=tree.level].iter().rposition(|&count| count <= MAX_GROUPS).unwrap_or(0);
+    let leaves = tree.groups(tree.level);
+    (level, classifier.clusters.iter().map(|cluster| tree.paths[leaves[cluster][0]][level]).collect())
+}
+
+/// The sampled rows in random order: their assignments, and their coordinates in the model's basis. `groups` are
+/// those of the components.
 pub fn read(
     classifier: &Classifier,
+    groups: &[i32],
     labelled: &Labelled,
     table: &Table,
     stage: &Stage,
 ) -> Result<(Vec<Assignment>, Matrix)> {
-    let mut pictured = Vec::from_iter(labelled.tally.census.sizes(&classifier.clusters));
+    let mut pictured = Vec::from_iter(labelled.tally.census.sizes(groups));
     pictured.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
-    pictured.truncate(MAX_CLUSTERS);
+    pictured.truncate(MAX_GROUPS);
     let root = |&(_, size): &(i32, u64)| (size as f64).sqrt();
     let scale = capacity(classifier) as f64 / pictured.iter().map(root).sum::<f64>();
-    let quotas: Vec<usize> =
-        pictured.iter().map(|cluster| ((scale * root(cluster)) as usize).max(1)).collect();
-    let place = |&number: &i32| pictured.iter().position(|cluster| cluster.0 == number);
-    let places: Vec<Option<usize>> = classifier.clusters.iter().map(place).collect();
+    let quotas: Vec<usize> = pictured.iter().map(|group| ((scale * root(group)) as usize).max(1)).collect();
+    let place = |&number: &i32| pictured.iter().position(|group| group.0 == number);
+    let places: Vec<Option<usize>> = groups.iter().map(place).collect();
     let stride = table.rows().div_ceil(table.block_rows() * PREFERRED_BLOCKS);
     let sample = labelled.sample(
         &quotas,
