@@ -158,6 +158,8 @@ impl<'a> TreeCard<'a> {
                         code title=(percent(feature.weight, 1.0)) { (text::name(&feature.name)) } " "
                     }
                 }
+            } @else {
+                small { (percent(group.size as f64, self.rows)) }
             }
         }
     }

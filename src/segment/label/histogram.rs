@@ -23,6 +23,9 @@ const MIN_FENCE_ROWS: f64 = 10.0;
 /// centre as rows are from the table's, which is where those in no cluster lie.
 pub const STRAY_RESIDUAL: f32 = std::f32::consts::FRAC_1_SQRT_2;
 
+/// A fence stops at this residual, a row that is three quarters outside its subspace, unless most rows are near that.
+const MAX_FENCE_RESIDUAL: f32 = 0.866;
+
 /// The odds for a member against a stray that is as typical of its kind, at rank 1. They fall with the root of the
 /// rank, as the strays' residuals draw together: to about 3 at the rank of embeddings.
 const MEMBER_ODDS: f32 = 31.0;
@@ -108,7 +111,7 @@ impl Histogram {
         let fence = Self::residual_at(self.fence().min(all.fence()).max(self.lowest_fence()));
         // Where residuals spread widely, as those of unseen faces do, the fence is next to 1 and marks nothing.
         let (median, deviation) = self.median_and_deviation();
-        fence.clamp(MIN_THRESHOLD, STRAY_RESIDUAL.max(median + FENCE_SIGMAS * deviation))
+        fence.clamp(MIN_THRESHOLD, MAX_FENCE_RESIDUAL.max(median + FENCE_SIGMAS * deviation))
     }
 
     /// Whether a subspace holds under half of even its best rows, and these stand out among `all`.
