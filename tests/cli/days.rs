@@ -109,6 +109,15 @@ fn a_refit_keeps_rows_and_numbers_and_gives_new_subjects_new_ones() {
 }
 
 #[test]
+fn a_new_subject_that_is_most_of_the_day_is_one_cluster() {
+    let sandbox = Sandbox::new();
+    day(&sandbox, "first", &topics(0..3), 900, 0);
+    day(&sandbox, "today", &[0, 1, 2, 3, 3, 3, 3, 3], 2400, 1);
+    sandbox.run("segment first.parquet -o first --clusters 3");
+    assert_eq!(lineage(&sandbox.run("segment today.parquet -o r --previous first")), [3, 0, 1, 0]);
+}
+
+#[test]
 fn copies_are_no_drift_and_leave_the_thresholds_alone() {
     let sandbox = Sandbox::new();
     let save = |seed, copies: fn(usize) -> usize| {

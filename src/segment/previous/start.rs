@@ -14,9 +14,6 @@ use crate::math::vector::argmax;
 use crate::segment::SegmentModel;
 use crate::segment::select::{self, Atoms, Cutter, Judge};
 
-/// New subjects have at least this many rows for each that they add to the loose ones, as a quarter were loose before.
-const ROWS_PER_EXCESS: f64 = 4.0 / 3.0;
-
 /// An atom joins a cluster that has this many times the weight of its edges that its own has.
 const OUTVOTING_RATIO: f32 = 2.0;
 
@@ -47,6 +44,32 @@ fn commonest<T: Ord + Copy>(labels: impl Iterator<Item = T>) -> Option<T> {
     counts.into_iter().max_by_key(|&(_, count)| count).map(|(label, _)| label)
 }
 
+/// `fresh` or, where a new subject would hide in its groups, a partition as fine as the earlier clusters.
+fn probe(
+    base: &Verdicts,
+    cutter: &Cutter,
+    atoms: &Atoms,
+    judge: &Judge,
+    fresh: &[u32],
+    asked: Option<usize>,
+) -> Result<Vec<u32>> {
+    let new_share = if asked.is_some() { 0.0 } else { base.new_share() };
+    let count =
+        ((base.generation.clusters().len() as f64 / (1.0 - new_share)).round() as usize).min(atoms.len());
+    if label_count(fresh) >= count {
+        return Ok(fresh.to_vec());
+    }
+    let mut labels = select::best_partition(cutter, atoms, judge, None, count)?;
+    // A fresh group that is a new subject already stays whole, however large it is.
+    let groups = members(fresh.iter().copied(), label_count(fresh));
+    for (label, group) in (label_count(&labels) as u32..).zip(groups).filter(|(_, group)| base.is_new(group))
+    {
+        group.into_iter().for_each(|atom| labels[atom] = label);
+    }
+    renumber(&mut labels);
+    Ok(labels)
+}
+
 impl<'a> Start<'a> {
     /// The earlier clusters that are still there beside the new subjects, in the count `asked`, if any are there.
     /// `fresh` is the partition that the fit would have by itself.
@@ -60,14 +83,10 @@ impl<'a> Start<'a> {
     ) -> Result<Option<Self>> {
         let inquiry = Inquiry::new(previous, cutter, atoms);
         let base = inquiry.base()?;
-        // A new subject would hide in groups that are coarser than the earlier clusters.
-        let wanted = base.as_ref().map_or(0, |base| {
-            let new_share = if asked.is_some() { 0.0 } else { ROWS_PER_EXCESS * base.excess() };
-            ((base.generation.clusters().len() as f64 / (1.0 - new_share)).round() as usize).min(atoms.len())
-        });
-        let finer =
-            (label_count(fresh) < wanted).then(|| select::best_partition(cutter, atoms, judge, None, wanted));
-        let probe = finer.transpose()?.unwrap_or_else(|| fresh.to_vec());
+        let probe = match &base {
+            Some(base) => probe(base, cutter, atoms, judge, fresh, asked)?,
+            None => fresh.to_vec(),
+        };
 
         let mut start = Self { labels: vec![NONE; atoms.len()], heirs: Vec::new(), taken: Vec::new() };
         let mut left = members(probe.iter().copied(), label_count(&probe));
@@ -143,7 +162,8 @@ impl<'a> Start<'a> {
         group.iter().for_each(|&atom| self.labels[atom] = label);
     }
 
-    /// Makes clusters of the probe's groups, the loosest first, until there are `count`. The group that holds most of a cluster stays.
+    /// Makes clusters of the probe's groups, the loosest first, until there are `count`. The group that holds most
+    /// of a cluster stays.
     fn split_to(&mut self, count: usize, atoms: &Atoms) {
         let before = atoms.group_sizes(&self.labels, self.heirs.len());
         self.taken.sort_by(|a, b| b.0.total_cmp(&a.0));

@@ -131,8 +131,13 @@ impl Verdicts<'_, '_> {
     }
 
     /// By how much the share of loose rows is above the generation's baseline.
-    pub fn excess(&self) -> f64 {
+    fn excess(&self) -> f64 {
         (self.loose_row_share() - self.usually_loose()).max(0.0)
+    }
+
+    /// The least share of new subjects that would explain that.
+    pub fn new_share(&self) -> f64 {
+        self.excess() / (1.0 - self.usually_loose()).max(f64::EPSILON)
     }
 
     /// Whether so many rows are loose that `apply` would warn.
