@@ -51,7 +51,7 @@ fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outco
         applied: Some(origin.applied("segment", model.baseline())),
         ..compared(model, &labelled.tally, work.runtime)
     };
-    let figures = segment::describe(model, &labelled, work)?;
+    let figures = Some(segment::describe(model, &labelled, work)?);
     Ok(Outcome { findings: Findings::Segment(findings.into()), options: json!({}), figures })
 }
 

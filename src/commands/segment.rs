@@ -31,7 +31,7 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
         let found = fit_in(table, options, previous.as_ref(), scratch, runtime)?;
         labels::write_fitted(&found, work)?;
         folder.write(MODEL, &found.model.to_bytes())?;
-        let figures = describe(&found.model, &found.labelled, work)?;
+        let figures = Some(describe(&found.model, &found.labelled, work)?);
 
         let resolved = SegmentOptions {
             clusters: Some(found.findings.clusters),
@@ -44,12 +44,8 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
 }
 
 /// Writes `clusters.parquet`, and returns what the report shows.
-pub(super) fn describe(
-    model: &SegmentModel,
-    labelled: &Labelled,
-    work: &Workspace,
-) -> Result<Option<Figures>> {
+pub(super) fn describe(model: &SegmentModel, labelled: &Labelled, work: &Workspace) -> Result<Figures> {
     let groups = Groups::new(model, labelled, work.table, work.runtime)?;
     clusters::write(&groups, work)?;
-    Ok(Some(Figures::Segment(SegmentFigures::new(model, labelled, groups, work.table, work.runtime)?)))
+    SegmentFigures::new(model, labelled, groups, work.table, work.runtime).map(Figures::Segment)
 }

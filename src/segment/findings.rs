@@ -85,7 +85,7 @@ fn of_tally(model: &SegmentModel, tally: &Tally) -> SegmentFindings {
         levels: Some(model.levels()),
         level: Some(model.level()),
         clusters: sizes.len(),
-        outliers: tally.outliers(),
+        outliers: tally.misfits.outlier_count(),
         unassigned: census.unassigned,
         missing_cells: census.missing_cells,
         cluster_details: sizes

@@ -85,9 +85,11 @@ impl SegmentModel {
         let stage = runtime.stage("label", table.rows(), "rows");
         let mut labels = Labels::default();
         let mut tally = Tally::new(&self.classifier);
-        tally.scan(&self.classifier.labeller(), &self.thresholds, table, &stage, |rows| {
-            labels.extend(self, rows)
-        })?;
+        let keep = |rows: &[Assignment], ()| {
+            labels.extend(self, rows);
+            Ok(())
+        };
+        tally.scan(&self.classifier, &self.thresholds, table, &stage, |_| (), keep)?;
         self.compare(&tally, runtime);
         Ok(labels)
     }

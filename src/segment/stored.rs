@@ -70,7 +70,8 @@ impl SegmentModel {
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut own = self.clone();
         let earlier = std::mem::take(&mut own.earlier).into_iter().map(Into::into).collect();
-        V2.encode(&SegmentV2 { own: own.into(), earlier, findings: self.findings.clone() })
+        let findings = own.findings.take();
+        V2.encode(&SegmentV2 { own: own.into(), earlier, findings })
     }
 
     /// The model in the bytes of its file.

@@ -78,7 +78,7 @@ impl Task {
             }
             Work::Tally(classifier, thresholds) => {
                 let tally = partial.tally.get_or_insert_with(|| Tally::new(classifier));
-                tally.scan(&classifier.labeller(), thresholds, &table, &stage, |_| ())?;
+                tally.scan(classifier, thresholds, &table, &stage, |_| (), |_, ()| Ok(()))?;
                 tally.census.forget_typical_rows();
                 return Ok(());
             }

@@ -3,11 +3,10 @@
 use crate::Result;
 use crate::commands::job::Workspace;
 use crate::output::RowWriter;
-use crate::segment::label::{Assignment, Census, Tally};
+use crate::segment::label::{Assignment, Tally};
 use crate::segment::labelled::Labelled;
 use crate::segment::{Labels, SegmentModel, Segmentation};
 use crate::store::disk;
-use crate::table::Block;
 
 /// The bytes of a row on disk, without its carried columns.
 const ROW_BYTES: u64 = 16;
@@ -40,12 +39,9 @@ pub fn write_applied(model: &SegmentModel, work: &Workspace) -> Result<Labelled>
     let mut writer = create(work)?;
     let mut file = work.scratch.create("assignments")?;
     let mut tally = Tally::new(&model.classifier);
-    let label = |_: &Block, rows: Vec<Assignment>| {
-        (Labels::new(model, &rows).into_batch(), Census::bins(&rows), rows)
-    };
-    model.classifier.labeller().scan(work.table, None, &stage, label, |(labels, bins, rows)| {
-        tally.add(&rows, &bins, &model.thresholds);
-        file.put(&rows)?;
+    let label = |rows: &[Assignment]| Labels::new(model, rows).into_batch();
+    tally.scan(&model.classifier, &model.thresholds, work.table, &stage, label, |rows, labels| {
+        file.put(rows)?;
         writer.write(labels.columns())
     })?;
     writer.finish(&stage)?;

@@ -89,7 +89,7 @@ fn describe(
     // The outliers are one more leaf.
     let mut sizes = labelled.tally.census.leaf_sizes();
     let outliers = sizes.len();
-    sizes.push(labelled.tally.outliers() as u64);
+    sizes.push(labelled.tally.misfits.outlier_count() as u64);
     let leaf_of = |row: &Assignment| {
         model
             .classifier

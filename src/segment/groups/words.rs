@@ -86,6 +86,9 @@ impl WordCounts {
     }
 
     pub fn add(&mut self, leaf: usize, text: &str) {
+        if !self.seen.insert(xxh3_64_with_seed(text.as_bytes(), leaf as u64)) {
+            return;
+        }
         let mut numbers = Vec::new();
         for word in words(text).take(self.text_words) {
             let next = self.vocabulary.len();
@@ -96,10 +99,8 @@ impl WordCounts {
         }
         numbers.sort_unstable();
         numbers.dedup();
-        if self.seen.insert(xxh3_64_with_seed(text.as_bytes(), leaf as u64)) {
-            self.leaves[leaf].texts += 1;
-            self.leaves[leaf].words.extend(numbers);
-        }
+        self.leaves[leaf].texts += 1;
+        self.leaves[leaf].words.extend(numbers);
     }
 
     pub fn ranking(self) -> Ranking {

@@ -173,15 +173,13 @@ impl Labeller<'_> {
         let nearest = if tree.centres.rows() == 0 { 0 } else { argmax(leaves.iter().map(closeness)) };
         // The likelihood's own power, half the rank, would call every row of a wide table certain.
         let power = (point.len() as f32).sqrt();
-        let [residual, outside] = [held, energy(point)].map(|held| (1.0 - held).max(0.0).sqrt());
+        let [residual, outside, off_first_axis] =
+            [held, energy(point), fit.leading].map(|held| (1.0 - held).max(0.0).sqrt());
         let leverage =
             sum_pairs(&point[..leverages.len()], leverages, |along, leverage| along * along * leverage);
         // Left out, a row takes with it the axes that it alone bears out, but not the first.
-        let farthest = if preparation.geometry == Geometry::Directions && dimension > 1 {
-            (1.0 - fit.leading).max(0.0).sqrt()
-        } else {
-            1.0
-        };
+        let farthest =
+            if preparation.geometry == Geometry::Directions && dimension > 1 { off_first_axis } else { 1.0 };
         Assignment {
             component: if is_decided && !is_blank { fit.component } else { NONE },
             leaf: leaves[nearest] as u32,

@@ -71,7 +71,7 @@ struct Change {
 impl ClusterShares {
     pub fn new(classifier: &Classifier, census: &Census, misfits: &Misfits) -> Self {
         let assigned = (census.rows - census.unassigned) as f64;
-        let outliers = misfits.outliers.iter().sum::<u64>() as f64;
+        let outliers = misfits.outlier_count() as f64;
         let mut sizes = census.sizes(&classifier.clusters);
         for (cluster, outliers) in classifier.clusters.iter().zip(&misfits.outliers) {
             sizes.entry(*cluster).and_modify(|size| *size -= outliers);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Assignment, Census, Classifier, Labeller, Thresholds};
+use super::{Assignment, Census, Classifier, Thresholds};
 use crate::Result;
 use crate::runtime::Stage;
 use crate::table::{Block, Table};
@@ -38,20 +38,21 @@ impl Tally {
         }
     }
 
-    /// Assigns and counts every row of `table`. `consume` gets the assignments in order.
-    pub fn scan(
+    /// Assigns and counts every row of `table`. `work` sees each block's assignments in parallel, and `consume` gets
+    /// them in order, with its result.
+    pub fn scan<R: Send>(
         &mut self,
-        labeller: &Labeller,
+        classifier: &Classifier,
         thresholds: &Thresholds,
         table: &Table,
         stage: &Stage,
-        mut consume: impl FnMut(&[Assignment]) + Send,
+        work: impl Fn(&[Assignment]) -> R + Sync,
+        mut consume: impl FnMut(&[Assignment], R) -> Result<()> + Send,
     ) -> Result<()> {
-        let with_bins = |_: &Block, rows: Vec<Assignment>| (Census::bins(&rows), rows);
-        labeller.scan(table, None, stage, with_bins, |(bins, rows)| {
+        let work = |_: &Block, rows: Vec<Assignment>| (Census::bins(&rows), work(&rows), rows);
+        classifier.labeller().scan(table, None, stage, work, |(bins, result, rows)| {
             self.add(&rows, &bins, thresholds);
-            consume(&rows);
-            Ok(())
+            consume(&rows, result)
         })
     }
 
@@ -61,13 +62,13 @@ impl Tally {
         self.misfits.merge(&other.misfits);
         self.unseen.merge(&other.unseen);
     }
-
-    pub fn outliers(&self) -> usize {
-        self.misfits.outliers.iter().sum::<u64>() as usize
-    }
 }
 
 impl Misfits {
+    pub fn outlier_count(&self) -> usize {
+        self.outliers.iter().sum::<u64>() as usize
+    }
+
     fn add(&mut self, row: &Assignment, thresholds: &Thresholds) {
         if thresholds.is_outlier(row) {
             self.outliers[row.component as usize] += 1;

@@ -72,6 +72,9 @@ impl<'a> Previous<'a> {
 
     /// Where one of the generations puts these `rows` of the table, which rise.
     fn assign(self, generation: &SegmentModel, rows: &[usize], stage: &Stage) -> Result<Vec<Assignment>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
         let columns = places(&generation.features, self.features);
         let labeller = generation.classifier.labeller();
         let _memory = stage.runtime().reserve(16 * READ_CELLS, "comparing with the earlier result")?;

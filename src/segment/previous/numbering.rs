@@ -31,7 +31,7 @@ pub struct Numbering {
     numbers: BTreeMap<i32, i32>,
     next: i32,
     earlier: Vec<SegmentModel>,
-    pub lineage: Lineage,
+    lineage: Lineage,
 }
 
 /// What became of the clusters' numbers.
