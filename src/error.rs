@@ -62,8 +62,8 @@ pub enum Error {
         free: u64,
     },
 
-    /// A result or scratch file could not be written, or read back.
-    #[error("{}: {source}; check the free space and the permissions there", path.display())]
+    /// A result or scratch file could not be written or read back, or no further file could be opened.
+    #[error("{}: {source}; {}", path.display(), remedy(source))]
     Storage {
         /// The file or folder.
         path: PathBuf,
@@ -107,6 +107,24 @@ impl Error {
     pub(crate) fn storage<E: Into<io::Error>>(path: &Path) -> impl FnOnce(E) -> Self {
         move |source| Self::Storage { path: path.to_owned(), source: source.into() }
     }
+}
+
+/// What to do about a failure of the system's.
+fn remedy(error: &io::Error) -> &'static str {
+    use io::ErrorKind::*;
+    match error.kind() {
+        _ if lacks_descriptors(error) => "raise the limit on open files (ulimit -n), or lower --threads",
+        StorageFull | QuotaExceeded => "free some space there, or choose another disk with --scratch or -o",
+        FileTooLarge => "raise the limit on a file's size (ulimit -f), or choose another disk",
+        PermissionDenied => "check the permissions there",
+        ReadOnlyFilesystem => "choose a disk that can be written to",
+        _ => "check that path and its disk",
+    }
+}
+
+/// Whether the process, or the whole system, has as many files open as it may.
+pub(crate) fn lacks_descriptors(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
 }
 
 /// Input that cannot be used, and where it is.

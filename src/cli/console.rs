@@ -13,8 +13,8 @@ use super::signals::Signals;
 use crate::runtime::lock;
 use crate::{Error, Event, Observer};
 
-/// How long a stage may run off a terminal before a line shows that it is alive.
-const HEARTBEAT: Duration = Duration::from_secs(30);
+/// How long the log may be silent off a terminal: within the 30 seconds that are promised, on a busy machine too.
+const HEARTBEAT: Duration = Duration::from_secs(25);
 
 #[derive(Clone, Copy, Args)]
 pub struct Logging {
@@ -40,19 +40,26 @@ pub struct Console {
     pub signals: Signals,
     /// Stages under way, the innermost last.
     running: Mutex<Vec<Running>>,
+    last_line: Mutex<Instant>,
 }
 
 struct Running {
     name: String,
     unit: &'static str,
     bar: ProgressBar,
-    reported: Instant,
 }
 
 impl Console {
     pub fn new(Logging { log, quiet }: Logging) -> Self {
         let terminal = log == Log::Text && io::stderr().is_terminal();
-        Self { log, quiet, terminal, signals: Signals::default(), running: Mutex::default() }
+        Self {
+            log,
+            quiet,
+            terminal,
+            signals: Signals::default(),
+            running: Mutex::default(),
+            last_line: Instant::now().into(),
+        }
     }
 
     /// Reports the error that ends the run, and returns the exit status.
@@ -75,6 +82,7 @@ impl Console {
             Log::Text if self.terminal => printable(text),
             Log::Text => format!("{} {}", now(), printable(text)),
         };
+        *lock(&self.last_line) = Instant::now();
         // A log that cannot be written is no reason to lose the run.
         let write = || drop(io::stderr().write_all(format!("{line}\n").as_bytes()));
         match self.running().last() {
@@ -90,25 +98,28 @@ impl Console {
     fn start(&self, name: &str, total: usize, unit: &'static str) {
         let bar = if self.terminal { bar(name, total, unit) } else { ProgressBar::hidden() };
         bar.set_length(total as u64);
-        self.running().push(Running { name: name.to_owned(), unit, bar, reported: Instant::now() });
+        self.running().push(Running { name: name.to_owned(), unit, bar });
     }
 
-    fn advance(&self, units: usize) {
-        let mut running = self.running();
-        let Some(stage) = running.last_mut() else { return };
-        stage.bar.inc(units as u64);
-        if !self.terminal && stage.reported.elapsed() > HEARTBEAT {
-            stage.reported = Instant::now();
-            let done = stage.bar.position();
-            let total = stage.bar.length().unwrap_or(0);
-            let text = match total {
-                0 => format!("{}: still running", stage.name),
-                _ => format!("{}: {done} of {total} {}", stage.name, stage.unit),
-            };
-            let record = json!({ "event": "progress", "stage": stage.name, "done": done, "total": total, "unit": stage.unit });
-            drop(running);
-            self.line(&text, record);
+    /// Shows that the run is alive, if nothing has for a while.
+    pub fn break_silence(&self) {
+        if self.quiet || self.terminal || lock(&self.last_line).elapsed() < HEARTBEAT {
+            return;
         }
+        let (stage, done, total, unit) = match self.running().last() {
+            Some(Running { name, unit, bar }) => {
+                (name.clone(), bar.position(), bar.length().unwrap_or(0), *unit)
+            }
+            None => ("run".to_owned(), 0, 0, ""),
+        };
+        let text = match total {
+            0 => format!("{stage}: still running"),
+            _ => format!("{stage}: {done} of {total} {unit}"),
+        };
+        self.line(
+            &text,
+            json!({ "event": "progress", "stage": stage, "done": done, "total": total, "unit": unit }),
+        );
     }
 }
 
@@ -121,7 +132,9 @@ impl Observer for Console {
             ),
             _ if self.quiet => {}
             Event::Started { stage, total, unit } => self.start(stage, total, unit),
-            Event::Advanced(units) => self.advance(units),
+            Event::Advanced(units) => {
+                self.running().last().iter().for_each(|stage| stage.bar.inc(units as u64))
+            }
             Event::Finished(stage) => {
                 if let Some(finished) = self.running().pop() {
                     finished.bar.finish_and_clear();

@@ -60,13 +60,17 @@ fn table(inspection: &Inspection) -> Answer {
         lines.push(format!("{:<9} {} ({})", alike[0].role.as_str(), names.join(", "), alike[0].reason));
     }
     lines.push(String::new());
-    lines.push(format!("{:<10} {:>12} {:>12} {:>7}", "", "least memory", "disk", "passes"));
+    lines.push(format!(
+        "{:<10} {:>12} {:>13} {:>12} {:>7}",
+        "", "least memory", "enough memory", "disk", "passes"
+    ));
     for (command, needs) in
         [("segment", needs.segment), ("decompose", needs.decompose), ("sample", needs.sample)]
     {
-        let memory = format!("{}MiB", needs.memory.div_ceil(MIB));
+        let [least, enough] =
+            [needs.least_memory, needs.memory].map(|bytes| format!("{}MiB", bytes.div_ceil(MIB)));
         let disk = ByteSize(needs.scratch).to_string();
-        lines.push(format!("{command:<10} {memory:>12} {disk:>12} {:>7}", needs.passes));
+        lines.push(format!("{command:<10} {least:>12} {enough:>13} {disk:>12} {:>7}", needs.passes));
     }
     Answer { text: text(&lines), json: json!(inspection) }
 }

@@ -9,6 +9,7 @@ mod generate;
 mod inspect;
 mod manual;
 mod signals;
+mod watch;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -45,7 +46,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     }
     let console = Arc::new(Console::new(cli.logging));
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-        let answer = run(cli.command, &console)?;
+        let answer = watch::watched(&console, || run(cli.command, &console))?;
         print(&if cli.json { format!("{:#}\n", answer.json) } else { answer.text })
     }));
     match outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {

@@ -9,7 +9,7 @@ use super::files::{decomposition, labels};
 use super::findings::{self, Origin};
 use super::job::{Invocation, Job, Outcome, Workspace};
 use super::model::Model;
-use super::segment;
+use super::{plans, segment};
 use crate::decompose::drift::Drift;
 use crate::decompose::{Parts, warnings};
 use crate::output::summary::{Findings, SegmentFindings};
@@ -23,18 +23,21 @@ use crate::{DecomposeModel, Result, Runtime, SegmentModel, Summary};
 pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtime) -> Result<Summary> {
     let parts = parts.into();
     let bytes = read_model(result)?;
-    let _memory = runtime.reserve(3 * bytes.len(), "the model")?;
     let model = Model::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
     if matches!(model, Model::Decompose(_)) {
         job.refuse_describe()?;
     }
+    let model_bytes = bytes.len() + model.bytes();
     let origin = Origin { result, checksum: xxh3_64(&bytes) };
     let invocation = Invocation {
         command: "apply",
         identity: json!([origin.checksum, parts.clean, parts.low_rank]),
         features: Some(model.features()),
+        check: &|_| Ok(()),
+        plan: &|table, outlook| model_bytes + plans::apply(table, &model, parts, outlook),
     };
     job.run(invocation, runtime, &|work| {
+        let _memory = runtime.reserve(model_bytes, "the model")?;
         let outcome = match &model {
             Model::Segment(model) => label(model, origin, work)?,
             Model::Decompose(model) => split(model, parts, origin, work)?,

@@ -5,9 +5,12 @@ use serde_json::json;
 use super::files::{decomposition, sample as sample_file};
 use super::findings::decompose as findings;
 use super::job::{Invocation, Job, Outcome, Workspace};
+use super::plans;
+use crate::decompose::fit::require_sense;
 use crate::decompose::{Parts, Provenance, fit, warnings};
 use crate::output::MODEL;
 use crate::report::{Figures, Gatherer};
+use crate::runtime::Reservation;
 use crate::{DecomposeModel, DecomposeOptions, Result, Runtime, Summary};
 
 /// Finds the model of a table and writes it, with `sparse.parquet`, `scores.parquet` and, as the [`Parts`]
@@ -24,10 +27,13 @@ pub fn decompose(
         command: "decompose",
         identity: json!([options, parts.clean, parts.low_rank]),
         features: None,
+        check: &|table| require_sense(table, options),
+        plan: &|table, outlook| plans::decompose(table, options.rank, parts, outlook),
     };
     job.run(invocation, runtime, &|work| {
         work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
         let (mut model, provenance) = fit_or_resume(work, options)?;
+        let _memory = reserve_for(&model, runtime)?;
         let mut gatherer = Gatherer::new(&model, work.table.rows());
         let totals = decomposition::write(work, &model, parts, &mut gatherer)?;
         let figures = gatherer.finish();
@@ -45,9 +51,16 @@ pub fn decompose(
 /// Finds the model of a table and writes it, with the rows behind it as `sample.parquet`.
 pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Result<Summary> {
     job.refuse_describe()?;
-    let invocation = Invocation { command: "sample", identity: json!(options), features: None };
+    let invocation = Invocation {
+        command: "sample",
+        identity: json!(options),
+        features: None,
+        check: &|table| require_sense(table, options),
+        plan: &|table, outlook| plans::sample(table, options.rank, outlook),
+    };
     job.run(invocation, runtime, &|work| {
         let (model, provenance) = fit_or_resume(work, options)?;
+        let _memory = reserve_for(&model, runtime)?;
         sample_file::write(work, &provenance.sampled_rows)?;
         work.folder.write(MODEL, &model.to_bytes())?;
         Ok(Outcome {
@@ -56,6 +69,10 @@ pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Resul
             figures: None,
         })
     })
+}
+
+fn reserve_for(model: &DecomposeModel, runtime: &Runtime) -> Result<Reservation> {
+    runtime.reserve(DecomposeModel::bytes(model.rank(), model.features().len()), "the model")
 }
 
 fn fit_or_resume(work: &Workspace, options: &DecomposeOptions) -> Result<(DecomposeModel, Provenance)> {

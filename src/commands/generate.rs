@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field};
 use parquet::file::metadata::ParquetMetaDataReader;
 
 use crate::math::{Matrix, Packed, Random, dense};
-use crate::output::ParquetFile;
+use crate::output::{ParquetFile, access};
 use crate::runtime::Tasks;
 use crate::store::Scratch;
 use crate::store::disk::{self, Sink};
@@ -137,6 +137,7 @@ impl Generator {
         )?;
         let sink = file.close()?;
         sink.sync()?;
+        access::inherit(sink.path(), path)?;
         disk::rename(sink.path(), path)?;
         stage.wrote(sink.bytes());
         Ok(sink.bytes())

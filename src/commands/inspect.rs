@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::files::decomposition;
-use crate::decompose::{self, Parts};
+use super::plans;
+use crate::decompose::Parts;
 use crate::output::is_result;
-use crate::runtime::MIB;
+use crate::runtime::{Case, Plan};
 use crate::segment::fit;
+use crate::segment::plan::FitPlan;
 use crate::segment::prepare::{Geometry, settings};
 use crate::store::Scratch;
 use crate::table::{Column, Inputs, Selection, Table};
 use crate::{Result, Runtime, SegmentOptions};
-
-/// Bytes for the carried columns and a thread's own buffers, beside what a scan holds.
-const READING_BYTES: usize = 16 * MIB;
 
 /// A table, as the commands would read it.
 #[derive(Debug, Clone, Serialize)]
@@ -37,11 +36,11 @@ pub struct Inspection {
 #[derive(Debug, Clone, Copy, Serialize)]
 #[non_exhaustive]
 pub struct CommandNeeds {
-    /// If the table's spectrum has no gap. Each hash table past the second takes some more disk.
+    /// The disk is that of a spectrum with no gap. Each hash table past the second takes some more.
     pub segment: Needs,
-    /// If the first round finds the rank. The disk is mostly that of the results.
+    /// The disk is mostly that of the results.
     pub decompose: Needs,
-    /// If the first round finds the rank.
+    /// It writes only the sampled rows.
     pub sample: Needs,
 }
 
@@ -49,8 +48,10 @@ pub struct CommandNeeds {
 #[derive(Debug, Clone, Copy, Serialize)]
 #[non_exhaustive]
 pub struct Needs {
-    /// The least memory budget, in bytes.
+    /// A memory budget that is enough, in bytes: for thousands of clusters, or a rank of 160.
     pub memory: usize,
+    /// The least budget that is accepted. It is enough for hundreds of clusters, or a rank of 32.
+    pub least_memory: usize,
     /// Disk space at its peak, in bytes.
     pub scratch: u64,
     /// Passes over the features.
@@ -67,7 +68,7 @@ pub fn inspect(
 ) -> Result<Inspection> {
     let inputs = Inputs::list(paths, is_result)?;
     let scratch = Scratch::temporary(scratch)?;
-    let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
+    let table = runtime.before_admission(|| Table::open(&inputs, selection, None, &scratch, runtime))?;
     Ok(Inspection {
         rows: table.rows(),
         features: table.features().len(),
@@ -82,24 +83,18 @@ fn needs(table: &Table, runtime: &Runtime) -> CommandNeeds {
     let copies = table.scratch_bytes(runtime);
     let options = SegmentOptions::default();
     let rank = settings::default_rank(&options, Geometry::Positions).min(features);
-    let reading = table.scan_bytes(runtime) + READING_BYTES;
-    let pursuing = decompose::fit::min_bytes(table.rows(), features);
-    let splitting = decompose::scan::scan_bytes(table) + decomposition::memory_bytes(table);
+    let needs = |plan: Plan, scratch, passes| Needs {
+        memory: table.budget_for(plan, Case::Generous, runtime),
+        least_memory: table.budget_for(plan, Case::Usual, runtime),
+        scratch,
+        passes,
+    };
+    let segment = FitPlan { table, options: &options, previous: None };
+    let graph = fit::scratch_bytes(table.rows(), rank, settings::POSITION_NEIGHBORS);
+    let results = decomposition::disk_bytes(table, Parts::ALL);
     CommandNeeds {
-        segment: Needs {
-            memory: table.least_budget(fit::min_bytes(table, &options)),
-            scratch: copies + fit::scratch_bytes(table.rows(), rank, settings::POSITION_NEIGHBORS),
-            passes: 3,
-        },
-        decompose: Needs {
-            memory: table.least_budget(reading + pursuing.max(splitting)),
-            scratch: copies + decomposition::disk_bytes(table, Parts::ALL),
-            passes: 1,
-        },
-        sample: Needs {
-            memory: table.least_budget(reading + pursuing),
-            scratch: table.staged_bytes(),
-            passes: 0,
-        },
+        segment: needs(&|outlook| plans::segment(&segment, outlook), copies + graph, 3),
+        decompose: needs(&|outlook| plans::decompose(table, None, Parts::ALL, outlook), copies + results, 1),
+        sample: needs(&|outlook| plans::sample(table, None, outlook), table.staged_bytes(), 0),
     }
 }

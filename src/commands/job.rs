@@ -1,6 +1,7 @@
 //! What every command that writes a result does around its own work: take the lock, recognise a
 //! retry, open the table and the scratch folder, and publish.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
@@ -9,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use crate::output::summary::{FORMAT, Findings};
 use crate::output::{Destination, REPORT, ResultFolder, Summary, is_result};
 use crate::report::{self, Figures};
+use crate::runtime::Outlook;
 use crate::store::{Scratch, disk};
 use crate::table::{Features, Inputs, Selection, Table};
 use crate::{Error, Result, Runtime};
@@ -45,6 +47,10 @@ pub(crate) struct Invocation<'a> {
     pub identity: Value,
     /// The features to read, if a model decides them.
     pub features: Option<&'a Features>,
+    /// Fails if no budget would do for a table.
+    pub check: &'a dyn Fn(&Table) -> Result<()>,
+    /// The most memory that the work on a table holds.
+    pub plan: &'a dyn Fn(&Table, Outlook) -> usize,
 }
 
 /// What a command has found.
@@ -103,9 +109,15 @@ impl Job {
             refuse_input_within(&inputs, destination.path())?;
         }
 
+        destination.check_movable()?;
+
         let attempt = || {
             let scratch = Scratch::keyed(scratch_folder.clone(), &key)?;
-            let table = Table::open(&inputs, &self.selection, invocation.features, &scratch, runtime)?;
+            let table = runtime.before_admission(|| {
+                Table::open(&inputs, &self.selection, invocation.features, &scratch, runtime)
+            })?;
+            (invocation.check)(&table)?;
+            table.admit(&|outlook| (invocation.plan)(&table, outlook), runtime)?;
             let folder = destination.begin()?;
             let outcome = work(&Workspace { table: &table, scratch: &scratch, folder: &folder, runtime });
             // A file that changed explains any other failure, so it is reported first.
@@ -136,8 +148,7 @@ impl Job {
             Ok(summary)
         };
         let outcome = attempt();
-        let resumable = matches!(outcome, Err(Error::Cancelled | Error::Memory { .. } | Error::Disk { .. }));
-        if !(resumable && Scratch::holds_work(&scratch_folder)) {
+        if !(outcome.as_ref().is_err_and(is_worth_resuming) && Scratch::holds_work(&scratch_folder)) {
             // The outcome stands whether or not this succeeds; the next run tries again.
             let _ = disk::remove_folder(&scratch_folder);
         }
@@ -164,6 +175,17 @@ impl Job {
             .filter_map(Value::as_object)
             .flat_map(Map::clone)
             .collect()
+    }
+}
+
+/// Whether checkpoints are kept after `error`: not on a full disk, nor where the same command would only fail again.
+fn is_worth_resuming(error: &Error) -> bool {
+    match error {
+        Error::Storage { source, .. } => {
+            !matches!(source.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+        }
+        Error::Cancelled | Error::Memory { .. } | Error::Disk { .. } | Error::Occupied { .. } => true,
+        Error::Options(_) | Error::Input(_) | Error::Internal(_) => false,
     }
 }
 

@@ -12,5 +12,6 @@ pub mod generate;
 pub mod inspect;
 pub mod job;
 pub mod model;
+mod plans;
 pub mod score;
 pub mod segment;

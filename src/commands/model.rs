@@ -39,6 +39,14 @@ impl Model {
         }
     }
 
+    /// The memory that it takes while it is used.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Segment(model) => model.bytes(),
+            Self::Decompose(model) => DecomposeModel::bytes(model.rank(), model.features().len()),
+        }
+    }
+
     /// The features that it was fitted to.
     pub fn features(&self) -> &Features {
         match self {

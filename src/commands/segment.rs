@@ -5,30 +5,41 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::files::{clusters, labels};
 use super::job::{Invocation, Job, Outcome, Workspace};
+use super::plans;
 use crate::output::MODEL;
 use crate::output::summary::Findings;
 use crate::report::{Figures, SegmentFigures};
-use crate::segment::fit::fit_in;
+use crate::segment::fit::{fit_in, require_sense};
 use crate::segment::groups::Groups;
 use crate::segment::labelled::Labelled;
+use crate::segment::plan::FitPlan;
 use crate::{Result, Runtime, SegmentModel, SegmentOptions, Summary};
 
 /// Segments the table of `job`, and writes its result folder.
 pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result<Summary> {
     options.validate()?;
     let previous = options.previous.as_deref().map(SegmentModel::open).transpose()?;
+    let previous = previous.as_ref();
     // A result that replaces its own predecessor must still recognise a retry afterwards.
     let in_place = options
         .previous
         .as_ref()
         .is_some_and(|path| path.canonicalize().ok() == job.output.canonicalize().ok());
-    let numbers = previous.as_ref().filter(|_| !in_place).map(|model| xxh3_64(&model.to_bytes()));
+    let numbers = previous.filter(|_| !in_place).map(|model| xxh3_64(&model.to_bytes()));
 
-    let invocation = Invocation { command: "segment", identity: json!([options, numbers]), features: None };
+    let invocation = Invocation {
+        command: "segment",
+        identity: json!([options, numbers]),
+        features: None,
+        check: &|table| require_sense(table, options, previous),
+        plan: &|table, outlook| plans::segment(&FitPlan { table, options, previous }, outlook),
+    };
     job.run(invocation, runtime, &|work| {
         let Workspace { table, scratch, folder, runtime } = *work;
         labels::require_space(work)?;
-        let found = fit_in(table, options, previous.as_ref(), scratch, runtime)?;
+        let _memory = runtime.reserve(previous.map_or(0, SegmentModel::bytes), "the earlier model")?;
+        let found = fit_in(table, options, previous, scratch, runtime)?;
+        let _memory = runtime.reserve(found.model.classifier.bytes(), "the model")?;
         labels::write_fitted(&found, work)?;
         folder.write(MODEL, &found.model.to_bytes())?;
         let figures = Some(describe(&found.model, &found.labelled, work)?);

@@ -22,7 +22,7 @@ const MIN_OUTWARD_SHARE: f32 = 0.02;
 const MAX_KEPT_SHARE: f64 = 0.9;
 
 /// Nodes that the initial partition can take, if coarsening stalls there.
-const MAX_COARSEST_NODES: usize = 20_000;
+pub const MAX_COARSEST_NODES: usize = 20_000;
 
 /// A coarser graph, and the node of it that each node of the finer one went into.
 pub struct CoarseLevel {

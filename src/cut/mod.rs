@@ -15,12 +15,14 @@ mod spectral;
 mod waves;
 
 use crate::Result;
-use crate::graph::CsrGraph;
+use crate::graph::{CsrGraph, GraphBuilder};
 use crate::runtime::Stage;
 use crate::store::Scratch;
+pub use coarsen::MAX_COARSEST_NODES;
 pub use hierarchy::Hierarchy;
 pub use partition::PieceCount;
 use refine::NormalizedCut;
+pub use waves::sweep_bytes;
 
 /// The bytes in memory for each node of the graph: eight at the finest level, and a share of the coarser ones.
 pub const NODE_BYTES: usize = 10;
@@ -34,6 +36,23 @@ pub struct Cut {
     pub pieces: usize,
     /// The mean share of a piece's weight that leaves it: the normalized cut over the count of pieces.
     pub leakage: f64,
+}
+
+/// The most that the labels of that many `nodes` take, at every level. The next has a quarter of them or fewer, unless
+/// they hardly have neighbours.
+pub fn labels_bytes(nodes: usize) -> usize {
+    (NODE_BYTES + 2) * nodes
+}
+
+/// About the most that coarsening or refining a graph of that many `edges` holds, beside the labels.
+pub fn streaming_bytes(edges: usize) -> usize {
+    sweep_bytes(edges).max(GraphBuilder::bytes(edges))
+}
+
+/// About the most that [`cut`] holds for a graph of few `nodes`, which are coarsened no further than it needs.
+pub fn bytes(nodes: usize, edges: usize, pieces: usize) -> usize {
+    let coarsest = PieceCount::Exactly(pieces).coarsest_nodes().min(nodes);
+    labels_bytes(nodes) + streaming_bytes(edges).max(partition::bytes(coarsest, edges, pieces))
 }
 
 /// Cuts `graph`. Connected components are never joined, so there may be more pieces than were asked for.

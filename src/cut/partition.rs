@@ -7,6 +7,7 @@
 use super::agglomerate::{agglomerate, groups};
 use super::refine::{NormalizedCut, refine};
 use super::spectral;
+use super::waves::sweep_bytes;
 use crate::Result;
 use crate::graph::{CsrGraph, Edge, NONE, renumber, volume};
 use crate::math::{Random, kmeans};
@@ -41,7 +42,14 @@ const MIN_LINK: f32 = 0.005;
 const BYTES_PER_NODE: usize = 200;
 
 /// Bytes that they hold for each edge.
-const BYTES_PER_EDGE: usize = 48;
+const BYTES_PER_EDGE: usize = 36;
+
+/// The most edges that are held, unless that leaves a node fewer than this many.
+const MAX_EDGES: usize = 1 << 19;
+const MIN_NODE_EDGES: usize = 64;
+
+/// Blocks of vectors that the spectral embedding holds, in single and double precision.
+const SPECTRAL_BLOCKS: usize = 12;
 
 /// How many pieces to cut.
 #[derive(Debug, Clone, Copy)]
@@ -63,6 +71,21 @@ impl PieceCount {
     }
 }
 
+fn max_edges(nodes: usize) -> usize {
+    MAX_EDGES.max(MIN_NODE_EDGES * nodes)
+}
+
+fn lists_bytes(nodes: usize, edges: usize) -> usize {
+    BYTES_PER_NODE * nodes + BYTES_PER_EDGE * edges.min(max_edges(nodes))
+}
+
+/// The most that [`initial`] holds with one worker.
+pub fn bytes(nodes: usize, edges: usize, pieces: usize) -> usize {
+    let edges = edges.min(nodes * nodes);
+    let spectral = SPECTRAL_BLOCKS * 4 * nodes * spectral::block_width(pieces.min(MAX_SPECTRAL_PIECES));
+    lists_bytes(nodes, edges) + sweep_bytes(edges).max(spectral)
+}
+
 /// Each node's piece, and the cut that they make.
 pub fn initial(
     graph: &CsrGraph,
@@ -71,10 +94,9 @@ pub fn initial(
     stage: &Stage,
 ) -> Result<(Vec<u32>, NormalizedCut)> {
     let runtime = stage.runtime();
-    let _memory =
-        runtime.reserve(BYTES_PER_NODE * graph.nodes + BYTES_PER_EDGE * graph.edges, "the coarsest graph")?;
+    let _memory = runtime.reserve(lists_bytes(graph.nodes, graph.edges), "the coarsest graph")?;
     let ConnectedComponents { major, lists, minor, minor_count } =
-        ConnectedComponents::split(&graph.load()?, pieces.count());
+        ConnectedComponents::split(&graph.load(max_edges(graph.nodes))?, pieces.count());
     let volumes: Vec<f32> = lists.iter().map(|edges| volume(edges)).collect();
 
     let joins = agglomerate(&lists);
@@ -90,7 +112,7 @@ pub fn initial(
     if count > remaining(joins.len()) && count < lists.len() && count <= MAX_SPECTRAL_PIECES {
         let block_bytes = 4 * lists.len() * spectral::block_width(count);
         let random = Random::new(seed, "first partition");
-        let memory = runtime.reserve(12 * block_bytes, "the spectral embedding")?;
+        let memory = runtime.reserve(SPECTRAL_BLOCKS * block_bytes, "the spectral embedding")?;
         let points = spectral::embed(&lists, count, &mut Random::new(seed, "eigenvectors"), runtime)?;
         drop(memory);
         starts = runtime.collect(Tasks { count: KMEANS_STARTS, worker_bytes: 2 * block_bytes }, |start| {

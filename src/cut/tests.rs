@@ -64,7 +64,7 @@ fn connected_components_are_never_joined() {
 #[test]
 fn the_ladder_passes_the_planted_groups_and_measures_each_rung() {
     let edges = planted(3000, 6, 20);
-    let lists = graph_of(3000, &edges, &Scratch::temporary(None).unwrap()).load().unwrap();
+    let lists = graph_of(3000, &edges, &Scratch::temporary(None).unwrap()).load(usize::MAX).unwrap();
     let rungs = communities::ladder(&lists, &Runtime::default()).unwrap();
     assert!(
         rungs.is_sorted_by(|a, b| a.count > b.count)

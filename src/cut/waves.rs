@@ -4,8 +4,8 @@
 //! does not change, and then committed one by one in node order.
 
 use crate::Result;
-use crate::graph::{CsrGraph, EdgeAccumulator, MappedChunk};
-use crate::runtime::{Stage, Tasks};
+use crate::graph::{CsrGraph, Edge, EdgeAccumulator, MappedChunk, chunk_bytes};
+use crate::runtime::{Stage, THREAD_BYTES, Tasks};
 
 /// The fewest waves in a sweep: later ones see the moves of earlier ones.
 const MIN_WAVES: usize = 8;
@@ -26,6 +26,16 @@ pub struct SweepBuffers {
     pub labels: Vec<u32>,
 }
 
+fn wave_chunks(chunks: usize) -> usize {
+    chunks.div_ceil(MIN_WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MAX_WAVES))
+}
+
+/// About the most that a sweep over that many `edges` holds with one worker.
+pub fn sweep_bytes(edges: usize) -> usize {
+    let chunk = chunk_bytes(edges);
+    (2 * wave_chunks((edges * (size_of::<Edge>() + 1)).div_ceil(chunk)) + 3) * chunk + THREAD_BYTES
+}
+
 /// One pass over every node. A chunk's proposals hold at most twice the chunk's bytes.
 pub fn sweep<S: Sync, P: Send>(
     graph: &CsrGraph,
@@ -36,7 +46,7 @@ pub fn sweep<S: Sync, P: Send>(
 ) -> Result<()> {
     let runtime = stage.runtime();
     let chunks = graph.chunks();
-    let wave = chunks.div_ceil(MIN_WAVES).min(WAVE_CHUNKS).max(chunks.div_ceil(MAX_WAVES));
+    let wave = wave_chunks(chunks);
     let _proposals = runtime.reserve(2 * wave * graph.chunk_bytes(), "a wave of moves in the cut")?;
     let serial = (graph.edges < MIN_PARALLEL_EDGES).then(|| runtime.single_threaded());
     let runtime = serial.as_ref().unwrap_or(runtime);

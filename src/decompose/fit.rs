@@ -2,8 +2,9 @@
 //! the sample is like under it.
 
 use super::model::FeatureProfile;
+use super::plan;
 use super::pursuit::{self, MAX_WHOLE_CELLS, Provenance, Pursuit};
-use super::rows::{Trained, train, training_bytes};
+use super::rows::{Trained, train};
 use super::sample::Sample;
 use super::{Cleaner, CorruptionShares, DecomposeModel, DecomposeOptions, Order, Parts, Totals, warnings};
 use crate::math::stats::median;
@@ -21,10 +22,18 @@ impl Checkpoint for (DecomposeModel, Provenance) {}
 impl DecomposeModel {
     /// Finds the model of `table`, reading only slices of it.
     pub fn fit(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<(Self, Provenance)> {
+        require_sense(table, options)?;
+        table.admit(&|outlook| plan::bytes(table, options.rank, outlook), runtime)?;
         let (model, provenance) = fit(table, table.features(), table.rows(), options, runtime)?;
         warnings::raise(&model, runtime);
         Ok((model, provenance))
     }
+}
+
+/// Fails unless `table` can be fitted under some budget.
+pub fn require_sense(table: &Table, options: &DecomposeOptions) -> Result<()> {
+    table.require_cells()?;
+    pursuit::check_rank(table, options)
 }
 
 /// The model of `table`, whose features it knows as `features`. The uniform sample is from the first
@@ -36,14 +45,14 @@ pub fn fit(
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<(DecomposeModel, Provenance)> {
-    table.require_cells()?;
-    pursuit::check_rank(table, options)?;
+    require_sense(table, options)?;
     let (sample, uniform) = Sample::draw(table, eligible_rows, options, runtime)?;
     let is_small = eligible_rows == table.rows() && table.rows() * features.len() <= MAX_WHOLE_CELLS;
     let Pursuit { low_rank, provenance, rare } = match is_small {
         true => pursuit::pursue_whole(table, &sample.codes, options, runtime)?,
         false => pursuit::pursue(table, uniform, &sample.codes, options, runtime)?,
     };
+    let _memory = runtime.reserve(DecomposeModel::bytes(low_rank.rank(), features.len()), "the model")?;
     let Trained { model: rows, errors } = train(&sample, &rare, &low_rank, runtime)?;
     let mut model = DecomposeModel {
         features: features.clone(),
@@ -71,13 +80,6 @@ pub fn fit(
 /// The count of rows that holds all that a fit draws from a long table, and the whole of a small one.
 pub fn sample_rows(features: usize, rank: usize) -> usize {
     Sample::rows(u32::MAX as usize, features, rank).max(MAX_WHOLE_CELLS / features + 1)
-}
-
-/// The memory that a fit takes beside the table's, at a low rank.
-pub fn min_bytes(rows: usize, features: usize) -> usize {
-    let drawn = Sample::rows(rows, features, 0);
-    let pursuing = pursuit::min_bytes(rows, features) + pursuit::whole_bytes(rows, features);
-    Sample::bytes(drawn, features) + pursuing.max(training_bytes(drawn, features))
 }
 
 /// What cleaning the sample adds up to.

@@ -19,6 +19,7 @@ pub mod fit;
 mod low_rank;
 mod model;
 mod options;
+pub mod plan;
 pub mod pursuit;
 mod readings;
 mod rows;

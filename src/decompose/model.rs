@@ -90,6 +90,15 @@ pub struct CorruptionShares {
 }
 
 impl DecomposeModel {
+    /// The memory that a model of that size takes while it is fitted, used or stored.
+    pub(crate) fn bytes(rank: usize, features: usize) -> usize {
+        /// Bytes for each feature: its profile, its totals, and its lines in the summary.
+        const FEATURE_BYTES: usize = 2048;
+        /// Bytes for each cell of the basis, with those of the row models and of their file.
+        const BASIS_CELL_BYTES: usize = 48;
+        (FEATURE_BYTES + BASIS_CELL_BYTES * rank) * features
+    }
+
     /// The features that it was fitted to.
     pub fn features(&self) -> &Features {
         &self.features

@@ -93,18 +93,21 @@ impl Sample {
 
     /// The runs, cut into spans that spread over threads.
     pub fn spans(&self) -> Vec<Range<usize>> {
-        /// Cells of a span, unless that leaves most of its rows at its ends.
-        const SPAN_CELLS: usize = 1 << 15;
-        const MIN_SPAN_ROWS: usize = 32;
-        let features = self.cells.cols();
-        let most =
-            (SPAN_CELLS / features).max(if features <= MAX_ORDERED_FEATURES { MIN_SPAN_ROWS } else { 1 });
+        let most = Self::span_rows(self.cells.cols());
         let split = |run: &Range<usize>| {
             let (start, rows) = (run.start, run.len());
             let count = rows.div_ceil(most);
             (0..count).map(move |k| start + k * rows / count..start + (k + 1) * rows / count)
         };
         self.runs.iter().flat_map(split).collect()
+    }
+
+    /// The most rows of a span.
+    pub fn span_rows(features: usize) -> usize {
+        /// Cells of a span, unless that leaves most of its rows at its ends.
+        const SPAN_CELLS: usize = 1 << 15;
+        const MIN_SPAN_ROWS: usize = 32;
+        (SPAN_CELLS / features).max(if features <= MAX_ORDERED_FEATURES { MIN_SPAN_ROWS } else { 1 })
     }
 
     pub fn bytes(rows: usize, features: usize) -> usize {

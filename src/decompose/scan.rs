@@ -6,11 +6,8 @@ use super::split::FeatureTally;
 use super::{DecomposeModel, Order, Parts, Split};
 use crate::Result;
 use crate::math::Real;
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::table::{Scan, Table, View, Window};
-
-/// The rank that memory is planned for, before the real one is known.
-const USUAL_RANK: usize = 16;
 
 /// How a table is cleaned.
 #[derive(Debug, Clone, Copy)]
@@ -24,10 +21,11 @@ pub fn cell_bytes(table: &Table) -> usize {
     if table.is_double() { size_of::<f64>() } else { size_of::<f32>() }
 }
 
-/// The bytes of a block's [`Split`] at worst, when every cell is wrong, less its coefficients.
-fn split_bytes(table: &Table) -> usize {
+/// The bytes of a block's [`Split`] at worst, when every cell is wrong.
+fn split_bytes(table: &Table, rank: usize) -> usize {
     let features = table.features().len();
-    table.block_rows() * (features * (16 + 4 * cell_bytes(table)) + 16) + FeatureTally::BYTES * features
+    let row = features * (16 + 4 * cell_bytes(table)) + 16 + size_of::<f32>() * rank;
+    table.block_rows().min(table.rows()) * row + FeatureTally::BYTES * features
 }
 
 /// The rows on each side of a block. The blocks of a very wide table are too short for the usual ones.
@@ -39,11 +37,12 @@ fn window_rows(table: &Table) -> usize {
     table.rows().min(table.block_rows() + 2 * margin(table))
 }
 
-/// The most bytes of a pass on one thread, at a usual rank, beside those of a plain scan.
-pub fn scan_bytes(table: &Table) -> usize {
-    let cleaner = |rows| Cleaner::bytes(USUAL_RANK, table.features().len(), rows);
+/// The most that a pass over `table` holds with one worker.
+pub fn scan_bytes(table: &Table, rank: usize, outlook: Outlook) -> usize {
+    let cleaner = |rows| Cleaner::bytes(rank, table.features().len(), rows);
     let together = if table.features().len() <= MAX_ORDERED_FEATURES { window_rows(table) } else { 1 };
-    cleaner(1) + cleaner(together) + 2 * split_bytes(table) + table.window_bytes(margin(table))
+    let state_bytes = cleaner(together) + table.window_bytes(margin(table));
+    cleaner(1) + table.scan_bytes(state_bytes, split_bytes(table, rank), outlook)
 }
 
 impl DecomposeModel {
@@ -65,7 +64,7 @@ impl DecomposeModel {
             stage,
             view: View { codes: &self.codes, ..View::default() },
             state_bytes: bytes(if cleaner.is_in_order() { window_rows(table) } else { 1 }),
-            result_bytes: split_bytes(table) + size_of::<f32>() * table.block_rows() * self.rank(),
+            result_bytes: split_bytes(table, self.rank()),
         };
         let split = |state: &mut _, window: Window| {
             work(cleaner.split(state, window.values, window.block.clone(), parts), &window, &cleaner)

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use super::csr::CsrChunk;
 use super::{Edge, EdgeAccumulator, StoredGraph};
 use crate::Result;
-use crate::runtime::{Stage, Tasks};
+use crate::runtime::{Stage, THREAD_BYTES, Tasks};
 use crate::store::{Extent, Grouped, Partitioner, Scratch};
 
 /// Edges sorted at a time, so that the sort stays in cache.
@@ -18,9 +18,15 @@ const MAX_RANGES: usize = 1024;
 
 /// The most edges in a chunk, the unit of parallel work on a graph, unless one node has more.
 const MAX_CHUNK_EDGES: usize = 1 << 16;
+const MIN_CHUNK_EDGES: usize = 256;
 
 /// The fewest chunks, so that even a small graph's moves are committed in several waves.
 const MIN_CHUNKS: usize = 32;
+
+/// About the most bytes of a chunk of a graph with that many `edges`.
+pub fn chunk_bytes(edges: usize) -> usize {
+    (edges / MIN_CHUNKS).clamp(MIN_CHUNK_EDGES, MAX_CHUNK_EDGES) * (size_of::<Edge>() + 1)
+}
 
 /// An edge in one direction.
 #[derive(Debug, Clone, Copy, Pod, Zeroable)]
@@ -107,6 +113,14 @@ impl<'a> GraphBuilder<'a> {
         Ok(Self { scratch, name: name.to_owned(), ranges, arcs })
     }
 
+    /// About the most that one holds with one worker, for a graph of that many `edges`. Ranges are up to twice as long
+    /// as they aim to be, and some of their nodes have more edges than others.
+    pub fn bytes(edges: usize) -> usize {
+        let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, MAX_RANGES);
+        let largest = edges.min(3 * edges / ranges) * size_of::<WeightedArc>();
+        Partitioner::bytes(ranges).max(3 * largest) + THREAD_BYTES
+    }
+
     /// Adds arcs, as [`NodeRanges::group`] sorted them.
     pub fn add(&mut self, arcs: &Grouped<WeightedArc>) -> Result<()> {
         self.arcs.add(arcs)
@@ -119,8 +133,8 @@ impl<'a> GraphBuilder<'a> {
         let reader = arcs.file.open(scratch)?;
         let mut file = scratch.create(&name)?;
         let largest = arcs.extents.iter().map(|extents| Extent::total(extents)).max().unwrap_or(0);
-        let chunk_edges =
-            (arcs.file.bytes as usize / size_of::<WeightedArc>() / MIN_CHUNKS).clamp(256, MAX_CHUNK_EDGES);
+        let chunk_edges = (arcs.file.bytes as usize / size_of::<WeightedArc>() / MIN_CHUNKS)
+            .clamp(MIN_CHUNK_EDGES, MAX_CHUNK_EDGES);
         let mut all = SortedRange::default();
         stage.runtime().map_ordered(
             Tasks { count: ranges.count(), worker_bytes: 3 * largest + (16 << ranges.shift) },
@@ -237,7 +251,7 @@ pub(crate) mod tests {
             }
             let graph = graph_of(nodes, &edges, &Scratch::temporary(None).unwrap());
             let mut found = Matrix::zeros(nodes, nodes);
-            for (node, edges) in graph.load().unwrap().iter().enumerate() {
+            for (node, edges) in graph.load(usize::MAX).unwrap().iter().enumerate() {
                 edges.iter().for_each(|edge| found[(node, edge.target as usize)] = edge.weight);
             }
             assert_eq!(found, expected);

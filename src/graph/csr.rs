@@ -1,5 +1,6 @@
 //! Reading a graph.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
@@ -93,14 +94,44 @@ impl CsrGraph {
         Ok(MappedChunk { nodes, bytes: self.reader.map(offset, bytes)? })
     }
 
-    /// Every node's edges, in memory: for a graph that is known to be small.
-    pub fn load(&self) -> Result<Vec<Vec<Edge>>> {
+    /// Every node's edges, in memory: for a graph of few nodes. Past `max_edges`, an edge stays only if it is among
+    /// the heaviest at one of its ends.
+    pub fn load(&self, max_edges: usize) -> Result<Vec<Vec<Edge>>> {
+        let most = if self.edges <= max_edges { usize::MAX } else { max_edges / self.nodes / 2 };
         let mut lists = Vec::with_capacity(self.nodes);
         for chunk in 0..self.chunks() {
-            lists.extend(self.map_chunk(chunk)?.nodes().map(|(_, edges)| edges.to_vec()));
+            lists.extend(self.map_chunk(chunk)?.nodes().map(|(node, edges)| heaviest(node, edges, most)));
+        }
+        if self.edges > max_edges {
+            add_reverses(&mut lists);
         }
         Ok(lists)
     }
+}
+
+/// The `count` heaviest of a node's `edges`, its inner one first of all.
+fn heaviest(node: usize, edges: &[Edge], count: usize) -> Vec<Edge> {
+    let mut edges = edges.to_vec();
+    if edges.len() > count {
+        // Positive floats are ordered like their bits.
+        edges.sort_by_key(|edge| (edge.target as usize != node, Reverse(edge.weight.to_bits())));
+        edges = edges[..count].to_vec();
+    }
+    edges
+}
+
+/// Gives each edge that only one of its ends has to the other too.
+fn add_reverses(lists: &mut [Vec<Edge>]) {
+    lists.iter_mut().for_each(|edges| edges.sort_unstable_by_key(|edge| edge.target));
+    let mut missing = vec![Vec::new(); lists.len()];
+    for (node, edges) in (0..).zip(&*lists) {
+        for &Edge { target, weight } in edges {
+            if lists[target as usize].binary_search_by_key(&node, |edge| edge.target).is_err() {
+                missing[target as usize].push(Edge { target: node, weight });
+            }
+        }
+    }
+    lists.iter_mut().zip(missing).for_each(|(edges, missing)| *edges = [&edges[..], &missing].concat());
 }
 
 impl MappedChunk {

@@ -10,7 +10,7 @@ mod csr;
 pub use accumulator::EdgeAccumulator;
 #[cfg(test)]
 pub(crate) use build::tests::graph_of;
-pub use build::{GraphBuilder, NodeRanges, WeightedArc};
+pub use build::{GraphBuilder, NodeRanges, WeightedArc, chunk_bytes};
 pub use csr::{CsrGraph, Edge, MappedChunk, StoredGraph, inner_share, volume};
 
 /// The label of a node that belongs to nothing, such as one without edges.

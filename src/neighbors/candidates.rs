@@ -105,6 +105,13 @@ struct MergeBuffers {
     arcs: Vec<WeightedArc>,
 }
 
+/// The bytes that a worker holds for one range of rows.
+pub fn range_bytes(plan: HashPlan) -> usize {
+    let row_bytes =
+        (plan.affinity.neighbors + 1) * (2 * size_of::<Neighbor>() + 6 * size_of::<WeightedArc>());
+    plan.ranges.nodes(0).len() * row_bytes
+}
+
 /// Merges the tables' lists a range of rows at a time, and adds each edge in both directions.
 pub fn build_graph(
     tables: &[Partitions],
@@ -115,10 +122,9 @@ pub fn build_graph(
     let k = plan.affinity.neighbors;
     let ranges = plan.ranges;
     let readers = tables.iter().map(|table| table.file.open(scratch)).collect::<Result<Vec<_>>>()?;
-    let row_bytes = (k + 1) * (2 * size_of::<Neighbor>() + 6 * size_of::<WeightedArc>());
     let mut builder = GraphBuilder::new(scratch, "graph", ranges, stage)?;
     stage.runtime().map_ordered(
-        Tasks { count: ranges.count(), worker_bytes: ranges.nodes(0).len() * row_bytes },
+        Tasks { count: ranges.count(), worker_bytes: range_bytes(plan) },
         MergeBuffers::default,
         |MergeBuffers { records, lists, arcs }, range| {
             let rows = ranges.nodes(range);

@@ -24,6 +24,9 @@ pub struct BucketScan<'a> {
 }
 
 impl DiskBucket {
+    /// About the most that a worker of a [`scan`](Self::scan) holds beside its state.
+    pub const SCAN_BYTES: usize = 12 * MIB;
+
     pub fn new(layout: RecordLayout, reader: Arc<SpillReader>, extents: &[Extent]) -> Self {
         let mut batches = Vec::<Vec<Extent>>::new();
         let mut bytes = 0;

@@ -20,11 +20,13 @@ mod search;
 
 use serde::{Deserialize, Serialize};
 
-use crate::graph::{NodeRanges, StoredGraph};
+use crate::graph::{GraphBuilder, NodeRanges, StoredGraph};
 use crate::math::{Random, hash as mix};
-use crate::store::{Checkpoint, Partitions, Scratch, Sealed};
+use crate::runtime::{THREAD_BYTES, peak};
+use crate::store::{Checkpoint, Partitioner, Partitions, Scratch, Sealed};
 use crate::{Result, Runtime};
 pub use copies::{CopyGrid, ROUNDING_RADIUS, copy_radius, first_copies};
+use disk_bucket::DiskBucket;
 pub use points::{Points, PointsWriter, RecordLayout};
 use recall::RecallEstimate;
 
@@ -116,8 +118,8 @@ struct HashPlan {
 }
 
 impl HashPlan {
-    fn new(points: &Points, affinity: Affinity, seed: u64) -> Self {
-        let count = points.distinct;
+    /// For `count` distinct points among that many `rows`.
+    fn new(layout: RecordLayout, rows: usize, count: usize, affinity: Affinity, seed: u64) -> Self {
         let neighbors = affinity.neighbors.min(count.saturating_sub(1)).max(1);
         let bucket_rows = if count <= MAX_EXACT_ROWS {
             MAX_EXACT_ROWS
@@ -125,11 +127,11 @@ impl HashPlan {
             (PRODUCT_BUDGET / count).clamp(MIN_BUCKET_ROWS, MAX_BUCKET_ROWS)
         };
         Self {
-            layout: points.layout,
+            layout,
             affinity: Affinity { neighbors, ..affinity },
             bucket_rows: bucket_rows.max(4 * neighbors),
             key: Random::new(seed, "hash tables").bits(),
-            ranges: NodeRanges::new(points.rows, 2 * neighbors * count),
+            ranges: NodeRanges::new(rows, 2 * neighbors * count),
         }
     }
 
@@ -145,6 +147,18 @@ impl HashPlan {
     }
 }
 
+/// The most that [`connect`] holds with one worker, for that many `rows` of `rank` coordinates.
+pub fn bytes(rows: usize, rank: usize, neighbors: usize) -> usize {
+    let affinity = Affinity { neighbors, weight: EdgeWeight::Equal };
+    let plan = HashPlan::new(RecordLayout { rank }, rows, rows, affinity, 0).of_table(MAX_TABLES - 1);
+    let splitting =
+        Partitioner::bytes(hash::MAX_CHILDREN) + DiskBucket::SCAN_BYTES + RecallEstimate::bytes(plan);
+    let worker =
+        peak([plan.loaded_bytes(plan.last_split_rows().min(rows)), splitting, candidates::range_bytes(plan)]);
+    let searching = Partitioner::bytes(plan.ranges.count()) + worker + THREAD_BYTES;
+    searching.max(GraphBuilder::bytes(2 * neighbors * rows))
+}
+
 /// Joins each of `points` to its nearest. Each table, and the graph, is a checkpoint.
 pub fn connect(
     points: &Points,
@@ -155,7 +169,7 @@ pub fn connect(
 ) -> Result<NeighborGraph> {
     let mut tables = Vec::new();
     let neighbors = scratch.checkpoint(runtime, "graph", || {
-        let plan = HashPlan::new(points, affinity, seed);
+        let plan = HashPlan::new(points.layout, points.rows, points.distinct, affinity, seed);
         let recall = search_tables(points, plan, &mut tables, scratch, runtime)?;
         let stage = runtime.stage("graph", points.rows, "rows");
         let graph = candidates::build_graph(&tables, plan, scratch, &stage)?;

@@ -37,6 +37,11 @@ struct RecallQuery {
 }
 
 impl RecallEstimate {
+    /// The bytes of one worker's search.
+    pub fn bytes(plan: HashPlan) -> usize {
+        BucketSearcher::bytes(plan.layout, MAX_BUCKET_ROWS) + 16 * plan.affinity.neighbors * QUERY_ROWS
+    }
+
     /// Chooses the queries and searches for them exactly.
     pub fn new(points: &DiskBucket, plan: HashPlan, stage: &Stage) -> Result<Self> {
         let k = plan.affinity.neighbors;
@@ -65,8 +70,7 @@ impl RecallEstimate {
             found: vec![Neighbor::EMPTY; k],
         };
         let mut queries: Vec<RecallQuery> = query_records.iter().map(empty).collect();
-        let state_bytes = BucketSearcher::bytes(plan.layout, MAX_BUCKET_ROWS) + 16 * k * QUERY_ROWS;
-        points.scan(BucketScan { stage, state_bytes }, search, |lists| {
+        points.scan(BucketScan { stage, state_bytes: Self::bytes(plan) }, search, |lists| {
             for (query, list) in queries.iter_mut().zip(lists.chunks_exact(k)) {
                 merge(&mut query.exact, list);
             }

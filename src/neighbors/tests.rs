@@ -11,7 +11,7 @@ fn store(rows: &Matrix, scratch: &Scratch, runtime: &Runtime) -> Points {
 fn lists(rows: &Matrix, affinity: Affinity, runtime: &Runtime) -> Vec<Vec<Edge>> {
     let scratch = Scratch::temporary(None).unwrap();
     let found = connect(&store(rows, &scratch, runtime), affinity, 0, &scratch, runtime).unwrap();
-    found.graph.open(&scratch).unwrap().load().unwrap()
+    found.graph.open(&scratch).unwrap().load(usize::MAX).unwrap()
 }
 
 /// The share of some rows' true neighbours, by a plain search, that `lists` has.

@@ -1,7 +1,7 @@
 //! The claim on an output folder: one run at a time, and a swap that never shows half a result.
 //!
 //! Beside `NAME` lies `.NAME.subseg`, which holds the lock, the result being written and, unless
-//! they are sent elsewhere, the scratch files.
+//! they are sent elsewhere, the scratch files. Only its owner may enter it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
@@ -15,6 +15,8 @@ use crate::store::disk;
 use crate::{Error, Result};
 
 const OTHER_FOLDER_REMEDY: &str = "choose another folder with -o";
+const INNER_FOLDER_REMEDY: &str = "name a folder inside it";
+const MOUNT_POINT: &str = "it is a mount point, so it cannot be swapped in";
 
 pub struct Destination {
     /// As the user typed it, for messages.
@@ -29,16 +31,17 @@ impl Destination {
     pub fn claim(output: &Path) -> Result<Self> {
         let occupied =
             |cause: &str, remedy| Error::Occupied { path: output.into(), cause: cause.into(), remedy };
+        if let Some(link) = output.ancestors().find(|path| path.is_symlink() && !path.exists()) {
+            let cause = format!("{} is a link to something that is not there", link.display());
+            return Err(occupied(&cause, "create or mount that, or choose another folder with -o"));
+        }
         let path = resolve(output).map_err(Error::storage(output))?;
         let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
             return Err(occupied("it cannot be a result", OTHER_FOLDER_REMEDY));
         };
         let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
         if path.is_dir() && device(&path) != device(parent) {
-            return Err(occupied(
-                "it is a mount point, so it cannot be swapped in",
-                "name a folder inside it",
-            ));
+            return Err(occupied(MOUNT_POINT, INNER_FOLDER_REMEDY));
         }
         let work = parent.join(format!(".{}.subseg", name.to_string_lossy()));
         let lock = lock(&work)?.ok_or_else(|| {
@@ -87,13 +90,46 @@ impl Destination {
         }
     }
 
+    /// Fails unless a result can take the place of the folder that is there.
+    ///
+    /// The system is asked to move it onto a folder that is not empty. That always fails, but any other obstacle is
+    /// reported first.
+    pub fn check_movable(&self) -> Result<()> {
+        if !self.path.exists() {
+            return Ok(());
+        }
+        if std::env::current_dir().is_ok_and(|current| current == self.path) {
+            let cause =
+                "it is the current folder, and swapping a result in would leave the shell in a deleted one";
+            return Err(self.occupied(cause, "name a folder inside it, or run from its parent"));
+        }
+        let old = self.work.join("old");
+        disk::create_folder(&old.join("obstacle"))?;
+        let refusal = fs::rename(&self.path, &old).err().map(|error| error.kind());
+        disk::remove_folder(&old.join("obstacle"))?;
+        self.recover()?;
+        match refusal {
+            Some(ErrorKind::ResourceBusy) => Err(self.occupied(MOUNT_POINT, INNER_FOLDER_REMEDY)),
+            // An empty folder is replaced without being moved.
+            Some(ErrorKind::CrossesDevices) if !self.names()?.is_empty() => Err(self.occupied(
+                "it is in a lower layer of an overlay, such as a container's image, so it cannot be swapped out",
+                "delete it first, or choose another folder with -o",
+            )),
+            Some(ErrorKind::PermissionDenied) => Err(self.occupied(
+                "its permissions do not let this user replace it",
+                "make it writable, or choose another folder with -o",
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub fn begin(&self) -> Result<ResultFolder> {
-        ResultFolder::new(self.work.join("new"))
+        ResultFolder::new(self.work.join("new"), &self.path)
     }
 
     /// Completes `folder` and puts it in place.
     pub fn publish(&self, folder: ResultFolder, summary: &mut Summary, overwrite: bool) -> Result<()> {
-        let new = folder.complete(summary)?;
+        let new = folder.complete(summary, &self.path)?;
         // Looked at again, since hours may have passed.
         match self.earlier()? {
             None => disk::rename(new, &self.path)?,
@@ -160,7 +196,7 @@ fn resolve(output: &Path) -> std::io::Result<PathBuf> {
 fn lock(work: &Path) -> Result<Option<File>> {
     let path = work.join("lock");
     loop {
-        disk::create_folder(work)?;
+        disk::create_private_folder(work)?;
         let file = match File::create(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             file => file.map_err(Error::storage(&path))?,

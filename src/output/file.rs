@@ -1,9 +1,10 @@
 //! A Parquet file, written a row group at a time so that its memory is bounded.
 
-use std::io::{self, BufWriter};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
@@ -11,16 +12,25 @@ use parquet::basic::{Compression, Encoding};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
-use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::ColumnPath;
+use parquet::file::writer::{SerializedFileWriter, SerializedRowGroupWriter, TrackedWrite};
+use parquet::schema::types::{ColumnPath, SchemaDescPtr};
 
+use super::footer::{Footer, MAGIC};
 use super::vectors::VectorChunk;
 use crate::runtime::{MIB, Reservation};
 use crate::store::disk::Sink;
+use crate::table::leaf_count;
 use crate::{Error, Result, Runtime};
 
 /// Encoded bytes in a row group, which the writer holds until the group is whole.
 const ROW_GROUP_BYTES: usize = 8 * MIB;
+
+/// Bytes that a column adds: its encoder and compressor, its place in the schema, and its share of the footer.
+const COLUMN_BYTES: usize = 7 << 10;
+
+/// The most columns of a file with dictionaries. In a wider one, a column's share of a row group is smaller than
+/// the table that its dictionary starts with.
+const MAX_DICTIONARY_COLUMNS: usize = 128;
 
 /// The most rows in a row group, as in pyarrow's files.
 const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
@@ -30,7 +40,11 @@ const BUFFER_BYTES: usize = 128 << 10;
 
 /// A Parquet file being written.
 pub struct ParquetFile {
-    file: SerializedFileWriter<BufWriter<Sink>>,
+    file: TrackedWrite<BufWriter<Sink>>,
+    /// A file of the same schema and properties that gets no rows.
+    empty: SerializedFileWriter<Vec<u8>>,
+    leaves: SchemaDescPtr,
+    footer: Footer,
     factory: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
     /// For each leaf column, the general encoder; empty until a row group has rows.
@@ -43,40 +57,59 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    /// The memory that one holds.
-    pub const BYTES: usize = 2 * ROW_GROUP_BYTES;
+    /// The memory that one of that many columns holds.
+    pub fn bytes(columns: usize) -> usize {
+        2 * ROW_GROUP_BYTES + COLUMN_BYTES * columns
+    }
 
     /// Starts a file of that schema.
     pub fn new(sink: Sink, schema: SchemaRef, runtime: &Runtime) -> Result<Self> {
-        let memory = runtime.reserve(Self::BYTES, "writing Parquet")?;
+        let columns = schema.fields().iter().map(|field| leaf_count(field.data_type())).sum();
+        let memory = runtime.reserve(Self::bytes(columns), "writing Parquet")?;
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(schema.fields().iter().any(|field| VectorChunk::suits(field)))
+            .set_offset_index_disabled(true)
             .set_dictionary_enabled(false)
             .set_column_encoding(ColumnPath::from("row"), Encoding::DELTA_BINARY_PACKED);
         // A dictionary shrinks labels and text, and only slows measurements.
-        for field in schema.fields().iter().filter(|field| field.name() != "row") {
+        for field in
+            schema.fields().iter().filter(|field| field.name() != "row" && columns <= MAX_DICTIONARY_COLUMNS)
+        {
             if !field.data_type().is_floating() && !field.data_type().is_nested() {
                 properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), true);
             }
         }
         let path = sink.path().to_owned();
-        let buffered = BufWriter::with_capacity(BUFFER_BYTES, sink);
-        let writer = ArrowWriter::try_new(buffered, schema.clone(), Some(properties.build()));
-        let (file, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed(&path))?;
-        let leaves = file.schema_descr();
+        let mut file = TrackedWrite::new(BufWriter::with_capacity(BUFFER_BYTES, sink));
+        file.write_all(MAGIC).map_err(Error::storage(&path))?;
+        let writer = ArrowWriter::try_new(Vec::new(), schema.clone(), Some(properties.build()));
+        let (empty, factory) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed(&path))?;
+        let leaves = Arc::new(empty.schema_descr().clone());
         let chunk = |leaf| {
             VectorChunk::suits(schema.field(leaves.get_column_root_idx(leaf)))
                 .then(|| VectorChunk::new(leaves.column(leaf)))
         };
         let vectors = (0..leaves.num_columns()).map(chunk).collect();
-        Ok(Self { file, factory, schema, encoders: Vec::new(), vectors, rows: 0, path, _memory: memory })
+        let footer = Footer::new(path.parent().unwrap_or(&path));
+        Ok(Self {
+            file,
+            empty,
+            leaves,
+            footer,
+            factory,
+            schema,
+            encoders: Vec::new(),
+            vectors,
+            rows: 0,
+            path,
+            _memory: memory,
+        })
     }
 
     /// Puts `key` in the footer.
     pub fn mark(&mut self, key: &str) {
-        self.file.append_key_value_metadata(KeyValue::new(key.to_owned(), "true".to_owned()));
+        self.empty.append_key_value_metadata(KeyValue::new(key.to_owned(), "true".to_owned()));
     }
 
     /// Appends rows. A row group ends only between calls.
@@ -84,7 +117,9 @@ impl ParquetFile {
         self.encode(batch).map_err(failed(&self.path))?;
         let general = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes);
         let bytes: usize = general.chain(self.vectors.iter().flatten().map(VectorChunk::bytes)).sum();
-        if bytes >= ROW_GROUP_BYTES || self.rows >= MAX_ROW_GROUP_ROWS {
+        // The statistics hold on to a long value, however well it compresses.
+        let is_long = || batch.columns().iter().any(|column| slice_bytes(column) >= ROW_GROUP_BYTES);
+        if bytes >= ROW_GROUP_BYTES || is_long() || self.rows >= MAX_ROW_GROUP_ROWS {
             self.end_row_group().map_err(failed(&self.path))?;
         }
         Ok(())
@@ -93,6 +128,8 @@ impl ParquetFile {
     /// Writes the footer.
     pub fn close(mut self) -> Result<Sink> {
         self.end_row_group().map_err(failed(&self.path))?;
+        let ended = self.empty.into_inner().and_then(|empty| self.footer.write(&empty, &mut self.file));
+        ended.map_err(failed(&self.path))?;
         let buffered = self.file.into_inner().map_err(failed(&self.path))?;
         buffered.into_inner().map_err(|error| Error::storage(&self.path)(error.into_error()))
     }
@@ -102,7 +139,7 @@ impl ParquetFile {
             return Ok(());
         }
         if self.rows == 0 {
-            self.encoders = self.factory.create_column_writers(self.file.flushed_row_groups().len())?;
+            self.encoders = self.factory.create_column_writers(self.footer.groups())?;
         }
         self.rows += batch.num_rows();
         let mut leaf = 0;
@@ -124,16 +161,26 @@ impl ParquetFile {
         if std::mem::take(&mut self.rows) == 0 {
             return Ok(());
         }
-        let mut group = self.file.next_row_group()?;
+        let properties = self.empty.properties().clone();
+        let ordinal = self.footer.groups() as i32;
+        let mut group =
+            SerializedRowGroupWriter::new(self.leaves.clone(), properties, &mut self.file, ordinal, None);
         for (encoder, vectors) in self.encoders.drain(..).zip(&mut self.vectors) {
             match vectors {
                 Some(chunk) => chunk.drain(|pages, description| group.append_column(pages, description))?,
                 None => encoder.close()?.append_to_row_group(&mut group)?,
             }
         }
-        group.close()?;
+        self.footer.add(Arc::unwrap_or_clone(group.close()?))?;
         self.file.inner().get_ref().start_sync()?;
         Ok(())
+    }
+}
+
+fn slice_bytes(column: &ArrayRef) -> usize {
+    match column.data_type() {
+        fixed if fixed.is_primitive() => 0,
+        _ => column.to_data().get_slice_memory_size().unwrap_or(0),
     }
 }
 
@@ -150,7 +197,6 @@ fn failed(path: &Path) -> impl FnOnce(ParquetError) -> Error {
 #[cfg(test)]
 mod tests {
     use std::fs::File;
-    use std::sync::Arc;
 
     use arrow::array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array, RecordBatchReader};
     use arrow::compute::{cast, concat_batches};

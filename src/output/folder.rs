@@ -6,7 +6,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::{OutputFile, SUMMARY, Summary};
+use super::{OutputFile, SUMMARY, Summary, access};
 use crate::Result;
 use crate::runtime::lock;
 use crate::store::disk::{self, Sink};
@@ -20,9 +20,11 @@ pub struct ResultFolder {
 }
 
 impl ResultFolder {
-    pub(super) fn new(path: PathBuf) -> Result<Self> {
+    /// It is to take the place of `replaced`, so its files get what they would have got there.
+    pub(super) fn new(path: PathBuf, replaced: &Path) -> Result<Self> {
         disk::remove_folder(&path)?;
         disk::create_folder(&path)?;
+        access::inherit(&path, replaced)?;
         Ok(Self { path, finished: Mutex::default() })
     }
 
@@ -52,13 +54,16 @@ impl ResultFolder {
         self.finish(sink)
     }
 
-    /// Adds the manifest to `summary`, writes that, and gives every file its final name.
-    pub(super) fn complete(&self, summary: &mut Summary) -> Result<&Path> {
+    /// Adds the manifest to `summary`, writes that, and gives every file its final name, and the permissions of its
+    /// namesake in `replaced`.
+    pub(super) fn complete(&self, summary: &mut Summary, replaced: &Path) -> Result<&Path> {
         summary.outputs = lock(&self.finished).clone();
         self.write(SUMMARY, summary.to_json().as_bytes())?;
         for name in summary.outputs.iter().map(|file| file.name.as_str()).chain([SUMMARY]) {
             disk::rename(&self.path.join(format!("{name}{UNFINISHED_SUFFIX}")), &self.path.join(name))?;
+            access::inherit(&self.path.join(name), &replaced.join(name))?;
         }
+        access::inherit(&self.path, replaced)?;
         disk::sync_folder(&self.path)?;
         Ok(&self.path)
     }

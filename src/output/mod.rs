@@ -1,8 +1,10 @@
 //! What a run leaves behind: a result folder that appears whole or not at all.
 
+pub mod access;
 mod destination;
 mod file;
 mod folder;
+mod footer;
 mod model;
 mod rows;
 pub mod summary;

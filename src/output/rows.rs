@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 
 use super::{ParquetFile, ResultFolder};
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::table::{Carried, Table};
 use crate::{Error, Result, Runtime};
 
@@ -58,6 +58,11 @@ pub struct RowWriter<'a> {
 }
 
 impl<'a> RowWriter<'a> {
+    /// The most that one holds, with that many columns of its `own`.
+    pub fn bytes(table: &Table, own: usize, outlook: Outlook) -> usize {
+        table.carried_bytes(outlook) + ParquetFile::bytes(1 + table.carried_leaves() + own)
+    }
+
     /// Starts the file `name`, whose last columns are `own`.
     pub fn create(
         folder: &'a ResultFolder,

@@ -15,6 +15,8 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use crate::table::thrift::put_varint;
+
 /// Bytes of cells in a page, unless one row has more. A page is built within the second-level cache.
 const PAGE_BYTES: usize = 256 << 10;
 
@@ -125,12 +127,8 @@ fn put_levels(page: &mut Vec<u8>, runs: impl Iterator<Item = (u8, usize)>) {
     let start = page.len();
     page.extend([0; 4]);
     for (level, count) in runs.filter(|&(_, count)| count > 0) {
-        let mut header = count << 1;
-        while header >= 0x80 {
-            page.push(header as u8 | 0x80);
-            header >>= 7;
-        }
-        page.extend([header as u8, level]);
+        put_varint(page, count << 1);
+        page.push(level);
     }
     let length = (page.len() - start - 4) as u32;
     page[start..start + 4].copy_from_slice(&length.to_le_bytes());

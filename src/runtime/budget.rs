@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
-
+use super::allocator::{self, ArenaLimit};
 use crate::{Error, Result};
 
 pub const MIB: usize = 1 << 20;
@@ -15,84 +14,115 @@ const PROGRAM_BYTES: usize = 24 * MIB;
 /// One part in this many is kept for what the allocator holds on to after it is freed.
 const ALLOCATOR_SHARE_DIVISOR: usize = 10;
 
-/// No smaller budget is advised: one that only got past this refusal would meet the next.
-const MIN_ADVISED_BYTES: usize = 96 * MIB;
-
-/// Bytes assumed where the system will not say how many it has.
-const ASSUMED_MACHINE_BYTES: usize = 2048 * MIB;
-
 #[derive(Clone)]
-pub(super) struct Budget {
+pub(super) struct Budget(Arc<Ledger>);
+
+struct Ledger {
     total: usize,
-    reserved: Arc<AtomicUsize>,
+    reserved: AtomicUsize,
+    /// Bytes that were returned since the allocator last handed its free pages back. They may still be resident.
+    returned: AtomicUsize,
+    /// The least budget that a refusal names.
+    advised: AtomicUsize,
+    /// What is handed out for now, if the total leaves nothing.
+    lent: AtomicUsize,
+    _arenas: Option<ArenaLimit>,
 }
 
 /// A share of the budget, returned when dropped.
-#[derive(Debug)]
 #[must_use = "the memory is returned as soon as the reservation is dropped"]
 pub struct Reservation {
     bytes: usize,
-    reserved: Arc<AtomicUsize>,
+    budget: Budget,
+}
+
+/// The least budget out of which `bytes` can be reserved.
+pub(super) fn budget_for(bytes: usize) -> usize {
+    let bytes = bytes.saturating_add(PROGRAM_BYTES);
+    bytes.saturating_add(bytes.div_ceil(ALLOCATOR_SHARE_DIVISOR - 1))
 }
 
 impl Budget {
-    pub fn new(total: Option<usize>) -> Self {
-        Self { total: total.unwrap_or_else(|| machine_memory() / 2), reserved: Arc::default() }
+    pub fn new(total: usize, threads: usize) -> Self {
+        Self(Arc::new(Ledger {
+            total,
+            reserved: 0.into(),
+            returned: 0.into(),
+            advised: 0.into(),
+            lent: 0.into(),
+            _arenas: ArenaLimit::new(total / ALLOCATOR_SHARE_DIVISOR, threads),
+        }))
     }
 
     pub fn total(&self) -> usize {
-        self.total
+        self.0.total
     }
 
     fn usable(&self) -> usize {
-        (self.total - self.total / ALLOCATOR_SHARE_DIVISOR).saturating_sub(PROGRAM_BYTES)
+        match (self.total() - self.total() / ALLOCATOR_SHARE_DIVISOR).saturating_sub(PROGRAM_BYTES) {
+            0 => self.0.lent.load(Relaxed),
+            usable => usable,
+        }
+    }
+
+    /// Runs `work` with `bytes` to hand out, if the budget has none of its own.
+    pub fn lend_if_empty<R>(&self, bytes: usize, work: impl FnOnce() -> R) -> R {
+        self.0.lent.store(bytes, Relaxed);
+        let outcome = work();
+        self.0.lent.store(0, Relaxed);
+        outcome
+    }
+
+    pub fn reserved(&self) -> usize {
+        self.0.reserved.load(Relaxed)
     }
 
     pub fn available(&self) -> usize {
-        self.usable().saturating_sub(self.reserved.load(Relaxed))
+        self.usable().saturating_sub(self.reserved())
+    }
+
+    /// Makes every later refusal name `budget` at least.
+    pub fn advise(&self, budget: usize) {
+        self.0.advised.fetch_max(budget, Relaxed);
     }
 
     pub fn reserve(&self, bytes: usize, purpose: &str) -> Result<Reservation> {
+        let Ledger { reserved, returned, .. } = &*self.0;
         let fits = |held: usize| held.checked_add(bytes).filter(|&sum| sum <= self.usable());
-        match self.reserved.fetch_update(Relaxed, Relaxed, fits) {
-            Ok(_) => Ok(Reservation { bytes, reserved: self.reserved.clone() }),
-            Err(held) => Err(Error::Memory {
-                purpose: purpose.to_owned(),
-                budget: self.total,
-                needed: Reservation::budget_for(held.saturating_add(bytes)).max(MIN_ADVISED_BYTES),
-            }),
+        let held = reserved.fetch_update(Relaxed, Relaxed, fits).map_err(|_| self.refusal(bytes, purpose))?;
+        if returned.load(Relaxed) > self.usable().saturating_sub(held + bytes) {
+            returned.store(0, Relaxed);
+            allocator::release();
         }
+        Ok(Reservation { bytes, budget: self.clone() })
+    }
+
+    fn refusal(&self, bytes: usize, purpose: &str) -> Error {
+        let needed = budget_for(self.reserved().saturating_add(bytes)).max(self.0.advised.load(Relaxed));
+        Error::Memory { purpose: purpose.to_owned(), budget: self.total(), needed }
     }
 }
 
 impl Reservation {
-    /// The least budget out of which `bytes` can be reserved.
-    pub fn budget_for(bytes: usize) -> usize {
-        let bytes = bytes.saturating_add(PROGRAM_BYTES);
-        bytes.saturating_add(bytes.div_ceil(ALLOCATOR_SHARE_DIVISOR - 1))
-    }
-
-    pub fn bytes(&self) -> usize {
-        self.bytes
+    /// Returns all but `bytes`, once the work that needed more is done.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let excess = self.bytes.saturating_sub(bytes);
+        self.bytes -= excess;
+        self.budget.0.reserved.fetch_sub(excess, Relaxed);
+        self.budget.0.returned.fetch_add(excess, Relaxed);
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.reserved.fetch_sub(self.bytes, Relaxed);
+        self.shrink_to(0);
     }
 }
 
-/// The machine's memory, or this process's container's where that is less.
-fn machine_memory() -> usize {
-    let Ok(mut system) = System::new() else { return ASSUMED_MACHINE_BYTES };
-    system.refresh_memory();
-    let container = sysinfo::get_current_pid().ok().and_then(|pid| {
-        let this = ProcessesToUpdate::Some(&[pid]);
-        system.refresh_processes_specifics(this, false, ProcessRefreshKind::nothing());
-        system.process(pid)?.cgroup_limits()
-    });
-    system.total_memory().min(container.map_or(u64::MAX, |limits| limits.total_memory)) as usize
+impl std::fmt::Debug for Reservation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Reservation").field(&self.bytes).finish()
+    }
 }
 
 #[cfg(test)]
@@ -102,16 +132,16 @@ mod tests {
     #[test]
     fn a_refusal_names_a_budget_that_does() {
         for bytes in [1, 7 * MIB + 3, 999 * MIB] {
-            let Err(Error::Memory { needed, .. }) = Budget::new(Some(MIB)).reserve(bytes, "this") else {
+            let Err(Error::Memory { needed, .. }) = Budget::new(MIB, 1).reserve(bytes, "this") else {
                 panic!("{bytes} bytes were granted");
             };
-            assert!(Budget::new(Some(needed)).reserve(bytes, "this").is_ok());
+            assert!(Budget::new(needed, 1).reserve(bytes, "this").is_ok());
         }
     }
 
     #[test]
     fn dropping_returns_the_memory() {
-        let budget = Budget::new(Some(100 * MIB));
+        let budget = Budget::new(100 * MIB, 1);
         let all = budget.reserve(budget.available(), "all").unwrap();
         assert!(budget.reserve(1, "more").is_err());
         drop(all);

@@ -3,9 +3,12 @@
 //! Nothing here may change what is computed: the budget and the threads decide only where data
 //! waits and how many tasks are in flight.
 
+mod allocator;
 mod budget;
+mod machine;
 mod observer;
 mod parallel;
+mod plan;
 mod stage;
 
 use std::num::NonZero;
@@ -16,9 +19,13 @@ pub use budget::{MIB, Reservation};
 pub use observer::{Event, Observer, Warning};
 pub use parallel::Tasks;
 pub(crate) use parallel::{THREAD_BYTES, lock};
+pub(crate) use plan::{Case, Outlook, Plan, peak};
 pub use stage::{Stage, StageRecord};
 
 use crate::{Error, Result};
+
+/// The most threads. Machines have fewer cores, and a system may refuse many more threads.
+const MAX_THREADS: usize = 1024;
 
 /// The resources of one run, and the record of what it has done so far.
 pub struct Runtime {
@@ -47,9 +54,10 @@ impl Runtime {
     /// what the machine or container allows, and every usable core.
     pub fn new(memory: Option<usize>, threads: Option<usize>) -> Self {
         let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let threads = threads.unwrap_or_else(cores).clamp(1, MAX_THREADS);
         Self {
-            budget: Budget::new(memory),
-            threads: threads.unwrap_or_else(cores).max(1),
+            budget: Budget::new(memory.unwrap_or_else(|| machine::memory() / 2), threads),
+            threads,
             observer: Arc::new(observer::Silent),
             journal: Mutex::default(),
         }
@@ -68,7 +76,7 @@ impl Runtime {
 
     /// For small work, or work inside one task of a parallel map, whose memory the caller has reserved.
     pub(crate) fn single_threaded(&self) -> Self {
-        Self { threads: 1, budget: Budget::new(Some(usize::MAX)), ..self.muted() }
+        Self { threads: 1, budget: Budget::new(usize::MAX, 1), ..self.muted() }
     }
 
     /// The most threads that work at once.
@@ -79,6 +87,11 @@ impl Runtime {
     /// The whole memory budget, in bytes.
     pub fn memory(&self) -> usize {
         self.budget.total()
+    }
+
+    /// Bytes of the budget that are set aside now.
+    pub fn reserved(&self) -> usize {
+        self.budget.reserved()
     }
 
     /// Bytes of the budget that nothing has reserved.

@@ -119,9 +119,8 @@ impl Runtime {
             }
         };
         crossbeam::scope(|scope| {
-            for _ in 1..workers {
-                scope.spawn(|_| run_worker());
-            }
+            // Where the system allows fewer threads, those that started do all the work.
+            let _ = (1..workers).try_for_each(|_| scope.builder().spawn(|_| run_worker()).map(drop));
             run_worker();
         })
         .map_err(|_| Error::Internal("a worker could not start".into()))?;

@@ -5,19 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::findings::{self, Fit};
 use super::label::{Classifier, Counts, Tally, WorstRows};
 use super::labelled::Labelled;
+use super::plan::FitPlan;
 use super::prepare::{self, Geometry, Survey};
 use super::previous::{self, Numbering, Previous};
 use super::select::{self, Clustering, Cutter, Proposal};
 use super::{Labels, SegmentModel, SegmentOptions, survey, warnings};
-use crate::neighbors::{self, PointsWriter, RecordLayout};
+use crate::neighbors::{self, RecordLayout};
 use crate::output::summary::SegmentFindings;
-use crate::runtime::MIB;
 use crate::store::{Checkpoint, Scratch, Sealed, disk};
 use crate::table::{Features, Table};
 use crate::{Error, InputError, Result, Runtime, cut};
-
-/// Bytes that the bounded samples and one worker need, beside what grows with the table.
-const WORKING_BYTES: usize = 40 * MIB;
 
 /// A segmented table: its model, and where each of its rows fits.
 #[derive(Debug)]
@@ -60,10 +57,26 @@ pub fn fit(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Segmentation> {
+    require_sense(table, options, previous)?;
+    let plan = FitPlan { table, options, previous };
+    table.admit(&|outlook| plan.previous_bytes() + plan.bytes(outlook), runtime)?;
+    let _memory = runtime.reserve(plan.previous_bytes(), "the earlier model")?;
     fit_in(table, options, previous, &scratch.nested()?, runtime)
 }
 
-/// [`fit`] in a folder that no other table or options use, from whose checkpoints it goes on.
+/// Fails unless these can be fitted under some budget.
+pub(crate) fn require_sense(
+    table: &Table,
+    options: &SegmentOptions,
+    previous: Option<&SegmentModel>,
+) -> Result<()> {
+    options.validate()?;
+    table.require_cells()?;
+    require_rows(table.rows(), options)?;
+    previous.map_or(Ok(()), |model| previous::require_features(model, table.features()))
+}
+
+/// The stages of [`fit`], in a folder that no other table or options use, from whose checkpoints it goes on.
 pub(crate) fn fit_in(
     table: &Table,
     options: &SegmentOptions,
@@ -71,21 +84,18 @@ pub(crate) fn fit_in(
     scratch: &Scratch,
     runtime: &Runtime,
 ) -> Result<Segmentation> {
-    options.validate()?;
-    table.require_cells()?;
-    require_rows(table.rows(), options)?;
-    previous.map(|model| previous::require_features(model, table.features())).transpose()?;
     let previous = previous.map(|model| Previous { model, table, features: table.features(), weight: 1.0 });
-    drop(runtime.reserve(min_bytes(table, options), "a table of this size")?);
-
     let mut survey =
         scratch.checkpoint(runtime, "sketch", || survey::survey(table, options, scratch, runtime))?;
     warnings::of_survey(&survey, options, runtime);
+    let basis = &survey.spectrum.vectors;
+    let _memory = runtime.reserve(Classifier::basis_bytes(basis.rows(), basis.cols()), "the basis")?;
 
     let (proposal, graph) = scratch
         .checkpoint(runtime, "cut", || cut_graph(table, &survey, options, previous, scratch, runtime))?;
     ["points", "duplicates", "graph"].iter().for_each(|name| scratch.remove(name));
     survey.distinct_rows = graph.nodes;
+    let _memory = runtime.reserve(proposal.bytes(), "the clusters' components")?;
 
     let (clustering, assignments) = scratch.checkpoint(runtime, "label", || {
         let mut assign =
@@ -188,12 +198,6 @@ fn require_rows(distinct: usize, options: &SegmentOptions) -> Result<()> {
          {clusters} clusters"
     );
     Err(InputError::new(cause, "lower --clusters, or leave it out").into())
-}
-
-/// The memory that a fit needs beside the table's own.
-pub(crate) fn min_bytes(table: &Table, options: &SegmentOptions) -> usize {
-    let sketching = survey::bytes(table.rows(), table.features().len(), options.rank);
-    WORKING_BYTES + sketching.max(PointsWriter::ROW_BYTES * table.rows())
 }
 
 /// The scratch space at its peak: the embedding, and then either its buckets and two tables'

@@ -16,6 +16,7 @@ pub(crate) mod labelled;
 mod model;
 mod options;
 mod pilot;
+pub(crate) mod plan;
 pub(crate) mod prepare;
 pub(crate) mod previous;
 pub(crate) mod select;

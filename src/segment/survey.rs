@@ -6,7 +6,7 @@ use super::pilot::{self, Choice};
 use super::prepare::{Completion, GraphSettings, Preparation, RowLength, Survey, settings};
 use crate::decompose::{DecomposeOptions, LowRank};
 use crate::math::Random;
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::sketch::{Sketch, SketchProbe};
 use crate::store::{Checkpoint, Scratch};
 use crate::table::{Scan, Table, View};
@@ -17,12 +17,42 @@ const RUNS: usize = 64;
 const MAX_RUN_ROWS: usize = 48;
 const MAX_SAMPLE_CELLS: usize = 1 << 21;
 
+/// Bytes for each cell of the sample, as it is read and prepared; and of its points, in all the ways that are tried.
+const SAMPLE_CELL_BYTES: usize = 16;
+const TRIAL_CELL_BYTES: usize = 16;
+
+/// Bytes for each cell of a sketch, with its probe and its factors; and of the square that is decomposed.
+const SKETCH_CELL_BYTES: usize = 24;
+const SPECTRUM_CELL_BYTES: usize = 32;
+
 impl Checkpoint for Survey {}
 
-/// The bytes that [`survey`] holds, beside its workers and the pilot's cuts.
-pub fn bytes(rows: usize, features: usize, rank: Option<usize>) -> usize {
-    let sample = 20 * rows.min(sample_rows(features)) * features;
-    sample.max(16 * features * SketchProbe::width(features, rank))
+/// The most that [`survey`] holds with one worker, but for a repair. One of the pilot's cuts takes `trial_bytes`.
+pub fn bytes(table: &Table, options: &SegmentOptions, trial_bytes: usize, outlook: Outlook) -> usize {
+    let features = table.features().len() + 1;
+    let width = SketchProbe::width(table.rows(), features, options.rank);
+    let scan = table.scan_bytes(0, size_of::<f32>() * features * width, outlook);
+    let sketching = sketch_bytes(features, width) + scan.max(spectrum_bytes(width));
+    sketching.max(pilot_bytes(table, options) + table.read_bytes(outlook).max(trial_bytes))
+}
+
+/// What the pilot holds beside its cuts: its sample, the points of each way, and a sketch.
+fn pilot_bytes(table: &Table, options: &SegmentOptions) -> usize {
+    let features = table.features().len() + 1;
+    let rows = table.rows().min(sample_rows(features - 1));
+    let width = SketchProbe::width(table.rows(), features, options.rank);
+    let trial = features.min(settings::MAX_RANK).min(2 * rows + 16);
+    SAMPLE_CELL_BYTES * rows * features
+        + TRIAL_CELL_BYTES * rows * trial
+        + sketch_bytes(features, width.max(trial))
+}
+
+fn sketch_bytes(features: usize, width: usize) -> usize {
+    SKETCH_CELL_BYTES * features * width
+}
+
+fn spectrum_bytes(width: usize) -> usize {
+    SPECTRUM_CELL_BYTES * width * width
 }
 
 /// Reads a small sample, sketches the whole table, and chooses the settings.
@@ -33,21 +63,22 @@ pub fn survey(
     runtime: &Runtime,
 ) -> Result<Survey> {
     let repair = if options.robust { repair_model(table, options, runtime)? } else { None };
-    let _memory = runtime.reserve(bytes(table.rows(), table.features().len(), options.rank), "the sketch")?;
     let (mut preparation, traits, probe) = {
+        let _memory = runtime.reserve(pilot_bytes(table, options), "the pilot's sample")?;
         let stage = runtime.uncounted_stage("pilot");
         let rows = sampled_rows(table, &mut Random::new(options.seed, "survey"));
         let sample = table.read::<f64>(&stage, &rows, View::default())?;
         let Choice { preparation, prepared, traits } =
             pilot::choose(sample, repair, options, scratch, runtime)?;
-        let width = SketchProbe::width(prepared.cols(), options.rank);
+        let width = SketchProbe::width(table.rows(), prepared.cols(), options.rank);
         (preparation, traits, SketchProbe::new(&prepared, width, &mut Random::new(options.seed, "probe")))
     };
     preparation.codes = table.codes().to_vec();
+    let _memory = runtime.reserve(SKETCH_CELL_BYTES * probe.cells(), "the sketch")?;
     let stage = runtime.stage("sketch", table.rows(), "rows");
     let sketch = sketch(table, &preparation, &probe, settings::row_length(options), &stage)?;
 
-    let _memory = runtime.reserve(24 * probe.columns().pow(2), "decomposing the sketch")?;
+    let _memory = runtime.reserve(spectrum_bytes(probe.columns()), "decomposing the sketch")?;
     let ignored = sketch.zero_features();
     let mut spectrum = probe.spectrum(sketch, settings::max_rank(options, traits.geometry))?;
     if spectrum.values.is_empty() {

@@ -48,10 +48,10 @@ pub struct Sketch {
 }
 
 impl SketchProbe {
-    /// The columns of the probe for a table of `features` and, if it is known, that rank.
-    pub fn width(features: usize, rank: Option<usize>) -> usize {
+    /// The columns of the probe for a table of that shape and, if it is known, that rank.
+    pub fn width(rows: usize, features: usize, rank: Option<usize>) -> usize {
         let affordable = (SKETCH_CELLS / features).clamp(MIN_PROBE_COLUMNS, MAX_EXACT_FEATURES);
-        let width = rank.map_or(affordable, |rank| 2 * rank + 16);
+        let width = rank.map_or(affordable, |rank| 2 * rank.min(rows) + 16);
         if features <= MAX_EXACT_FEATURES { features } else { width.min(features) }
     }
 

@@ -3,12 +3,16 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::{Error, Result};
+
+/// The mode of the folders that hold a table's rows while a run lasts.
+pub const PRIVATE_MODE: u32 = 0o700;
 
 /// What tells whether a file is whole.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -124,9 +128,25 @@ pub fn exchange(a: &Path, b: &Path) -> Result<bool> {
     }
 }
 
-/// Waits until a folder's list of names is on the disk.
+/// Waits until a folder's list of names is on the disk, where that can be asked for.
 pub fn sync_folder(path: &Path) -> Result<()> {
-    fault(path).and_then(|()| File::open(path)?.sync_all()).map_err(Error::storage(path))
+    match fault(path).and_then(|()| File::open(path)?.sync_all()) {
+        Err(error) if cannot_be_synced(&error) => Ok(()),
+        synced => synced.map_err(Error::storage(path)),
+    }
+}
+
+/// Many network and FUSE file systems sync no folders, and one that may not be listed cannot be opened.
+fn cannot_be_synced(error: &io::Error) -> bool {
+    use libc::{EACCES, EBADF, EINVAL, ENOSYS, ENOTSUP};
+    matches!(error.raw_os_error(), Some(EACCES | EBADF | EINVAL | ENOSYS | ENOTSUP))
+}
+
+/// Creates a folder that only its owner may enter, and any missing parents with the usual mode.
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), create_folder)?;
+    let mut builder = fs::DirBuilder::new();
+    builder.recursive(true).mode(PRIVATE_MODE).create(path).map_err(Error::storage(path))
 }
 
 /// Creates a folder and its parents.

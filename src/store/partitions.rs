@@ -71,9 +71,14 @@ pub struct Partitions {
 }
 
 impl Partitioner {
+    /// The memory that one of that many `partitions` holds.
+    pub fn bytes(partitions: usize) -> usize {
+        2 * MIN_EXTENT_BYTES * partitions
+    }
+
     pub fn create(scratch: &Scratch, name: &str, partitions: usize, runtime: &Runtime) -> Result<Self> {
         Ok(Self {
-            _memory: runtime.reserve(2 * MIN_EXTENT_BYTES * partitions, "partitioning a spill file")?,
+            _memory: runtime.reserve(Self::bytes(partitions), "partitioning a spill file")?,
             file: scratch.create(name)?,
             pending: vec![Vec::new(); partitions],
             extents: vec![Vec::new(); partitions],

@@ -4,6 +4,7 @@
 //! cut they may be damaged; that is noticed, and the stage is computed again.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -13,9 +14,9 @@ use tempfile::TempDir;
 use super::disk::{self, Digest, Sink};
 use super::framed::Format;
 use super::{Sealed, SpillWriter};
-use crate::{Error, Result, Runtime};
+use crate::{Error, Result, Runtime, Warning};
 
-const CHECKPOINT: Format = Format { kind: *b"CKPT", version: 1 };
+const CHECKPOINT: Format = Format { kind: *b"CKPT", version: 2 };
 
 /// The outcome of a stage, from which a killed run can go on.
 pub trait Checkpoint: Serialize + DeserializeOwned {
@@ -36,7 +37,9 @@ impl Scratch {
     /// A new folder under `parent`, or under the system's temporary folder, deleted when dropped.
     pub fn temporary(parent: Option<&Path>) -> Result<Self> {
         let parent = parent.map_or_else(std::env::temp_dir, Path::to_owned);
-        let folder = TempDir::with_prefix_in(".subseg-", &parent).map_err(Error::storage(&parent))?;
+        let private = fs::Permissions::from_mode(disk::PRIVATE_MODE);
+        let folder = tempfile::Builder::new().prefix(".subseg-").permissions(private).tempdir_in(&parent);
+        let folder = folder.map_err(Error::storage(&parent))?;
         Ok(Self { folder: folder.path().to_owned(), temporary: Some(folder) })
     }
 
@@ -50,7 +53,7 @@ impl Scratch {
         let scratch = Self { folder, temporary: None };
         if scratch.load::<String>("key").as_deref() != Some(key) {
             disk::remove_folder(&scratch.folder)?;
-            disk::create_folder(&scratch.folder)?;
+            disk::create_private_folder(&scratch.folder)?;
             scratch.save("key", &key)?;
         }
         Ok(scratch)
@@ -84,6 +87,8 @@ impl Scratch {
     /// The outcome of `stage`: from its checkpoint if that and its spill files are whole, or else
     /// computed and stored. A temporary folder has no key to say which table a checkpoint is of, so
     /// there it is always computed.
+    ///
+    /// The warnings of the stage are stored with it, and given again.
     pub(crate) fn checkpoint<T: Checkpoint>(
         &self,
         runtime: &Runtime,
@@ -93,14 +98,17 @@ impl Scratch {
         if self.temporary.is_some() {
             return compute();
         }
-        if let Some(outcome) = self.load::<T>(stage)
+        if let Some((outcome, warnings)) = self.load::<(T, Vec<Warning>)>(stage)
             && self.are_whole(&outcome.files(), runtime)?
         {
             runtime.resumed(stage);
+            warnings.into_iter().for_each(|warning| runtime.warn(&warning.code, warning.message));
             return Ok(outcome);
         }
+        let earlier = runtime.journal().warnings.len();
         let outcome = compute()?;
-        self.save(stage, &outcome)?;
+        let warnings = runtime.journal().warnings[earlier..].to_vec();
+        self.save(stage, &(&outcome, warnings))?;
         Ok(outcome)
     }
 
@@ -134,6 +142,29 @@ mod tests {
         fn files(&self) -> Vec<&Sealed> {
             vec![self]
         }
+    }
+
+    impl Checkpoint for () {}
+
+    #[test]
+    fn a_resumed_stage_gives_its_warnings_again() {
+        let root = tempfile::tempdir().unwrap();
+        let run = || {
+            let runtime = Runtime::default();
+            let scratch = Scratch::keyed(root.path().join("s"), "key").unwrap();
+            let warn = |code| {
+                runtime.warn(code, "a doubt");
+                Ok(())
+            };
+            warn("before").unwrap();
+            let outer =
+                || scratch.checkpoint(&runtime, "inner", || warn("inner")).and_then(|()| warn("outer"));
+            scratch.checkpoint(&runtime, "outer", outer).unwrap();
+            std::mem::take(&mut *runtime.journal())
+        };
+        let [first, again] = [run(), run()];
+        assert_eq!((first.warnings.len(), again.resumed), (3, vec!["outer".to_owned()]));
+        assert_eq!(again.warnings, first.warnings);
     }
 
     #[test]

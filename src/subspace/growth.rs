@@ -35,6 +35,11 @@ const MAX_RESIDUAL_RATIO: f32 = 0.5;
 /// Rows whose densities one task finds.
 const TASK_ROWS: usize = 64;
 
+/// What a worker holds while it compares that many `rows` of `width` cells.
+pub fn growth_bytes(rows: usize, width: usize) -> usize {
+    4 * TASK_ROWS * (rows + width)
+}
+
 /// The subspaces among the unit `rows`, whose `residuals` under the model so far are given. Their
 /// members lie within `limit` of them.
 pub fn grow(rows: &Matrix, residuals: Matrix, limit: f32, runtime: &Runtime) -> Result<Vec<Component>> {
@@ -74,7 +79,7 @@ fn densities(directions: &Matrix, runtime: &Runtime) -> Result<Vec<f32>> {
     let count = directions.rows();
     let width = directions.cols();
     let densities = runtime.collect(
-        Tasks { count: count.div_ceil(TASK_ROWS), worker_bytes: 4 * TASK_ROWS * (count + width) },
+        Tasks { count: count.div_ceil(TASK_ROWS), worker_bytes: growth_bytes(count, width) },
         |task| {
             let some = directions.select_rows(task * TASK_ROWS..count.min((task + 1) * TASK_ROWS));
             let density = |cosines: &mut [f32]| {

@@ -192,9 +192,10 @@ impl Merger<'_> {
 
     fn cost_pairs(&self, groups: &[usize], runtime: &Runtime) -> Result<Vec<CostedPair>> {
         let live = self.live();
-        let shortlists = runtime.collect(Tasks { count: groups.len(), worker_bytes: 0 }, |i| {
-            Ok(self.shortlist(groups[i], &live))
-        })?;
+        let shortlists = runtime.collect(
+            Tasks { count: groups.len(), worker_bytes: 4 * size_of::<(f64, usize)>() * live.len() },
+            |i| Ok(self.shortlist(groups[i], &live)),
+        )?;
         let pairs = groups
             .iter()
             .zip(shortlists)
@@ -221,7 +222,9 @@ impl Merger<'_> {
         if work < MIN_PARALLEL_WORK {
             (0..pairs.len()).map(cost).collect()
         } else {
-            runtime.collect(Tasks { count: pairs.len(), worker_bytes: 0 }, cost)
+            let largest = live.iter().map(|&group| self.scatter(group).bytes()).max().unwrap_or(0);
+            // Two scatters are stacked, and multiplied.
+            runtime.collect(Tasks { count: pairs.len(), worker_bytes: 6 * largest }, cost)
         }
     }
 }

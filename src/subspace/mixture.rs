@@ -193,7 +193,10 @@ impl Mixture {
         let mut fits: Vec<ComponentFit> = Vec::with_capacity(sample.rows.rows());
         let score = |buffers: &mut ScorerBuffers, task: usize| Ok(scorer.score(tasks[task], &[], buffers));
         runtime.map_ordered(
-            Tasks { count: tasks.len(), worker_bytes: 0 },
+            Tasks {
+                count: tasks.len(),
+                worker_bytes: Scorer::state_bytes(scorer.axes()) + 2 * TASK_ROWS * size_of::<ComponentFit>(),
+            },
             ScorerBuffers::default,
             score,
             |more| {

@@ -14,7 +14,7 @@ mod spans;
 mod split;
 
 pub use component::{Component, PastRows};
-pub use growth::{MIN_SUBSPACE_ROWS, grow};
+pub use growth::{MIN_SUBSPACE_ROWS, grow, growth_bytes};
 pub use merge::{MergeOrder, MergePath};
 pub use mixture::{MAX_DIMENSION, Mixture};
 pub use scatter::Scatter;

@@ -104,6 +104,10 @@ impl Scatter {
         membership + description(self).min(description(other))
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        size_of_val(self.factor.values())
+    }
+
     /// The multiplications that this group adds to a [`loss`](Self::loss), roughly.
     pub(super) fn work(&self) -> usize {
         self.factor.rows() * self.factor.values().len()

@@ -10,6 +10,7 @@ use crate::math::{Matrix, Packed};
 
 /// Cells of products at a time, so that they stay in cache.
 const STRIP_CELLS: usize = 1 << 14;
+const MIN_STRIP_ROWS: usize = 24;
 
 /// Components laid out for scoring.
 pub struct Scorer {
@@ -83,10 +84,21 @@ impl Scorer {
         Self { rank, bases: Packed::transposed(&bases), precisions, terms }
     }
 
+    /// The dimensions of all its components together.
+    pub fn axes(&self) -> usize {
+        self.precisions.len()
+    }
+
+    /// The most that a worker's buffers hold, for components with that many `axes`.
+    pub fn state_bytes(axes: usize) -> usize {
+        size_of::<f32>() * STRIP_CELLS.max(MIN_STRIP_ROWS * axes)
+            + size_of::<ComponentFit>() * STRIP_CELLS.max(axes)
+    }
+
     /// Each row's best fit. A row that `given` has a cluster for stays in it.
     pub fn score(&self, rows: &[f32], given: &[u32], buffers: &mut ScorerBuffers) -> Vec<ComponentFit> {
         let width = self.precisions.len();
-        let strip = (STRIP_CELLS / width).max(24);
+        let strip = (STRIP_CELLS / width).max(MIN_STRIP_ROWS);
         let mut best = Vec::with_capacity(rows.len() / self.rank);
         for rows in rows.chunks(strip * self.rank) {
             let ScorerBuffers { products, fits } = buffers;

@@ -186,8 +186,11 @@ impl TableFile {
     }
 
     pub fn footprint(&self, column: usize) -> Footprint {
-        let place = self.place(column).filter(|&place| self.copy(place).is_none());
-        place.map(|place| self.source.footprint(place)).unwrap_or_default()
+        let of_place = |place| match self.copy(place) {
+            Some(staged) => staged.copy.footprint(0),
+            None => self.source.footprint(place),
+        };
+        self.place(column).map(of_place).unwrap_or_default()
     }
 
     /// The memory that cursors over all of `columns` hold.

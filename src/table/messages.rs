@@ -4,11 +4,13 @@ use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
+use crate::error::lacks_descriptors;
 use crate::{Error, InputError};
 
 /// The error for an input that the system would not give.
-pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Error {
+pub(crate) fn unreadable(path: &Path, error: io::Error) -> Error {
     let (cause, remedy) = match error.kind() {
+        _ if lacks_descriptors(&error) => return Error::storage(path)(error),
         io::ErrorKind::NotFound => ("there is no such file or folder".to_owned(), "check the path"),
         _ => (format!("it cannot be read ({error})"), "check its permissions and its disk"),
     };

@@ -39,7 +39,8 @@ mod source;
 mod tests;
 
 pub use columns::{Column, Features, Role, Selection};
-pub(crate) use columns::{MissingCode, item, portable};
+pub(crate) use columns::{MissingCode, item, leaf_count, portable};
+pub(crate) use formats::parquet::thrift;
 pub(crate) use joined::FeatureField;
 pub use joined::Table;
 pub(crate) use messages::no_rows;

@@ -19,7 +19,7 @@ use crate::commands::job::Workspace;
 use crate::decompose::columns::{Float, floats};
 use crate::math::Matrix;
 use crate::output::JoinedFile;
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::table::{Carried, FeatureField, Role, Table, item, portable};
 use crate::{Error, Result};
 
@@ -63,6 +63,12 @@ impl<'a> CleanFile<'a> {
             origins,
             table,
         })
+    }
+
+    /// The most that reading the columns that a float may not hold takes.
+    pub fn reading_bytes(table: &Table, outlook: Outlook) -> usize {
+        let wide = table.feature_fields().filter(|own| is_wide(own.field.data_type()));
+        table.carry_bytes(&Vec::from_iter(wide.map(|own| own.column)), outlook)
     }
 
     /// Appends the rows `part` of a block, with their `carried` columns.

@@ -13,11 +13,11 @@ use crate::commands::job::Workspace;
 use crate::decompose::columns::{
     Float, feature_columns, feature_fields, floats, score_columns, score_fields,
 };
-use crate::decompose::scan::{Pass, cell_bytes};
+use crate::decompose::scan::{Pass, cell_bytes, scan_bytes};
 use crate::decompose::{Cleaner, DecomposeModel, Order, Parts, SparseCells, Split, Totals};
 use crate::output::{JoinedFile, ParquetFile};
 use crate::report::Gatherer;
-use crate::runtime::{MIB, Stage};
+use crate::runtime::{MIB, Outlook, Stage};
 use crate::table::{Carried, Features, Role, Table, Window};
 use crate::{Error, Result};
 
@@ -33,14 +33,22 @@ pub fn disk_bytes(table: &Table, parts: Parts) -> u64 {
     (SCORE_BYTES + copies * cell_bytes(table) * table.features().len()) as u64 * table.rows() as u64
 }
 
-/// The memory that writing takes.
-pub fn memory_bytes(table: &Table) -> usize {
-    block_bytes(table) + 4 * ParquetFile::BYTES
+/// Columns of a file beside the features and the carried ones, at most.
+const OWN_COLUMNS: usize = 8;
+
+/// The most that [`write`] holds with one worker, for a model of that `rank`.
+pub fn bytes(table: &Table, rank: usize, parts: Parts, outlook: Outlook) -> usize {
+    let narrow = OWN_COLUMNS + table.carried_leaves();
+    let wide = narrow + if table.features().is_vector() { 0 } else { table.features().len() };
+    let copies = usize::from(parts.clean) + usize::from(parts.low_rank);
+    let files = 2 * ParquetFile::bytes(narrow) + copies * ParquetFile::bytes(wide);
+    let originals = if parts.clean { CleanFile::reading_bytes(table, outlook) } else { 0 };
+    block_bytes(table) + files + table.carried_bytes(outlook) + originals + scan_bytes(table, rank, outlook)
 }
 
 /// A block of clean rows as columns, and some lines of cells.
 fn block_bytes(table: &Table) -> usize {
-    2 * table.block_rows() * table.features().len() * cell_bytes(table) + 2 * MIB
+    2 * table.block_rows().min(table.rows()) * table.features().len() * cell_bytes(table) + 2 * MIB
 }
 
 /// Decomposes every row and writes the files. `gatherer` sees each block.

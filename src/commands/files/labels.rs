@@ -3,10 +3,12 @@
 use crate::Result;
 use crate::commands::job::Workspace;
 use crate::output::RowWriter;
+use crate::runtime::Outlook;
 use crate::segment::label::{Assignment, Tally};
 use crate::segment::labelled::Labelled;
 use crate::segment::{Labels, SegmentModel, Segmentation};
 use crate::store::disk;
+use crate::table::Table;
 
 /// The bytes of a row on disk, without its carried columns.
 const ROW_BYTES: u64 = 16;
@@ -14,6 +16,11 @@ const ROW_BYTES: u64 = 16;
 /// Fails unless the disk has room for the file.
 pub fn require_space(work: &Workspace) -> Result<()> {
     work.folder.require_space(ROW_BYTES * work.table.rows() as u64)
+}
+
+/// The most that writing the file holds.
+pub fn bytes(table: &Table, outlook: Outlook) -> usize {
+    RowWriter::bytes(table, Labels::fields().len(), outlook)
 }
 
 fn create<'a>(work: &Workspace<'a>) -> Result<RowWriter<'a>> {

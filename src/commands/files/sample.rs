@@ -3,8 +3,21 @@
 use crate::Result;
 use crate::commands::job::Workspace;
 use crate::decompose::columns::{Float, feature_columns, feature_fields};
+use crate::decompose::scan::cell_bytes;
 use crate::output::RowWriter;
-use crate::table::View;
+use crate::runtime::Outlook;
+use crate::table::{Table, View};
+
+/// The most that writing that many `rows` holds.
+pub fn bytes(table: &Table, rows: usize, outlook: Outlook) -> usize {
+    let columns = if table.features().is_vector() { 1 } else { table.features().len() };
+    cells_bytes(table, rows) + table.read_bytes(outlook).max(RowWriter::bytes(table, columns, outlook))
+}
+
+/// The rows as they are read, and as columns.
+fn cells_bytes(table: &Table, rows: usize) -> usize {
+    2 * rows * table.features().len() * cell_bytes(table)
+}
 
 /// Writes these `rows`, which rise, with all their columns.
 pub fn write(work: &Workspace, rows: &[usize]) -> Result<()> {
@@ -15,7 +28,7 @@ fn write_as<T: Float>(work: &Workspace, rows: &[usize]) -> Result<()> {
     let Workspace { table, folder, runtime, .. } = *work;
     let features = table.features();
     let stage = runtime.stage("write sample", rows.len(), "rows");
-    let _memory = runtime.reserve(2 * rows.len() * features.len() * size_of::<T>(), "the sampled rows")?;
+    let _memory = runtime.reserve(cells_bytes(table, rows.len()), "the sampled rows")?;
     let columns = feature_columns(features, table.read::<T>(&stage, rows, View::default())?);
     let mut writer =
         RowWriter::create(folder, "sample.parquet", table, feature_fields::<T>(features), runtime)?;

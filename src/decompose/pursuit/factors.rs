@@ -100,6 +100,14 @@ pub enum RankPolicy {
     Keep,
 }
 
+/// Features in a band, whose noise one task measures.
+const TASK_FEATURES: usize = 64;
+
+/// What a worker holds for one band of the features in that many `rows`.
+pub fn band_bytes(rows: usize, rank: usize) -> usize {
+    4 * rows * (2 * TASK_FEATURES + rank)
+}
+
 impl Factors {
     /// The factors of `sample`, from a guess at its `coefficients` and at the `level` of its residuals.
     pub fn polish(
@@ -288,14 +296,12 @@ impl Factors {
     }
 
     fn measure_noise(&self, sample: &StandardizedSample, runtime: &Runtime) -> Result<Vec<f32>> {
-        /// Features in a task.
-        const TASK_FEATURES: usize = 64;
         let rows: Vec<usize> = (0..self.levels.len()).filter(|&i| !self.levels[i].is_nan()).collect();
         let features: Vec<usize> = (0..self.offset.len()).collect();
         let bands: Vec<&[usize]> = features.chunks(TASK_FEATURES).collect();
         let band =
             |task: usize| Ok(column_spreads(&self.residuals(sample, &rows, bands[task]), rows.len().max(1)));
-        let worker_bytes = 4 * rows.len() * (2 * TASK_FEATURES + self.rank());
+        let worker_bytes = band_bytes(rows.len(), self.rank());
         let mut noise = runtime.collect(Tasks { count: bands.len(), worker_bytes }, band)?.concat();
         // A cell that is set aside does not draw the fit toward itself, so its residual is this much larger.
         for (noise, share) in noise.iter_mut().zip(leverage(&self.basis)) {

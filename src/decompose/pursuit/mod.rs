@@ -25,15 +25,19 @@ pub(crate) mod testing;
 mod units;
 mod whole;
 
-pub(crate) use directions::{OUTLIER_SIGMAS, UNEXPLAINED_LEVEL_RATIO};
+pub(crate) use directions::{MAX_DIRECTIONS, OUTLIER_SIGMAS, UNEXPLAINED_LEVEL_RATIO};
 pub(crate) use factors::{FULL_WEIGHT_SIGMAS, NEGLIGIBLE_RESIDUAL, RESOLUTION};
 #[cfg(feature = "bench")]
 pub use informative::informative;
 pub use outcome::{Provenance, Pursuit};
 pub(crate) use row_fit::RELATIVE_ROUNDING;
 pub use row_fit::{RowFit, RowFitState};
-pub(crate) use sampling::{MAX_RUNS, TARGET_CELLS, UniformSample, min_bytes, uniform_sample};
+pub(crate) use sampling::{
+    MAX_RUNS, TARGET_CELLS, UniformSample, drawn_rows, fitting_bytes, initial_bytes, round_rows, row_bytes,
+    uniform_sample,
+};
 use search::SubspaceSearch;
+pub(crate) use survey::survey_bytes;
 pub use units::Units;
 pub use whole::{MAX_WHOLE_CELLS, pursue_whole, whole_bytes};
 

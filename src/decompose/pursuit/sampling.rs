@@ -1,6 +1,7 @@
 //! The uniform sample that the search starts from, and the memory that sampled rows take.
 
 use super::directions::MAX_DIRECTIONS;
+use super::factors::band_bytes;
 use super::row_fit::RowFit;
 use crate::Result;
 use crate::decompose::DecomposeOptions;
@@ -31,7 +32,10 @@ const MIN_WIDE_ROWS: usize = 48;
 pub const SAMPLES_PER_DIRECTION: usize = 4;
 
 /// Unexplained rows read in a round, at a low rank. Each is a separate read.
-pub const BATCH_ROWS: usize = 160;
+const BATCH_ROWS: usize = 160;
+
+/// Sets of informative rows or features that are chosen at once. Each spans the basis.
+pub const INFORMATIVE_SETS: usize = 3;
 
 /// The most features that principal component pursuit looks at; the basis is extended to the rest.
 pub const CORE_FEATURES: usize = 2048;
@@ -99,14 +103,24 @@ pub fn uniform_sample(rows: usize, features: usize, rank: usize, random: &mut Ra
     (0..runs).flat_map(run_in).collect()
 }
 
-/// The memory that [`pursue`](super::pursue) takes beside the table's, for the uniform sample and one round
-/// at a low rank.
-pub(crate) fn min_bytes(rows: usize, features: usize) -> usize {
-    let drawn = uniform_sample(rows, features, 0, &mut Random::new(0, "")).len();
-    let later = (rows - drawn).min(BATCH_ROWS.min(drawn));
-    initial_bytes(drawn, features, None)
-        + later * row_bytes(features)
-        + RowFit::bytes(RESERVED_RANK, features.max(drawn))
+/// The count of rows in the uniform sample of `table`.
+pub fn drawn_rows(table: &Table, rank: Option<usize>) -> usize {
+    uniform_sample(table.rows(), table.features().len(), rank.unwrap_or(0), &mut Random::new(0, "")).len()
+}
+
+/// The most unexplained rows that a round adds to a sample of that many `rows`.
+pub fn batch_rows(rows: usize, rank: usize) -> usize {
+    BATCH_ROWS.max(SAMPLES_PER_DIRECTION * rank).min(rows)
+}
+
+/// The same, with the informative ones.
+pub fn round_rows(rows: usize, rank: usize) -> usize {
+    batch_rows(rows, rank) + INFORMATIVE_SETS * rank
+}
+
+/// What a worker holds while a sample of that shape is fitted.
+pub fn fitting_bytes(rows: usize, features: usize, rank: usize) -> usize {
+    RowFit::bytes(rank, features.max(rows)).max(band_bytes(rows, rank))
 }
 
 /// The bytes of a first sample, and of the bases that are found from it.

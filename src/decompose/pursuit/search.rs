@@ -6,9 +6,10 @@ use super::informative::informative;
 use super::outcome::{Provenance, Pursuit};
 use super::row_fit::RELATIVE_ROUNDING;
 use super::sampling::{
-    BATCH_ROWS, CORE_FEATURES, SAMPLES_PER_DIRECTION, UniformSample, initial_bytes, row_bytes,
+    CORE_FEATURES, INFORMATIVE_SETS, SAMPLES_PER_DIRECTION, UniformSample, batch_rows, initial_bytes,
+    row_bytes,
 };
-use super::survey::{RowsToRead, SliceSurvey};
+use super::survey::{RowsToRead, SliceSurvey, slice_features};
 use super::units::{ScaleSource, Units};
 use crate::decompose::low_rank::LowRank;
 use crate::decompose::{DecomposeOptions, Sampling};
@@ -16,9 +17,6 @@ use crate::math::{Matrix, dense, vector};
 use crate::runtime::{Reservation, Stage};
 use crate::table::{MissingCode, Table, View};
 use crate::{Result, Runtime};
-
-/// Features streamed, at a low rank: enough for a robust fit with a fifth of them corrupted.
-const SLICE_FEATURES: usize = 56;
 
 /// The most rounds. The paper needs fewer than four.
 const MAX_ROUNDS: usize = 8;
@@ -132,8 +130,7 @@ impl<'a> SubspaceSearch<'a> {
             if idle_rounds == 0 && self.rows.len() < self.table.rows() {
                 wanted = self.survey(round)?;
             }
-            let max_batch = BATCH_ROWS.max(SAMPLES_PER_DIRECTION * rank).min(self.rows.len());
-            let batch = max_batch.min(wanted.unexplained.len());
+            let batch = batch_rows(self.rows.len(), rank).min(wanted.unexplained.len());
             let informative = std::mem::take(&mut wanted.informative);
             let stage = self.runtime.stage(&format!("pursue {round}"), 1, "samples");
             let rows = RowsToRead { unexplained: wanted.unexplained.drain(..batch).collect(), informative };
@@ -156,7 +153,7 @@ impl<'a> SubspaceSearch<'a> {
     fn survey(&mut self, round: usize) -> Result<RowsToRead> {
         let rank = self.factors.rank();
         let width = self.factors.offset.len();
-        let count = SLICE_FEATURES.max(SAMPLES_PER_DIRECTION * (rank + 4)).min(width);
+        let count = slice_features(rank).min(width);
         // Features already read stay, since their pages may be cached. Random ones show new directions.
         self.add_informative_features()?;
         let mut others: Vec<usize> = (0..width).filter(|j| self.features.binary_search(j).is_err()).collect();
@@ -181,7 +178,7 @@ impl<'a> SubspaceSearch<'a> {
 
     /// Adds sets of features that each span the basis: three at first, and then one a call.
     fn add_informative_features(&mut self) -> Result<()> {
-        let sets = if self.features.is_empty() { 3 } else { 1 };
+        let sets = if self.features.is_empty() { INFORMATIVE_SETS } else { 1 };
         let basis = &self.factors.basis;
         self.features.extend(informative(&basis.transposed(), sets * basis.rows(), self.runtime)?);
         self.features.sort_unstable();

@@ -9,13 +9,17 @@ use super::factors::{FULL_WEIGHT_SIGMAS, Factors, FitKind, StandardizedSample};
 use super::informative::informative;
 use super::robust::row_weights;
 use super::row_fit::{RowFit, RowFitState};
+use super::sampling::{INFORMATIVE_SETS, SAMPLES_PER_DIRECTION};
 use super::svd::{ThinSvd, scale_rows};
 use super::units::Units;
 use crate::math::stats::median;
 use crate::math::{Matrix, Packed, hash, vector};
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::table::{Block, MissingCode, Scan, Table, View};
 use crate::{Result, Runtime};
+
+/// Features streamed, at a low rank: enough for a robust fit with a fifth of them corrupted.
+const SLICE_FEATURES: usize = 56;
 
 /// Rows of each kind that are kept to choose from.
 const MAX_CANDIDATES: usize = 2048;
@@ -68,6 +72,23 @@ struct CandidateRow {
 struct CandidateRows {
     unexplained: Vec<CandidateRow>,
     informative: Vec<CandidateRow>,
+}
+
+/// The features that are streamed, unless earlier rounds have read more.
+pub fn slice_features(rank: usize) -> usize {
+    SLICE_FEATURES.max(SAMPLES_PER_DIRECTION * (rank + 4))
+}
+
+fn candidate_bytes(rows: usize, width: usize) -> usize {
+    rows * (4 * width + 2 * size_of::<CandidateRow>())
+}
+
+/// The most that a survey of `table` holds with one worker.
+pub fn survey_bytes(table: &Table, rank: usize, outlook: Outlook) -> usize {
+    let width = (slice_features(rank) + 2 * rank).min(table.features().len());
+    let result_bytes = candidate_bytes(table.block_rows(), width);
+    let scan = table.scan_bytes(RowFit::bytes(rank, width), result_bytes, outlook);
+    candidate_bytes(4 * MAX_CANDIDATES, width) + result_bytes + scan
 }
 
 impl<'a> SliceSurvey<'a> {
@@ -124,7 +145,7 @@ impl<'a> SliceSurvey<'a> {
     ) -> Result<RowsToRead> {
         let runtime = stage.runtime();
         let width = self.features.len();
-        let bytes = |rows: usize| rows * (4 * width + 2 * size_of::<CandidateRow>());
+        let bytes = |rows: usize| candidate_bytes(rows, width);
         let _memory =
             runtime.reserve(bytes(4 * MAX_CANDIDATES + table.block_rows()), "the candidate rows")?;
         let view = View {
@@ -156,7 +177,7 @@ impl<'a> SliceSurvey<'a> {
             },
         )?;
         let (rows, vectors) = uniform_subset(all.informative, self.whitening.rows());
-        let chosen = informative(&vectors, 3 * vectors.cols(), runtime)?;
+        let chosen = informative(&vectors, INFORMATIVE_SETS * vectors.cols(), runtime)?;
         let (unexplained, residuals) = uniform_subset(all.unexplained, width);
         Ok(RowsToRead {
             unexplained: reading_order(&residuals).into_iter().map(|place| unexplained[place]).collect(),

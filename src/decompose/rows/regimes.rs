@@ -258,7 +258,7 @@ fn each_row<R: Send>(
         ))
     };
     Ok(runtime
-        .collect(Tasks { count: rows.div_ceil(TASK_ROWS), worker_bytes: 0 }, task)?
+        .collect(Tasks { count: rows.div_ceil(TASK_ROWS), worker_bytes: TASK_ROWS * size_of::<R>() }, task)?
         .into_iter()
         .flatten()
         .collect())

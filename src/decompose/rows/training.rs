@@ -48,23 +48,28 @@ const MAX_ROW_SIZE: f64 = 5.0;
 /// Bytes for each cell: the stretches, the completed rows, and the lags' copies of those.
 const CELL_BYTES: usize = Stretch::CELL_BYTES + 8 * (LAGS + 2);
 
+/// Bytes for each cell of a rare row: itself, and among the completed rows.
+const RARE_CELL_BYTES: usize = 4 + 2 * 8;
+
 pub struct Trained {
     pub model: RowModel,
     /// The root mean square error with which each feature's sound cells are predicted; NaN if it has none.
     pub errors: Vec<f32>,
 }
 
-/// The memory that training on a sample of that shape takes.
-pub fn training_bytes(rows: usize, features: usize) -> usize {
-    CELL_BYTES * rows.min(max_rows(features)) * features
+/// The memory that training on a sample of that shape takes, with that many `rare` rows.
+pub fn training_bytes(rows: usize, rare: usize, features: usize, rank: usize) -> usize {
+    let used = rows.min(max_rows(features, rank) + Sample::span_rows(features));
+    (CELL_BYTES * used + RARE_CELL_BYTES * rare) * features
 }
 
 /// The row model of `sample`. `rare` are further rows, in standard units, that hold directions which it lacks.
 pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runtime) -> Result<Trained> {
     let features = low_rank.features();
     let spans = spans(sample, low_rank.rank());
-    let rows = spans.iter().map(Range::len).sum::<usize>() + rare.rows();
-    let _memory = runtime.reserve(CELL_BYTES * rows * features, "the row model")?;
+    let rows = spans.iter().map(Range::len).sum();
+    let _memory =
+        runtime.reserve(training_bytes(rows, rare.rows(), features, low_rank.rank()), "the row model")?;
     let stage = runtime.stage("learn rows", 1, "samples");
     let mut training = Training::start(sample, &spans, low_rank, runtime)?;
     let (residuals, breadths): (Vec<Residuals>, Vec<f32>) =
@@ -109,12 +114,12 @@ pub fn train(sample: &Sample, rare: &Matrix, low_rank: &LowRank, runtime: &Runti
 
 /// The sample's rows of each stretch.
 fn spans(sample: &Sample, rank: usize) -> Vec<Range<usize>> {
-    let wanted = max_rows(sample.cells.cols()).max(MIN_ROWS_PER_DIRECTION * rank);
+    let wanted = max_rows(sample.cells.cols(), rank);
     sample.spans().into_iter().step_by(sample.cells.rows().div_ceil(wanted)).collect()
 }
 
-fn max_rows(features: usize) -> usize {
-    (MAX_CELLS / features).max(MIN_ROWS)
+fn max_rows(features: usize, rank: usize) -> usize {
+    (MAX_CELLS / features).max(MIN_ROWS).max(MIN_ROWS_PER_DIRECTION * rank)
 }
 
 /// The score that sound rows stay under. The logarithms of real scores are near Gaussian, so it is drawn out

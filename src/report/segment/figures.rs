@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{map, sample};
 use crate::math::Matrix;
+use crate::runtime::Outlook;
 use crate::segment::SegmentModel;
 use crate::segment::groups::Groups;
 use crate::segment::label::{Assignment, Census, Classifier, Histogram};
@@ -61,7 +62,8 @@ impl SegmentFigures {
     ) -> Result<Self> {
         let classifier = &model.classifier;
         let stage = runtime.uncounted_stage("report");
-        let _memory = runtime.reserve(sample::bytes(classifier), "the report")?;
+        let _memory =
+            runtime.reserve(sample::bytes(classifier.basis.rows(), table.features().len()), "the report")?;
         let (level, of_components) = sample::pictured_groups(classifier);
         let (rows, coordinates) = sample::read(classifier, &of_components, labelled, table, &stage)?;
         let group = |row: &Assignment| of_components[row.component as usize];
@@ -87,6 +89,11 @@ impl SegmentFigures {
             pictured,
             thresholds,
         })
+    }
+
+    /// The most that gathering them from `table` holds, for a model of that `rank`.
+    pub fn bytes(table: &Table, rank: usize, outlook: Outlook) -> usize {
+        sample::bytes(rank, table.features().len()) + table.read_bytes(outlook)
     }
 
     /// The pictured cluster that `cluster` has most affinity with.

@@ -26,15 +26,15 @@ const READ_CELLS: usize = 1 << 20;
 /// Bytes that laying out one row takes.
 const LAYOUT_BYTES: usize = 2048;
 
-fn capacity(classifier: &Classifier) -> usize {
-    MAX_ROWS.min(MAX_COORDINATES / classifier.basis.rows().max(1))
+fn capacity(rank: usize) -> usize {
+    MAX_ROWS.min(MAX_COORDINATES / rank.max(1))
 }
 
 /// The most bytes that the sample and its map hold.
-pub fn bytes(classifier: &Classifier) -> usize {
-    let basis = &classifier.basis;
-    let read = READ_CELLS.min(MAX_ROWS * basis.cols());
-    capacity(classifier) * (8 * basis.rows() + LAYOUT_BYTES) + 4 * (read + basis.values().len())
+pub fn bytes(rank: usize, features: usize) -> usize {
+    8 * MAX_COORDINATES.min(MAX_ROWS * rank)
+        + MAX_ROWS * LAYOUT_BYTES
+        + 4 * READ_CELLS.min(MAX_ROWS * features)
 }
 
 /// The level of the tree that is pictured, and the group of each component there. With many clusters it is a coarser
@@ -59,7 +59,7 @@ pub fn read(
     pictured.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
     pictured.truncate(MAX_GROUPS);
     let root = |&(_, size): &(i32, u64)| (size as f64).sqrt();
-    let scale = capacity(classifier) as f64 / pictured.iter().map(root).sum::<f64>();
+    let scale = capacity(classifier.basis.rows()) as f64 / pictured.iter().map(root).sum::<f64>();
     let quotas: Vec<usize> = pictured.iter().map(|group| ((scale * root(group)) as usize).max(1)).collect();
     let place = |&number: &i32| pictured.iter().position(|group| group.0 == number);
     let places: Vec<Option<usize>> = groups.iter().map(place).collect();

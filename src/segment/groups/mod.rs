@@ -8,9 +8,9 @@ mod words;
 use std::collections::BTreeMap;
 
 use super::SegmentModel;
-use super::label::Assignment;
+use super::label::{Assignment, MAX_LEVELS};
 use super::labelled::Labelled;
-use crate::runtime::MIB;
+use crate::runtime::{MIB, Outlook};
 use crate::table::Table;
 use crate::{Result, Runtime};
 use words::WordCounts;
@@ -65,6 +65,13 @@ impl Groups {
         let outlier_words =
             table.has_texts().then(|| describe(&mut all, model, labelled, table, runtime)).transpose()?;
         Ok(Self { all, outlier_words })
+    }
+
+    /// The most that describing the groups of `table` holds.
+    pub fn bytes(table: &Table, outlook: Outlook) -> usize {
+        let describing =
+            WordCounts::bytes(table.rows().min(2 * SAMPLED_ROWS)) + EXAMPLES_BYTES * (1 + MAX_LEVELS);
+        if table.has_texts() { describing + table.carried_bytes(outlook) } else { 0 }
     }
 
     pub fn are_described(&self) -> bool {

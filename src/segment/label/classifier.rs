@@ -3,13 +3,13 @@
 use bytemuck::{Pod, Zeroable};
 use serde::{Deserialize, Serialize};
 
-use super::Tree;
 use super::repeats::fingerprint;
+use super::{Tree, WorstRows};
 use crate::Result;
 use crate::graph::{NONE, label_of};
 use crate::math::vector::{argmax, dot, energy, sum_pairs};
 use crate::math::{Matrix, Packed};
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::segment::prepare::{Geometry, Preparation, Preparer, RowLength};
 use crate::store::SpillReader;
 use crate::subspace::{Component, ComponentFit, Scorer, ScorerBuffers};
@@ -24,6 +24,22 @@ const MAX_DISTANCE_RATIO: f32 = 16.0;
 /// A row of more leverage than this has made a direction of its own, so the fit says nothing of how it would fare
 /// unseen.
 const MAX_LEVERAGE: f32 = 0.9;
+
+/// Bytes for each cell of the basis. It and the loadings that fill gaps are each in the survey, the classifier and a
+/// file's bytes, and it is laid out for products.
+const BASIS_CELL_BYTES: usize = 32;
+
+/// Bytes for each feature: its units and its name, likewise.
+const FEATURE_BYTES: usize = 160;
+
+/// Bytes for each cell of a component: it, and two copies while it is laid out or stored.
+const COMPONENT_CELL_BYTES: usize = 16;
+
+/// Bytes for each component beside those: the histograms of its residuals, and its cluster's line in each result.
+const COMPONENT_BYTES: usize = 12 << 10;
+
+/// Bytes for each row of a block's result: its assignment, as it is and unseen, and its labels.
+const RESULT_ROW_BYTES: usize = 144;
 
 /// All that it takes to give a row its cluster.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +91,15 @@ fn left_out(distance: f32, leverage: f32) -> f32 {
     if leverage < MAX_LEVERAGE { (distance / (1.0 - leverage)).min(1.0) } else { 1.0 }
 }
 
+fn state_bytes(table: &Table, rank: usize, axes: usize) -> usize {
+    table.block_rows() * (size_of::<f32>() * rank + size_of::<ComponentFit>()) + Scorer::state_bytes(axes)
+}
+
+/// At first, every row of a block is among the worst so far.
+fn result_bytes(table: &Table) -> usize {
+    table.block_rows().min(table.rows()) * (RESULT_ROW_BYTES + WorstRows::row_bytes(table.features().len()))
+}
+
 /// A classifier laid out for blocks.
 pub struct Labeller<'a> {
     classifier: &'a Classifier,
@@ -102,6 +127,38 @@ impl Classifier {
             scorer: Scorer::of_clusters(self.components.iter(), self.clusters.iter().copied()),
             leaves: self.clusters.iter().map(|cluster| leaves[cluster].clone()).collect(),
         }
+    }
+
+    /// The memory that it takes while it labels rows or is stored.
+    pub fn bytes(&self) -> usize {
+        Self::basis_bytes(self.basis.rows(), self.basis.cols()) + Self::bytes_of(&self.components)
+    }
+
+    /// The share of that which a basis and the preparation take, with the survey's copies of them.
+    pub fn basis_bytes(rank: usize, features: usize) -> usize {
+        (BASIS_CELL_BYTES * rank + FEATURE_BYTES) * features
+    }
+
+    /// The share of `count` components, with that many `cells` in all.
+    pub fn components_bytes(count: usize, cells: usize) -> usize {
+        COMPONENT_BYTES * count + COMPONENT_CELL_BYTES * cells
+    }
+
+    pub fn bytes_of(components: &[Component]) -> usize {
+        Self::components_bytes(
+            components.len(),
+            components.iter().map(|each| each.basis.values().len()).sum(),
+        )
+    }
+
+    /// The dimensions of all its components together.
+    pub fn axes(&self) -> usize {
+        self.components.iter().map(Component::dimension).sum()
+    }
+
+    /// The most that labelling `table` holds with one worker, for a classifier of that size.
+    pub fn scan_bytes(table: &Table, rank: usize, axes: usize, outlook: Outlook) -> usize {
+        table.scan_bytes(state_bytes(table, rank, axes), result_bytes(table), outlook)
     }
 
     pub fn features(&self) -> usize {
@@ -226,8 +283,8 @@ impl Labeller<'_> {
         let scan = Scan {
             stage,
             view: self.classifier.preparation.view(),
-            state_bytes: table.block_rows() * (4 * self.basis.cols() + 32),
-            result_bytes: table.block_rows() * 144,
+            state_bytes: state_bytes(table, self.basis.cols(), self.scorer.axes()),
+            result_bytes: result_bytes(table),
         };
         table.scan(scan, LabellerState::default, assign, consume)
     }

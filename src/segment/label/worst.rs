@@ -38,13 +38,19 @@ pub struct WorstRow {
 }
 
 impl WorstRows {
-    fn capacity(features: usize) -> usize {
+    /// The most rows that are kept.
+    pub fn capacity(features: usize) -> usize {
         (MAX_WORST_CELLS / features).clamp(2 * MIN_SUBSPACE_ROWS, MAX_WORST_ROWS)
     }
 
     /// The most bytes that it holds.
     pub fn bytes(features: usize) -> usize {
-        2 * Self::capacity(features) * (4 * features + 64)
+        2 * Self::capacity(features) * Self::row_bytes(features)
+    }
+
+    /// The bytes of one row that is picked.
+    pub fn row_bytes(features: usize) -> usize {
+        size_of::<f32>() * features + 2 * size_of::<WorstRow>()
     }
 
     /// A function that picks a block's rows for [`add`](Self::add), on any thread.

@@ -11,14 +11,13 @@ use crate::math::{Matrix, Packed, Random};
 use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
 use crate::segment::SegmentOptions;
 use crate::segment::prepare::{GraphSettings, Preparation, SampleTraits, Units, settings};
-use crate::segment::select::{self, Atoms, Cutter, Judge};
+use crate::segment::select::{self, Atoms, Cutter, Judge, MAX_TRIAL_CLUSTERS};
 use crate::sketch::{Embedding, Spectrum};
 use crate::store::Scratch;
 use crate::{Result, Runtime};
 
-/// The count of clusters that the trials assume when none is given, and the most that they cut.
+/// The count of clusters that the trials assume when none is given.
 const ASSUMED_CLUSTERS: usize = 10;
-const MAX_TRIAL_CLUSTERS: usize = 40;
 
 /// The counts of whitened directions that are tried, as multiples of the count of clusters. Faces want many,
 /// and digits and spectra few.

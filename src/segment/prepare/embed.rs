@@ -3,9 +3,25 @@
 use super::Survey;
 use crate::math::Matrix;
 use crate::neighbors::{CopyGrid, Points, PointsWriter, RecordLayout};
+use crate::runtime::Outlook;
 use crate::store::Scratch;
 use crate::table::{Scan, Table};
 use crate::{Result, Runtime};
+
+/// The most that [`embed`] holds with one worker.
+pub fn embed_bytes(table: &Table, rank: usize, outlook: Outlook) -> usize {
+    let layout = RecordLayout { rank };
+    let scan = table.scan_bytes(state_bytes(table, layout), result_bytes(table, layout), outlook);
+    PointsWriter::ROW_BYTES * table.rows() + scan
+}
+
+fn state_bytes(table: &Table, layout: RecordLayout) -> usize {
+    4 * table.block_rows() * (layout.rank + 32)
+}
+
+fn result_bytes(table: &Table, layout: RecordLayout) -> usize {
+    4 * table.block_rows() * (layout.words() + 2)
+}
 
 pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
     let Survey { preparation, spectrum, settings, .. } = survey;
@@ -18,8 +34,8 @@ pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtim
     let scan = Scan {
         stage: &stage,
         view: preparation.view(),
-        state_bytes: 4 * table.block_rows() * (layout.rank + 32),
-        result_bytes: 4 * table.block_rows() * (layout.words() + 2),
+        state_bytes: state_bytes(table, layout),
+        result_bytes: result_bytes(table, layout),
     };
     table.scan(
         scan,

@@ -7,7 +7,7 @@ pub mod settings;
 mod units;
 
 pub use completion::Completion;
-pub use embed::embed;
+pub use embed::{embed, embed_bytes};
 pub use rows::{Geometry, Preparation, Preparer, RowLength};
 use serde::{Deserialize, Serialize};
 pub use settings::{GraphSettings, SampleTraits};

@@ -73,6 +73,11 @@ pub fn default_rank(options: &SegmentOptions, geometry: Geometry) -> usize {
     }
 }
 
+/// The most edges that a row gets by default, among positions along that many `directions`.
+pub fn max_neighbors(directions: usize) -> usize {
+    POSITION_NEIGHBORS.max(LINE_NEIGHBORS / directions.max(1))
+}
+
 /// The paper weighs edges by inner products, so its rows keep their lengths.
 pub fn row_length(options: &SegmentOptions) -> RowLength {
     match options.method {
@@ -100,7 +105,7 @@ impl GraphSettings {
                 (Embedding::lrss(spectrum, rank), None)
             }
             (Method::Auto, Geometry::Positions) => {
-                let most = POSITION_NEIGHBORS.max(LINE_NEIGHBORS / (available - 1).max(1));
+                let most = max_neighbors(available - 1);
                 let wanted = (spectrum.rows() / ROWS_PER_NEIGHBOR).clamp(DEFAULT_NEIGHBORS, most);
                 affinity.neighbors = options.neighbors.unwrap_or(wanted);
                 let least = if options.rank.is_none() { MIN_POSITIONS_RANK.min(available) } else { 0 };

@@ -16,14 +16,17 @@ pub use shapes::remembered;
 pub use start::{Heir, Start};
 
 use super::SegmentModel;
-use super::label::Assignment;
+use super::label::{Assignment, Classifier};
 use crate::math::Matrix;
-use crate::runtime::Stage;
+use crate::runtime::{Outlook, Stage};
 use crate::table::{Features, Table, View};
 use crate::{InputError, Result};
 
 /// The most cells that an earlier model labels at once.
 const READ_CELLS: usize = 1 << 19;
+
+/// Their bytes, as they are read and as they are matched to its features.
+const READ_BYTES: usize = 2 * size_of::<f64>() * READ_CELLS;
 
 /// The share of the rows by which an older generation must be more like today to be the start. One that differs from
 /// its successor by less is kept only for the clusters that were retired.
@@ -38,6 +41,18 @@ pub struct Previous<'a> {
     pub features: &'a Features,
     /// The distinct rows that each of its own stands for, if it is a sample.
     pub weight: f64,
+}
+
+/// The most that asking an earlier `model` about rows of `table` holds, beside the model.
+pub fn bytes(model: &SegmentModel, table: &Table, outlook: Outlook) -> usize {
+    let classifier = &model.classifier;
+    READ_BYTES
+        + table.read_bytes(outlook).max(Classifier::scan_bytes(
+            table,
+            classifier.basis.rows(),
+            classifier.axes(),
+            outlook,
+        ))
 }
 
 /// Fails unless `previous` has some of these features.
@@ -77,7 +92,7 @@ impl<'a> Previous<'a> {
         }
         let columns = places(&generation.features, self.features);
         let labeller = generation.classifier.labeller();
-        let _memory = stage.runtime().reserve(16 * READ_CELLS, "comparing with the earlier result")?;
+        let _memory = stage.runtime().reserve(READ_BYTES, "comparing with the earlier result")?;
         let muted = stage.runtime().muted();
         let mut assignments = Vec::with_capacity(rows.len());
         for some in rows.chunks(READ_CELLS.div_ceil(columns.len().max(self.features.len()))) {

@@ -15,6 +15,11 @@ const SMOOTHING_STEPS: [usize; 2] = [3, 7];
 /// Bytes that an atom's lists and labels take, beside its edges and centres.
 const ATOM_BYTES: usize = 400;
 
+/// The most edges among the atoms, unless that leaves each fewer than this many. In a large table of noisy rows most
+/// atoms touch, by a few stray edges.
+const MAX_EDGES: usize = 1 << 20;
+const MIN_ATOM_EDGES: usize = 64;
+
 /// Groups of rows that no cluster parts.
 pub struct Atoms {
     pub lists: Vec<Vec<Edge>>,
@@ -45,11 +50,14 @@ impl Atoms {
             }
         };
         cutter.points.for_each(|_| true, add, cutter.scratch, cutter.stage)?;
-        Self::new(graph.load()?, sizes, sums.unit_rows(), memory, runtime)
+        Self::new(graph.load(max_edges(graph.nodes))?, sizes, sums.unit_rows(), memory, runtime)
     }
 
-    fn bytes(atoms: usize, edges: usize, rank: usize) -> usize {
-        atoms * (ATOM_BYTES + 16 * rank) + 8 * edges
+    /// What they hold, with a further copy of their centres or their edges, which any use of them takes.
+    pub fn bytes(atoms: usize, edges: usize, rank: usize) -> usize {
+        let centres = atoms * rank * size_of::<f32>();
+        let edges = edges.min(max_edges(atoms)) * size_of::<Edge>();
+        atoms * ATOM_BYTES + 3 * centres + edges + centres.max(edges)
     }
 
     fn new(
@@ -98,6 +106,10 @@ impl Atoms {
         }
         sums
     }
+}
+
+fn max_edges(atoms: usize) -> usize {
+    MAX_EDGES.max(MIN_ATOM_EDGES * atoms)
 }
 
 /// `centres` after each has become the mean direction of its neighbours', `steps` times over.

@@ -67,7 +67,6 @@ pub fn of_atoms(atoms: &Atoms, count: usize, cutter: &Cutter) -> Result<Vec<Vec<
         let runtime = cutter.stage.runtime();
         let random = Random::new(cutter.seed, "centres");
         let [_, smoothest] = &atoms.smoothed;
-        let _memory = runtime.reserve(4 * smoothest.values().len(), "k-means")?;
         candidates.push(best_kmeans(atoms, smoothest, count, &random, runtime)?);
         for smoothed in &atoms.smoothed {
             candidates.push(best_kmeans(atoms, &bearings(atoms, smoothed), count, &random, runtime)?);
@@ -86,6 +85,11 @@ fn bearings(atoms: &Atoms, centres: &Matrix) -> Matrix {
     bearings.unit_rows()
 }
 
+/// What one run of k-means holds.
+pub fn kmeans_bytes(atoms: usize, count: usize) -> usize {
+    4 * atoms * (count.min(MAX_DENSE_CLUSTERS) + 32)
+}
+
 fn best_kmeans(
     atoms: &Atoms,
     centres: &Matrix,
@@ -94,11 +98,13 @@ fn best_kmeans(
     runtime: &Runtime,
 ) -> Result<Vec<u32>> {
     let starts = (CENTRES_OF_ALL_STARTS / count).clamp(MIN_STARTS, MAX_STARTS);
-    let mut runs =
-        runtime.collect(Tasks { count: starts, worker_bytes: 4 * atoms.len() * (count + 32) }, |start| {
+    let mut runs = runtime.collect(
+        Tasks { count: starts, worker_bytes: kmeans_bytes(atoms.len(), count) },
+        |start| {
             let labels = kmeans(centres, &atoms.sizes, count, &mut random.fork(start));
             Ok((explained(atoms, centres, &labels, count), labels))
-        })?;
+        },
+    )?;
     Ok(runs.swap_remove(argmax(runs.iter().map(|run| run.0))).1)
 }
 

@@ -76,7 +76,7 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
     let arbitrary = rungs.iter().rfind(|rung| rung.crossing >= ARBITRARY_CROSSING).or(rungs.first());
     let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * width(&atoms.centres, rung));
     let finest = rungs.first().map_or(0, |rung| rung.count);
-    let tasks = Tasks { count: rungs.len(), worker_bytes: 4 * finest * (2 * smooth.cols() + STRIP_ATOMS) };
+    let tasks = Tasks { count: rungs.len(), worker_bytes: silhouette_bytes(finest, smooth.cols()) };
     let signs = runtime.collect(tasks, |place| {
         let rung = rungs[place];
         let concentration = concentration(atoms, rung);
@@ -144,6 +144,11 @@ fn crossing_at(rungs: &[Rung], count: usize) -> f64 {
     let [finer, coarser] = [place.saturating_sub(1), place].map(|place| &rungs[place]);
     let along = (count as f64 / coarser.count as f64).ln() / (finer.count as f64 / coarser.count as f64).ln();
     if place == 0 { coarser.crossing } else { coarser.crossing + along * (finer.crossing - coarser.crossing) }
+}
+
+/// What the [`silhouette`] of `count` groups holds.
+pub fn silhouette_bytes(count: usize, rank: usize) -> usize {
+    4 * count * (2 * rank + STRIP_ATOMS)
 }
 
 /// The mean over rows of `(b − a) / max(a, b)`, where `a` is the squared distance to the mean of a row's own

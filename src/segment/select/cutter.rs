@@ -1,5 +1,7 @@
 //! The graph cut into pieces, with a bounded sample of each.
 
+use std::ops::Range;
+
 use crate::Result;
 use crate::cut::communities::quotient;
 use crate::cut::{self, Cut, Hierarchy, PieceCount};
@@ -13,9 +15,9 @@ use crate::store::Scratch;
 use crate::subspace::{Component, MergeOrder, MergePath, Scatter, WeightedSample};
 
 /// The most atoms, and the most cells in their centres, unless the clusters need more.
-const MAX_ATOMS: usize = 1 << 14;
-const MAX_ATOM_CELLS: usize = 1 << 21;
-const MIN_ATOMS_PER_CLUSTER: usize = 8;
+pub const MAX_ATOMS: usize = 1 << 14;
+pub const MAX_ATOM_CELLS: usize = 1 << 21;
+pub const MIN_ATOMS_PER_CLUSTER: usize = 8;
 
 /// Pieces for each cluster, and the fewest pieces.
 const PIECES_PER_CLUSTER: f64 = 2.5;
@@ -24,7 +26,7 @@ const MIN_PIECES: usize = 5;
 /// Rows sampled from a piece, unless `MAX_SAMPLE_CELLS` allows fewer, and the fewest.
 const MAX_PIECE_ROWS: usize = 1000;
 const MIN_PIECE_ROWS: usize = 48;
-const MAX_SAMPLE_CELLS: usize = 3 << 20;
+pub const MAX_SAMPLE_CELLS: usize = 3 << 20;
 
 /// The ridge at which groups of points are compared, times the rank. Groups with few rows to a
 /// dimension get more, since their scatter is less sure.
@@ -69,6 +71,30 @@ pub fn pieces_for(clusters: usize) -> usize {
     ((PIECES_PER_CLUSTER * clusters as f64) as usize).max(MIN_PIECES)
 }
 
+/// The rows that are sampled from each of that many `pieces`, up to `max_rows`.
+pub fn piece_rows(pieces: usize, rank: usize, max_rows: usize) -> usize {
+    (MAX_SAMPLE_CELLS / rank / pieces.max(1)).clamp(MIN_PIECE_ROWS, max_rows)
+}
+
+/// The most rows that are sampled from up to that many `pieces`.
+pub fn sample_rows(pieces: usize, rank: usize) -> usize {
+    (MAX_SAMPLE_CELLS / rank).max(MIN_PIECE_ROWS * pieces)
+}
+
+/// What a [`PieceSample`] of that many `rows` holds, with a mixture's record of each.
+pub fn sample_bytes(rows: usize, rank: usize) -> usize {
+    rows * (8 * rank + 96)
+}
+
+fn scatter_directions(pieces: usize, rank: usize) -> usize {
+    (MAX_SCATTER_CELLS / rank / pieces).max(MIN_SCATTER_DIRECTIONS)
+}
+
+/// What the scatters of that many `pieces` hold.
+pub fn merge_bytes(pieces: usize, rank: usize) -> usize {
+    size_of::<f64>() * pieces * scatter_directions(pieces, rank).min(rank) * rank
+}
+
 impl<'a> Cutter<'a> {
     /// Coarsens `graph`. In a small table, each distinct row is an atom.
     pub fn new(
@@ -99,7 +125,8 @@ impl<'a> Cutter<'a> {
     }
 
     fn with_sample(&self, cut: Cut) -> Result<Pieces> {
-        let sampled = self.sample(&self.hierarchy.project(&cut.labels), cut.pieces, MAX_PIECE_ROWS)?;
+        let wanted = piece_rows(cut.pieces, self.points.layout.rank, MAX_PIECE_ROWS);
+        let sampled = self.sample(&self.hierarchy.project(&cut.labels), 0..cut.pieces, wanted)?;
         Ok(Pieces { cut, sampled })
     }
 
@@ -125,25 +152,26 @@ impl<'a> Cutter<'a> {
         self.merge(self.with_sample(cut)?, lists, count)
     }
 
-    /// Samples about `max_rows` rows from each of `pieces`, or all of a small one. `labels` are the rows'.
-    pub fn sample(&self, labels: &[u32], pieces: usize, max_rows: usize) -> Result<PieceSample> {
+    /// Samples about `wanted` rows from each of `pieces`, or all of a small one, and numbers those pieces from 0.
+    /// `labels` are the rows'.
+    pub fn sample(&self, labels: &[u32], pieces: Range<usize>, wanted: usize) -> Result<PieceSample> {
         let rank = self.points.layout.rank;
-        let wanted = (MAX_SAMPLE_CELLS / rank / pieces.max(1)).clamp(MIN_PIECE_ROWS, max_rows);
-        let mut sizes = vec![0; pieces];
-        labels.iter().filter(|&&piece| piece != NONE).for_each(|&piece| sizes[piece as usize] += 1);
+        let place = |label: u32| pieces.contains(&(label as usize)).then(|| label as usize - pieces.start);
+        let mut sizes = vec![0; pieces.len()];
+        labels.iter().filter_map(|&label| place(label)).for_each(|piece| sizes[piece] += 1);
         let expected: usize = sizes.iter().map(|&size| wanted.min(size)).sum();
-        let memory = self.stage.runtime().reserve(expected * (9 * rank + 64), "samples of the pieces")?;
+        let memory = self.stage.runtime().reserve(sample_bytes(expected, rank), "samples of the pieces")?;
 
         let key = Random::new(self.seed, "rows of pieces").bits();
         let subsamples: Vec<_> = sizes.iter().map(|&size| Subsample::new(key, wanted, size)).collect();
         let chosen = |row: u32| {
-            subsamples.get(labels[row as usize] as usize).is_some_and(|piece| piece.contains(row as usize))
+            place(labels[row as usize]).is_some_and(|piece| subsamples[piece].contains(row as usize))
         };
         let (rows, points) = self.points.select(chosen, self.scratch, self.stage)?;
         let directions = self.settings.embedding.restore(&points).unit_rows();
 
-        let of_rows: Vec<u32> = rows.iter().map(|&row| labels[row as usize]).collect();
-        let sampled = members(of_rows.iter().copied(), pieces);
+        let of_rows: Vec<u32> = rows.iter().map(|&row| labels[row as usize] - pieces.start as u32).collect();
+        let sampled = members(of_rows.iter().copied(), pieces.len());
         let weight = |&piece: &u32| sizes[piece as usize] as f32 / sampled[piece as usize].len() as f32;
         let weights = of_rows.iter().map(weight).collect();
         Ok(PieceSample {
@@ -165,8 +193,8 @@ impl<'a> Cutter<'a> {
         }
         let runtime = self.stage.runtime();
         let rank = self.points.layout.rank;
-        let directions = (MAX_SCATTER_CELLS / rank / cut.pieces).max(MIN_SCATTER_DIRECTIONS);
-        let _memory = runtime.reserve(8 * cut.pieces * directions.min(rank) * rank, "merging the pieces")?;
+        let directions = scatter_directions(cut.pieces, rank);
+        let _memory = runtime.reserve(merge_bytes(cut.pieces, rank), "merging the pieces")?;
         let rows = self.points.distinct as f64 / cut.pieces as f64;
         let ridge = RIDGE / rank as f64 + rows.recip();
         let members = members(sampled.sample.pieces.iter().copied(), cut.pieces);

@@ -44,20 +44,33 @@ impl<'a> Judge<'a> {
     pub fn new(cutter: &'a Cutter, atoms: &'a Atoms, count: usize) -> Result<Self> {
         let runtime = cutter.stage.runtime();
         let rank = cutter.points.layout.rank;
-        let wanted = (SAMPLE_CELLS / rank).max(MIN_ROWS_PER_CLUSTER * count).min(cutter.points.distinct);
-        let memory = runtime.reserve(wanted * (8 * rank + 16), "comparing clusterings")?;
+        let wanted = Self::rows(count, rank, cutter.points.distinct);
+        let mut memory = runtime.reserve(2 * Self::bytes(wanted, rank), "comparing clusterings")?;
         let subsample =
             Subsample::new(Random::new(cutter.seed, "judge").bits(), wanted, cutter.points.distinct);
         let (rows, points) =
             cutter.points.select(|row| subsample.contains(row as usize), cutter.scratch, cutter.stage)?;
+        let directions = cutter.settings.embedding.restore(&points).unit_rows();
+        drop(points);
+        memory.shrink_to(Self::bytes(wanted, rank));
         Ok(Self {
-            directions: cutter.settings.embedding.restore(&points).unit_rows(),
+            directions,
             atoms: rows.into_iter().map(|row| cutter.hierarchy.ancestor(row)).collect(),
             lists: &atoms.lists,
             grain: cutter.settings.grain,
             runtime,
             _memory: memory,
         })
+    }
+
+    /// The count of rows that it samples from that many `distinct` ones.
+    pub fn rows(count: usize, rank: usize, distinct: usize) -> usize {
+        (SAMPLE_CELLS / rank).max(MIN_ROWS_PER_CLUSTER * count).min(distinct)
+    }
+
+    /// What it holds for that many `rows`. Reading them takes twice that.
+    pub fn bytes(rows: usize, rank: usize) -> usize {
+        rows * (4 * rank + 16)
     }
 
     /// Of the `count` clusters that `labels` gives the atoms. Lower is better.

@@ -1,6 +1,6 @@
 //! A model of clusters that are only roughly subspaces: a few small local components for each.
 
-use super::cutter::{Cutter, PieceSample};
+use super::cutter::{Cutter, MAX_SAMPLE_CELLS, PieceSample, piece_rows, sample_rows};
 use crate::Result;
 use crate::graph::members;
 use crate::math::{Matrix, Random, kmeans};
@@ -8,7 +8,7 @@ use crate::runtime::Tasks;
 use crate::subspace::{Component, PastRows, Scorer};
 
 /// Rows sampled from each cluster.
-pub const MAX_CLUSTER_ROWS: usize = 2500;
+const MAX_CLUSTER_ROWS: usize = 2500;
 
 /// The most components of a cluster, and the sampled rows that each needs.
 const MAX_COMPONENTS: usize = 8;
@@ -17,37 +17,67 @@ const ROWS_PER_COMPONENT: usize = 128;
 /// The largest dimension of a component.
 const MAX_DIMENSION: usize = 24;
 
+/// The most cells in all components. It lowers their dimension only among thousands of clusters.
+const MAX_CELLS: usize = 1 << 22;
+
 /// A component without rows of today is dropped once its past weighs less than this many.
 const MIN_MEMORY_ROWS: f32 = 16.0;
 
 /// Rounds in which rows move to their likeliest component.
 const ROUNDS: usize = 2;
 
-/// The components of each of `count` clusters, with its number. `remembered` gives what earlier fits knew of one.
+/// The components of each of the `count` clusters in `labels`, which are the rows', with its number. `remembered` gives
+/// what earlier fits knew of one.
 pub fn local_components(
-    sampled: &PieceSample,
+    labels: &[u32],
     count: usize,
     remembered: impl Fn(usize) -> Vec<PastRows> + Sync,
     cutter: &Cutter,
 ) -> Result<Vec<(i32, Component)>> {
-    let clusters = members(sampled.sample.pieces.iter().copied(), count);
+    let runtime = cutter.stage.runtime();
+    let rank = cutter.points.layout.rank;
+    let wanted = piece_rows(count, rank, MAX_CLUSTER_ROWS);
+    let max_dimension = (MAX_CELLS / rank / count.max(1)).clamp(1, MAX_DIMENSION);
+    let _memory =
+        runtime.reserve(size_of::<f32>() * cells(count, rank, labels.len()), "the clusters' components")?;
     let random = Random::new(cutter.seed, "patches");
-    let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
-    let bytes = Component::fit_bytes(largest + MAX_DIMENSION, sampled.points.cols());
-    let all =
-        cutter.stage.runtime().collect(Tasks { count: clusters.len(), worker_bytes: bytes }, |cluster| {
-            of_cluster(sampled, &clusters[cluster], &remembered(cluster), &mut random.fork(cluster))
-        })?;
+    // Very many clusters are sampled some at a time.
+    let each = (MAX_SAMPLE_CELLS / rank / wanted).max(1);
+    let mut all = Vec::new();
+    for first in (0..count).step_by(each) {
+        let some = first..count.min(first + each);
+        let sampled = cutter.sample(labels, some.clone(), wanted)?;
+        let clusters = members(sampled.sample.pieces.iter().copied(), some.len());
+        let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
+        let tasks =
+            Tasks { count: some.len(), worker_bytes: Component::fit_bytes(largest + MAX_DIMENSION, rank) };
+        all.extend(runtime.collect(tasks, |place| {
+            let cluster = first + place;
+            of_cluster(
+                &sampled,
+                &clusters[place],
+                &remembered(cluster),
+                max_dimension,
+                &mut random.fork(cluster),
+            )
+        })?);
+    }
     Ok((0..)
         .zip(all)
         .flat_map(|(cluster, components)| components.into_iter().map(move |component| (cluster, component)))
         .collect())
 }
 
+/// The most cells in the components of `count` clusters. A dimension takes two sampled `rows`.
+pub fn cells(count: usize, rank: usize, rows: usize) -> usize {
+    (sample_rows(count, rank).min(rows) * rank / 2).min(MAX_CELLS.max(count * rank))
+}
+
 fn of_cluster(
     PieceSample { sample, points, .. }: &PieceSample,
     members: &[usize],
     memories: &[PastRows],
+    max_dimension: usize,
     random: &mut Random,
 ) -> Result<Vec<Component>> {
     if members.is_empty() {
@@ -58,7 +88,7 @@ fn of_cluster(
     let count = (members.len() / ROWS_PER_COMPONENT).clamp(1, MAX_COMPONENTS);
     // With rows for twice the components, the past has little to add.
     if 2 * memories.len() > count {
-        return pooled(memories, &rows, weights[0]);
+        return pooled(memories, &rows, weights[0], max_dimension);
     }
     let fit = |labels: Vec<u32>| -> Result<Vec<Component>> {
         let mut groups = crate::graph::members(labels, count);
@@ -70,7 +100,7 @@ fn of_cluster(
                 group,
                 |row| weights[row],
                 group.iter().map(|&row| weights[row]).sum(),
-                MAX_DIMENSION,
+                max_dimension,
             )
         };
         groups.iter().map(component).collect()
@@ -84,9 +114,9 @@ fn of_cluster(
 }
 
 /// The remembered components, each refitted with those of `rows` that it is the likeliest for.
-fn pooled(memories: &[PastRows], rows: &Matrix, weight: f32) -> Result<Vec<Component>> {
+fn pooled(memories: &[PastRows], rows: &Matrix, weight: f32, max_dimension: usize) -> Result<Vec<Component>> {
     let fit = |memory, members: Vec<usize>| {
-        Component::pooled(memory, &rows.select_rows(members), weight, MAX_DIMENSION)
+        Component::pooled(memory, &rows.select_rows(members), weight, max_dimension)
     };
     let earlier: Vec<Component> =
         memories.iter().map(|memory| fit(memory, Vec::new())).collect::<Result<_>>()?;

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::cutter::Pieces;
-use super::local::{MAX_CLUSTER_ROWS, local_components};
+use super::local::local_components;
 use super::subspaces::{SubspaceClusters, search};
 use super::{Atoms, Cutter, Judge, best_partition, candidates, conviction, levels};
 use crate::Result;
 use crate::graph::{label_count, renumber};
-use crate::segment::label::Tree;
+use crate::segment::label::{Classifier, Tree};
 use crate::segment::prepare::Survey;
 use crate::segment::previous::{Heir, Previous, Start, remembered};
 use crate::segment::{Method, SegmentOptions};
@@ -59,6 +59,17 @@ impl Proposal {
         match self {
             Self::Subspaces(_) => None,
             Self::Graph(graph) | Self::Either(_, graph) => Some(&graph.labels),
+        }
+    }
+
+    /// The memory that its components take while rows are labelled.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Subspaces(subspaces) => Classifier::bytes_of(&subspaces.components),
+            Self::Graph(graph) => Classifier::bytes_of(&graph.components),
+            Self::Either(subspaces, graph) => {
+                Classifier::bytes_of(&subspaces.components).max(Classifier::bytes_of(&graph.components))
+            }
         }
     }
 
@@ -170,8 +181,7 @@ fn graph_clusters(
 ) -> Result<GraphClusters> {
     let count = label_count(labels);
     let (mut labels, _) = cutter.hierarchy.uncoarsen(labels, count, cutter.stage)?;
-    let sampled = cutter.sample(&labels, count, MAX_CLUSTER_ROWS)?;
-    let (clusters, components) = local_components(&sampled, count, remembered, cutter)?.into_iter().unzip();
+    let (clusters, components) = local_components(&labels, count, remembered, cutter)?.into_iter().unzip();
     cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
     let mut file = cutter.scratch.create("clusters")?;
     file.put(&labels)?;

@@ -5,13 +5,25 @@
 //! found widens the basis. The rest are the outliers.
 
 use crate::math::{Matrix, dense};
-use crate::segment::label::Classifier;
-use crate::subspace::{Component, MIN_SUBSPACE_ROWS, Scorer, ScorerBuffers, grow};
+use crate::runtime::THREAD_BYTES;
+use crate::segment::label::{Classifier, WorstRows};
+use crate::subspace::{Component, MIN_SUBSPACE_ROWS, Scorer, ScorerBuffers, grow, growth_bytes};
+use crate::table::Table;
 use crate::{Result, Runtime};
 
 /// A rare subspace's rows lie within this many times the usual residual, or within `MIN_RESIDUAL_LIMIT`.
 const MAX_RESIDUAL_RATIO: f32 = 3.0;
 const MIN_RESIDUAL_LIMIT: f32 = 0.1;
+
+/// Bytes for each cell of the unexplained rows: they, their residuals, and the copies that are fitted.
+const CELL_BYTES: usize = 20;
+
+/// The most that [`widen`] holds for `table`.
+pub fn bytes(table: &Table) -> usize {
+    let features = table.features().len() + 1;
+    let rows = WorstRows::capacity(features).min(table.rows());
+    CELL_BYTES * rows * features + growth_bytes(rows, features) + THREAD_BYTES
+}
 
 /// Adds to `classifier` the subspaces among the prepared rows `unexplained`, and returns how many.
 /// `usual_residual` is the median over the whole table.
@@ -25,7 +37,7 @@ pub fn widen(
         return Ok(0);
     }
     let _stage = runtime.uncounted_stage("rare subspaces");
-    let _memory = runtime.reserve(20 * unexplained.values().len(), "the unexplained rows")?;
+    let _memory = runtime.reserve(CELL_BYTES * unexplained.values().len(), "the unexplained rows")?;
     let limit = (MAX_RESIDUAL_RATIO * usual_residual).max(MIN_RESIDUAL_LIMIT);
     let found = grow(&unexplained, residuals(classifier, &unexplained), limit, runtime)?;
     let count = found.len();

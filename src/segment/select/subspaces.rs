@@ -10,8 +10,8 @@ use crate::segment::prepare::Geometry;
 use crate::subspace::{Component, Mixture};
 
 /// Pieces when the count of clusters is unknown, and the most that a recut may ask for.
-const DEFAULT_PIECES: usize = 32;
-const MAX_RECUT_PIECES: usize = 1024;
+pub const DEFAULT_PIECES: usize = 32;
+pub const MAX_RECUT_PIECES: usize = 1024;
 
 /// A small table has fewer pieces, of about this many rows.
 const MIN_ROWS_PER_PIECE: usize = 24;

@@ -55,11 +55,17 @@ pub(crate) struct Stamp {
     pub length: u64,
     /// Seconds and nanoseconds.
     pub modified: (i64, i64),
+    /// Tells a file from one of the same size and time that was moved into its place.
+    inode: u64,
 }
 
 impl Stamp {
     pub fn of(metadata: &fs::Metadata) -> Self {
-        Self { length: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()) }
+        Self {
+            length: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            inode: metadata.ino(),
+        }
     }
 }
 
@@ -121,7 +127,7 @@ impl DataFile {
 
     fn failure(&self, error: io::Error) -> Error {
         match self.stamp {
-            Some(_) => unreadable(&self.path, &error),
+            Some(_) => unreadable(&self.path, error),
             None => Error::storage(&self.path)(error),
         }
     }

@@ -11,4 +11,4 @@ pub(super) use names::{Hint, Matched, describe};
 pub(super) use partitions::partitions;
 pub(super) use roles::{assign_roles, is_key_name};
 pub(super) use types::{Kind, common_type, is_scalar, is_single};
-pub(crate) use types::{item, portable};
+pub(crate) use types::{item, leaf_count, portable};

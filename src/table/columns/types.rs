@@ -59,6 +59,15 @@ pub(crate) fn item(data_type: &DataType) -> Option<&FieldRef> {
     }
 }
 
+/// The columns that a type takes in a Parquet file.
+pub(crate) fn leaf_count(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
+        DataType::Map(entries, _) => leaf_count(entries.data_type()),
+        other => item(other).map_or(1, |item| leaf_count(item.data_type())),
+    }
+}
+
 /// Whether a column of this type can be one feature.
 pub(crate) fn is_scalar(data_type: &DataType) -> bool {
     match data_type {

@@ -3,7 +3,7 @@
 pub(super) mod ipc;
 pub(super) mod memory;
 mod npy;
-mod parquet;
+pub(super) mod parquet;
 mod text;
 
 use std::sync::Arc;

@@ -93,7 +93,7 @@ impl Inputs {
     }
 
     fn add(&mut self, path: &Path) -> Result<()> {
-        let metadata = fs::metadata(path).map_err(|error| unreadable(path, &error))?;
+        let metadata = fs::metadata(path).map_err(|error| unreadable(path, error))?;
         if metadata.is_file() {
             self.files.push(DataFile::new(path.to_owned(), Some(Stamp::of(&metadata))));
         } else if (self.is_result)(path) {
@@ -119,7 +119,7 @@ impl Inputs {
     ) -> Result<()> {
         let entries =
             fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = entries.map_err(|error| unreadable(folder, &error))?;
+        let mut names: Vec<_> = entries.map_err(|error| unreadable(folder, error))?;
         names.sort();
         let is_log = |name: &OsString| {
             name == "_delta_log" || name == ".hoodie" || name.as_bytes().ends_with(b".metadata.json")
@@ -129,7 +129,7 @@ impl Inputs {
             self.versioned.push(folder.to_owned());
         }
         for path in names.iter().filter(|name| !is_hidden(name)).map(|name| folder.join(name)) {
-            let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, &error))?;
+            let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, error))?;
             if metadata.is_file() {
                 found.push(DataFile::new(path, Some(Stamp::of(&metadata))));
             } else if metadata.is_dir()
@@ -177,7 +177,7 @@ fn expand(path: &Path, is_result: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
         |error| InputError::new(format!("it is no valid pattern ({error})"), "correct it").file(path);
     let mut paths = vec![];
     for found in glob::glob(pattern).map_err(invalid)? {
-        let found = found.map_err(|error| unreadable(error.path(), error.error()))?;
+        let found = found.map_err(|error| unreadable(&error.path().to_owned(), error.into()))?;
         if wanted(&found) {
             paths.push(found);
         }
@@ -215,7 +215,7 @@ fn ends_in(path: &Path, endings: &[&str]) -> bool {
 fn fingerprint(files: &[Arc<DataFile>]) -> Result<u128> {
     let mut hasher = Xxh3Default::new();
     for file in files {
-        let path = std::path::absolute(file.path()).map_err(|error| unreadable(file.path(), &error))?;
+        let path = std::path::absolute(file.path()).map_err(|error| unreadable(file.path(), error))?;
         let (seconds, nanoseconds) = file.stamp().map_or((0, 0), |stamp| stamp.modified);
         let tail = file.length().min(FINGERPRINT_TAIL_BYTES);
         let reader = file.open(Access::Random, &Arc::default())?;

@@ -20,9 +20,9 @@ use super::formats::memory::MemorySource;
 use super::joined::{Table, TableFile, guarded};
 use super::limits;
 use super::messages::{no_rows, some_of};
-use super::read::staged::PageLimit;
 use super::source::{Opening, Source, Use};
 use crate::math::{Matrix, Real};
+use crate::runtime::MIB;
 use crate::store::Scratch;
 use crate::{Error, Result, Runtime};
 
@@ -32,8 +32,10 @@ const FILE_BYTES: usize = 1024;
 /// Bytes that a column takes while files are matched, and in the summary.
 const COLUMN_BYTES: usize = 640;
 
-/// A column whose pages need more than this fraction of the budget would crowd out the later stages.
-const PAGES_BUDGET_DIVISOR: usize = 8;
+/// A refusal to open a table cannot know what the run would need. It names this many bytes, and for each of this
+/// many further files what one has taken: a run holds more for a column than its index does.
+const UNKNOWN_RUN_BYTES: usize = 512 * MIB;
+const UNKNOWN_RUN_FILES: usize = 16;
 
 /// A source, and its file unless it is in memory.
 type Opened = (Box<dyn Source>, Option<Arc<DataFile>>);
@@ -55,32 +57,30 @@ impl Table {
         let mut opening = Opening::new(runtime, Staging::new(scratch.folder()));
         let mut opener = Opener::default();
         let mut sources = vec![];
+        let refusal = |opened: usize| {
+            move |mut error| {
+                if let Error::Memory { needed, .. } = &mut error {
+                    *needed = UNKNOWN_RUN_BYTES + *needed / opened * (inputs.files.len() + UNKNOWN_RUN_FILES);
+                }
+                at_first(error, inputs)
+            }
+        };
         for data in &inputs.files {
             runtime.check()?;
-            opening.keep(FILE_BYTES)?;
-            let source = guarded(Some(data), None, || opener.open(data, &mut opening))?;
+            let open = || opening.keep(FILE_BYTES).and_then(|()| opener.open(data, &mut opening));
+            let source = guarded(Some(data), None, open).map_err(refusal(sources.len() + 1))?;
             sources.push((source, Some(data.clone())));
             stage.advance(1);
         }
         let traffic = opening.reading.traffic.clone();
         let table =
-            Self::assemble(sources, selection, model, opening).map_err(|error| at_first(error, inputs))?;
-        stage.read(traffic.take_fetched() + table.stage_large_pages(runtime)?);
+            Self::assemble(sources, selection, model, opening).map_err(refusal(inputs.files.len()))?;
+        stage.read(traffic.take_fetched());
         stage.wrote(table.staged_bytes());
         inputs.verify_unchanged()?;
         drop(stage);
         table.report(runtime);
         Ok(table)
-    }
-
-    /// Stages each column whose pages alone are too large, while the whole budget is still free for
-    /// them. Returns the bytes read.
-    fn stage_large_pages(&self, runtime: &Runtime) -> Result<u64> {
-        let max_bytes = runtime.memory() / PAGES_BUDGET_DIVISOR;
-        let is_large =
-            |&column: &usize| self.usage(column) != Use::Nothing && self.footprint(&[column]) > max_bytes;
-        let large: Vec<usize> = (0..self.columns.len()).filter(is_large).collect();
-        self.stage_beyond(&large, PageLimit { max_bytes, min_column_bytes: max_bytes }, runtime)
     }
 
     /// Says which columns are used, and which are not.

@@ -5,7 +5,6 @@ use arrow::datatypes::DataType;
 use crate::table::bytes::Reading;
 use crate::table::columns::Kind;
 use crate::table::joined::TableFile;
-use crate::table::read::staged::require_room;
 use crate::table::source::{FIRST_LOOK_ROWS, Request, first_length};
 use crate::{InputError, Result};
 
@@ -59,7 +58,6 @@ pub(super) fn first_length_in(
         other if Kind::of(other) != Kind::Vector => return Ok(None),
         _ => {}
     }
-    require_room(file.source.measure(place, reading)?.bytes, reading.runtime)?;
     let request = Request { probing: true, max_rows: FIRST_LOOK_ROWS, ..Request::new(reading) };
     let mut row = 0;
     for slice in file.source.slices(place, 0..file.rows.len(), request)? {

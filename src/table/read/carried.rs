@@ -7,12 +7,12 @@ use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, SchemaRef};
 
 use super::cursor::TableCursor;
-use super::staged::PageLimit;
-use crate::runtime::{MIB, Reservation};
+use super::staged::{PageLimit, max_page_bytes};
+use crate::runtime::{MIB, Outlook, Reservation};
 use crate::table::bytes::{Access, Reading};
-use crate::table::columns::Column;
-use crate::table::joined::Table;
-use crate::table::source::{Cursor, Request};
+use crate::table::columns::{Column, leaf_count};
+use crate::table::joined::{Table, TableFile};
+use crate::table::source::{Cursor, Footprint, Request};
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes of the slices of all columns together: small beside the writer that they go to.
@@ -25,8 +25,13 @@ const MAX_SLICE_BYTES: usize = MIB;
 /// Bytes that a carried cell is counted as, which bounds the rows of a slice: a decimal or a text view.
 const CELL_BYTES: usize = 16;
 
-/// Columns whose pages take over a quarter of the free memory are staged, to leave the scan its room.
-const PAGES_BUDGET_DIVISOR: usize = 4;
+/// Copies of a long value: two as it is read and cast, and the rest in the dictionary, the statistics and the pages
+/// of the writer that it goes to.
+const VALUE_COPIES: usize = 7;
+
+fn slice_bytes(columns: usize) -> usize {
+    (ALL_SLICES_BYTES / columns.max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
+}
 
 struct CarriedColumn<'a> {
     cursor: TableCursor<'a>,
@@ -64,6 +69,32 @@ impl Table {
         self.carry(columns, schema, runtime)
     }
 
+    /// The most that a reader of the carried columns, or of the texts, holds.
+    pub(crate) fn carried_bytes(&self, outlook: Outlook) -> usize {
+        let is_read = |&column: &usize| self.columns[column].carried || self.described == Some(column);
+        self.carry_bytes(&Vec::from_iter((0..self.columns.len()).filter(is_read)), outlook)
+    }
+
+    /// The count of the carried columns, as a Parquet file has them.
+    pub(crate) fn carried_leaves(&self) -> usize {
+        self.carried_schema.fields().iter().map(|field| leaf_count(field.data_type())).sum()
+    }
+
+    /// The most that a reader of any `columns` holds.
+    pub(crate) fn carry_bytes(&self, columns: &[usize], outlook: Outlook) -> usize {
+        let slices = slice_bytes(columns.len()) * columns.len();
+        let in_place = self.read_in_place(columns, outlook);
+        let pages = self.footprint(&in_place).min(max_page_bytes(outlook.budget).max(slices));
+        pages + self.value_bytes(&in_place) + 2 * slices
+    }
+
+    /// What the long values and the dictionaries of `columns` take.
+    fn value_bytes(&self, columns: &[usize]) -> usize {
+        let bytes = |footprint: Footprint| VALUE_COPIES * footprint.value_bytes + footprint.dictionary_bytes;
+        let of_file = |file: &TableFile| columns.iter().map(|&column| bytes(file.footprint(column))).sum();
+        self.files.iter().map(of_file).max().unwrap_or(0)
+    }
+
     /// Reads any `columns`, in the types of `schema`.
     pub(crate) fn carry<'a>(
         &'a self,
@@ -71,12 +102,12 @@ impl Table {
         schema: SchemaRef,
         runtime: &'a Runtime,
     ) -> Result<Carried<'a>> {
-        let slice_bytes = (ALL_SLICES_BYTES / columns.len().max(1)).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES);
+        let slice_bytes = slice_bytes(columns.len());
         if columns.len() > 1 {
-            let max_bytes = runtime.available() / PAGES_BUDGET_DIVISOR;
+            let max_bytes = max_page_bytes(runtime.memory());
             self.stage_beyond(&columns, PageLimit { max_bytes, min_column_bytes: slice_bytes }, runtime)?;
         }
-        let bytes = self.footprint(&columns) + 2 * slice_bytes * columns.len();
+        let bytes = self.footprint(&columns) + self.value_bytes(&columns) + 2 * slice_bytes * columns.len();
         let memory = runtime.reserve(bytes, "the carried columns")?;
         let reading = Reading::new(runtime, Access::Random);
         let cursor = |column| {

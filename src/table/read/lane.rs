@@ -65,6 +65,17 @@ pub(crate) struct Lanes<'a> {
     pub width: usize,
 }
 
+/// The bytes of one lane's slice, when `width` features are read.
+fn slice_bytes(table: &Table, width: usize, order: LaneOrder, budget: usize) -> usize {
+    let share = budget / SLICES_BUDGET_DIVISOR;
+    let of_scalars = |bytes: usize| bytes.clamp(CELL_BYTES * table.block_rows(), MAX_SCALAR_SLICE_BYTES);
+    match (&table.features, order) {
+        (Features::Vector { .. }, _) => VECTOR_SLICE_BYTES.max(CELL_BYTES * table.features.len()),
+        (_, LaneOrder::SideBySide) => of_scalars(share / width.max(1)),
+        (_, LaneOrder::OneByOne) => of_scalars(share),
+    }
+}
+
 impl<'a> Lanes<'a> {
     pub fn new(table: &'a Table, view: View<'a>, reading: &'a Reading<'a>, order: LaneOrder) -> Self {
         let all = table.features.len();
@@ -80,18 +91,18 @@ impl<'a> Lanes<'a> {
             }
         };
         let length = if table.features.is_vector() { all.max(1) } else { 1 };
-        let share = reading.runtime.memory() / SLICES_BUDGET_DIVISOR;
-        let of_scalars = |bytes: usize| bytes.clamp(CELL_BYTES * table.block_rows(), MAX_SCALAR_SLICE_BYTES);
-        let slice_bytes = match (&table.features, order) {
-            (Features::Vector { .. }, _) => VECTOR_SLICE_BYTES.max(CELL_BYTES * all),
-            (_, LaneOrder::SideBySide) => of_scalars(share / width.max(1)),
-            (_, LaneOrder::OneByOne) => of_scalars(share),
-        };
+        let slice_bytes = slice_bytes(table, width, order, reading.runtime.memory());
         let or_all =
             |numbers: Option<&'a [f64]>, value| numbers.map_or_else(|| vec![value; width].into(), Cow::from);
         let scaling =
             view.centre.or(view.factor).map(|_| [or_all(view.centre, 0.0), or_all(view.factor, 1.0)]);
         Self { table, reading, chosen, columns, length, scaling, codes: view.codes, slice_bytes, width }
+    }
+
+    /// The lanes of all features as they would be under another `budget`.
+    pub fn planned(table: &'a Table, reading: &'a Reading<'a>, order: LaneOrder, budget: usize) -> Self {
+        let slice_bytes = slice_bytes(table, table.features.len(), order, budget);
+        Self { slice_bytes, ..Self::new(table, View::default(), reading, order) }
     }
 
     pub fn count(&self) -> usize {

@@ -1,20 +1,39 @@
 //! The memory and the disk that reading a table takes, known before it starts.
 
-use super::staged::{STAGING_BYTES, index_bytes};
-use crate::Runtime;
-use crate::runtime::{Reservation, lock};
-use crate::table::joined::{Table, TableFile};
+use super::staged::{STAGING_BYTES, index_bytes, max_page_bytes};
+use crate::runtime::{Case, Outlook, Plan};
+use crate::table::joined::Table;
+use crate::{Result, Runtime};
 
 impl Table {
-    /// The least memory budget for a run that reserves `working` bytes beside the table's own.
-    pub(crate) fn least_budget(&self, working: usize) -> usize {
-        let kept: usize = lock(&self.memory).iter().map(Reservation::bytes).sum();
-        let page_bytes = |file: &TableFile| {
-            (0..file.source.fields().len()).map(|place| file.source.footprint(place).bytes).max()
+    /// Fails unless the budget has room for the `work` on this table, and makes the table ready for it.
+    pub(crate) fn admit(&self, work: Plan, runtime: &Runtime) -> Result<()> {
+        let plan = |outlook: Outlook| self.plan(work, outlook);
+        runtime.admit(&plan)?;
+        // Only a copy shows how long the values in a large page are.
+        if self.stage_large_pages(runtime)? { runtime.admit(&plan) } else { Ok(()) }
+    }
+
+    /// The least budget for the `work` on this table.
+    pub(crate) fn budget_for(&self, work: Plan, case: Case, runtime: &Runtime) -> usize {
+        runtime.budget_for(&|outlook| self.plan(work, outlook), case)
+    }
+
+    /// `work`, with what it takes to stage any column.
+    fn plan(&self, work: Plan, outlook: Outlook) -> usize {
+        let paged = Vec::from_iter((0..self.columns.len()).filter(|&column| self.footprint(&[column]) > 0));
+        let copying = paged.iter().map(|&column| self.copy_bytes(column) + STAGING_BYTES).max();
+        let cells = self.rows() * if self.features.is_vector() { self.features.len() } else { paged.len() };
+        let index = copying.map_or(0, |_| index_bytes(paged.len(), self.files.len(), cells));
+        index + work(outlook).max(copying.unwrap_or(0))
+    }
+
+    /// Those of `columns` whose pages a plan counts. Large ones are staged before all else.
+    pub(super) fn read_in_place(&self, columns: &[usize], outlook: Outlook) -> Vec<usize> {
+        let stays = |&column: &usize| {
+            outlook.case == Case::Generous || self.footprint(&[column]) <= max_page_bytes(outlook.budget)
         };
-        let pages = self.files.iter().filter_map(page_bytes).max().unwrap_or(0);
-        let index = index_bytes(self.feature_columns.len(), self.files.len());
-        Reservation::budget_for(kept + index + working.max(pages + STAGING_BYTES))
+        columns.iter().copied().filter(stays).collect()
     }
 
     /// About the most scratch space that the table takes under the budget of `runtime`.

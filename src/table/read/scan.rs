@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use super::lane::{Lane, LaneOrder, Lanes, View};
 use super::staged::{PageLimit, STAGING_BYTES};
+use crate::Result;
 use crate::math::{Matrix, Real};
-use crate::runtime::{MIB, Stage, THREAD_BYTES, Tasks};
+use crate::runtime::{MIB, Outlook, Stage, THREAD_BYTES, Tasks};
 use crate::table::bytes::{Access, Reading};
 use crate::table::joined::{Table, TableFile};
-use crate::{Result, Runtime};
 
 /// Bytes of a block: it stays in a core's own cache while it is worked on.
 const BLOCK_BYTES: usize = MIB;
@@ -181,13 +181,20 @@ impl Table {
         self.verify_unchanged().and(outcome)
     }
 
-    /// The memory that one worker of a [`scan`](Self::scan) needs for the table itself. Given more
-    /// it may use it, to read a wide Parquet file in place instead of through the scratch folder.
-    pub(crate) fn scan_bytes(&self, runtime: &Runtime) -> usize {
-        let reading = Reading::new(runtime, Access::Sequential);
-        let lanes = Lanes::new(self, View::default(), &reading, LaneOrder::SideBySide);
-        let one_column = self.largest_footprint(&lanes.columns());
-        self.buffer_bytes(&lanes) + one_column + if lanes.count() > 1 { STAGING_BYTES } else { 0 }
+    /// The most that a [`scan`](Self::scan) holds with one worker, given the sizes in its [`Scan`]. With more it
+    /// may read a wide Parquet file in place instead of through the scratch folder.
+    pub(crate) fn scan_bytes(&self, state_bytes: usize, result_bytes: usize, outlook: Outlook) -> usize {
+        let reading = Reading::new(outlook.runtime, Access::Sequential);
+        let lanes = Lanes::planned(self, &reading, LaneOrder::SideBySide, outlook.budget);
+        let columns = self.read_in_place(&lanes.columns(), outlook);
+        let largest = self.largest_footprint(&columns);
+        let worker =
+            THREAD_BYTES + self.buffer_bytes(&lanes) + state_bytes + 2 * (result_bytes + size_of::<usize>());
+        if lanes.columns().len() <= 1 {
+            return worker + largest;
+        }
+        let small = self.footprint(&columns).min(columns.len() * lanes.lane_bytes());
+        (worker + small).max(largest + STAGING_BYTES)
     }
 
     fn buffer_bytes(&self, lanes: &Lanes) -> usize {

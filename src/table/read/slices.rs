@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::lane::{Lane, LaneOrder, Lanes, View};
 use crate::Result;
 use crate::math::{Matrix, Real};
-use crate::runtime::{MIB, Stage, Tasks};
+use crate::runtime::{MIB, Outlook, Stage, THREAD_BYTES, Tasks};
 use crate::table::bytes::{Access, Reader, Reading};
 use crate::table::joined::Table;
 
@@ -70,6 +70,17 @@ impl Table {
         self.verify_unchanged().and(outcome)?;
         lanes.check(matrix.values(), |i| rows[i])?;
         Ok(matrix)
+    }
+
+    /// The most that [`read`](Self::read) holds with one worker, beside its result.
+    pub(crate) fn read_bytes(&self, outlook: Outlook) -> usize {
+        let reading = Reading::new(outlook.runtime, Access::Random);
+        let lanes = Lanes::planned(self, &reading, LaneOrder::OneByOne, outlook.budget);
+        let pages = self.largest_footprint(&self.read_in_place(&lanes.columns(), outlook));
+        THREAD_BYTES
+            + pages
+            + lanes.lane_bytes()
+            + 2 * MAX_TASK_BYTES.max(size_of::<f64>() * lanes.lane_width())
     }
 
     /// Splits the places in `rows` into groups of at most `limit`, each within one file.

@@ -9,10 +9,11 @@ use arrow::compute::concat;
 
 use crate::runtime::{MIB, Tasks, lock};
 use crate::table::bytes::{Access, Reading};
+use crate::table::columns::Role;
 use crate::table::formats::ipc::StagedCopy;
 use crate::table::joined::{StagedColumn, Table, TableFile};
 use crate::table::messages::damaged;
-use crate::table::source::{Request, SLICE_BYTES};
+use crate::table::source::{Footprint, Request, SLICE_BYTES};
 use crate::{Result, Runtime};
 
 /// Bytes that a slice takes beside its values, as an array or in the index.
@@ -41,17 +42,42 @@ struct CopyTask {
     files: Range<usize>,
 }
 
-/// About the memory that the index takes once `columns` are staged in each of `files`.
-pub(crate) fn index_bytes(columns: usize, files: usize) -> usize {
-    columns * (2 * SLICE_OVERHEAD_BYTES + files * size_of::<OnceLock<StagedColumn>>())
+/// About the memory that the index takes once `columns` are staged in each of `files`, with that many `cells` in all.
+pub(super) fn index_bytes(columns: usize, files: usize, cells: usize) -> usize {
+    let slices = 2 * columns + cells * size_of::<f64>() / SLICE_BYTES;
+    slices * SLICE_OVERHEAD_BYTES + columns * files * size_of::<OnceLock<StagedColumn>>()
 }
 
-/// Fails, naming the budget that would do, unless a column with pages of `bytes` can be copied.
-pub(crate) fn require_room(bytes: usize, runtime: &Runtime) -> Result<()> {
-    runtime.reserve(bytes + STAGING_BYTES, "the pages of one Parquet column").map(drop)
+/// The most of `budget` that the pages of one column, or of all carried ones, take. More would crowd out the work.
+pub(super) fn max_page_bytes(budget: usize) -> usize {
+    budget / 8
 }
 
 impl Table {
+    /// Stages each column whose pages alone are too large, while the whole budget is still free for them. Says
+    /// whether there was any.
+    pub(crate) fn stage_large_pages(&self, runtime: &Runtime) -> Result<bool> {
+        let max_bytes = max_page_bytes(runtime.memory());
+        let large =
+            Vec::from_iter((0..self.columns.len()).filter(|&column| self.footprint(&[column]) > max_bytes));
+        if !large.is_empty() {
+            let stage = runtime.uncounted_stage("copy large pages");
+            let before = self.staged_bytes();
+            stage.read(self.stage_beyond(
+                &large,
+                PageLimit { max_bytes, min_column_bytes: max_bytes },
+                runtime,
+            )?);
+            stage.wrote(self.staged_bytes() - before);
+        }
+        Ok(!large.is_empty())
+    }
+
+    /// What copying a column holds, beside [`STAGING_BYTES`].
+    pub(super) fn copy_bytes(&self, column: usize) -> usize {
+        self.files.iter().map(|file| file.copy_bytes(column)).max().unwrap_or(0)
+    }
+
     /// Makes cursors over `columns` fit `limit` together, by copying the columns of each file where
     /// they would not. Returns the bytes read.
     pub(crate) fn stage_beyond(&self, columns: &[usize], limit: PageLimit, runtime: &Runtime) -> Result<u64> {
@@ -76,7 +102,7 @@ impl Table {
                     cells = 0;
                 }
                 cells += file.rows.len() * length;
-                largest = largest.max(file.page_bytes(&[column]));
+                largest = largest.max(file.copy_bytes(column));
             }
         }
         if tasks.is_empty() {
@@ -85,7 +111,6 @@ impl Table {
         let unstaged = crowded.iter().filter(|file| file.staged.get().is_none());
         let slots: usize = unstaged.map(|file| file.source.fields().len()).sum();
         self.keep(slots * size_of::<OnceLock<StagedColumn>>() + tasks.len() * SLICE_OVERHEAD_BYTES, runtime)?;
-        require_room(largest, runtime)?;
         let reading = Reading::new(runtime, Access::Sequential);
         let copy = |task: usize| self.copy(tasks[task].column, &crowded[tasks[task].files.clone()], &reading);
         let grown =
@@ -125,7 +150,11 @@ impl Table {
             })?;
         }
         index_bytes += push_joined(&mut copy, &mut slices)?;
-        let copy = Arc::new(copy.finish());
+        let mut copy = copy.finish();
+        if self.columns[column].role != Role::Feature {
+            copy.measure(0, reading)?;
+        }
+        let copy = Arc::new(copy);
         let mut first_row = 0;
         for (file, place) in places() {
             let slots =
@@ -134,6 +163,15 @@ impl Table {
             first_row += file.rows.len();
         }
         Ok(index_bytes)
+    }
+}
+
+impl TableFile {
+    fn copy_bytes(&self, column: usize) -> usize {
+        /// A value is held as it was decoded, in its batch, and in the message of that.
+        const VALUE_COPIES: usize = 3;
+        let Footprint { bytes, value_bytes, .. } = self.footprint(column);
+        bytes + VALUE_COPIES * value_bytes
     }
 }
 

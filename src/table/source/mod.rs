@@ -40,11 +40,6 @@ pub(crate) trait Source: Send + Sync {
         Footprint::default()
     }
 
-    /// The [`footprint`](Self::footprint) of a column before the roles are known.
-    fn measure(&self, _column: usize, _reading: &Reading) -> Result<Footprint> {
-        Ok(Footprint::default())
-    }
-
     /// Whether the types of its fields are only guesses, so that any column may be asked for as numbers.
     fn is_untyped(&self) -> bool {
         false
@@ -113,6 +108,9 @@ pub(crate) enum Use {
     Carried,
 }
 
+/// Bytes of a value up to which the budget's margin covers it: twice the pages that most writers aim at.
+pub(crate) const MAX_SHORT_BYTES: usize = 2 * MIB;
+
 /// What a cursor holds while it reads.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Footprint {
@@ -120,6 +118,10 @@ pub(crate) struct Footprint {
     pub bytes: usize,
     /// Rows that are decompressed together; 0 where any row can be read alone.
     pub page_rows: usize,
+    /// A bound on one value, or 0 if all are short.
+    pub value_bytes: usize,
+    /// Memory held for a dictionary that a copy of the column would have too.
+    pub dictionary_bytes: usize,
 }
 
 /// How a cursor will be used.

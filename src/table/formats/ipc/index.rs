@@ -1,6 +1,6 @@
 //! From Arrow's messages to the index of an [`IpcSource`].
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use crate::table::bytes::DataFile;
 use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::Opening;
+use crate::table::source::{Footprint, Opening};
 use crate::{InputError, Result};
 
 /// Bytes before the metadata of a message that Arrow's writer makes: a mark and a length.
@@ -27,6 +27,8 @@ pub(crate) struct IpcSource {
     /// For each node, the dictionary that it refers to.
     pub(super) dictionary_ids: Vec<Option<i64>>,
     pub(super) batches: Vec<Batch>,
+    /// Of the columns in use that have long values or dictionaries.
+    pub(super) footprints: BTreeMap<usize, Footprint>,
 }
 
 /// Where one record batch is. It has a node for each field and subfield, depth first.
@@ -92,7 +94,8 @@ impl IpcIndexer {
             node_types(field.data_type(), &mut types);
         }
         schema.fields().into_iter().flatten().for_each(|field| node_dictionaries(field, &mut dictionary_ids));
-        let index = IpcSource { fields, columns, dictionary_ids, batches: vec![] };
+        let index =
+            IpcSource { fields, columns, dictionary_ids, batches: vec![], footprints: BTreeMap::new() };
         Self { index, file: file.clone(), types, dictionaries: Arc::default() }
     }
 

@@ -5,6 +5,7 @@
 //! such access, and are unpacked once into the scratch file.
 
 mod index;
+mod measure;
 mod slice;
 mod staged;
 mod unpack;
@@ -23,7 +24,7 @@ use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::{Cursor, Opening, Request, Source};
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
 
 /// Memory taken while metadata is parsed, over its size in the file.
 const METADATA_EXPANSION: usize = 6;
@@ -123,5 +124,14 @@ impl Source for IpcSource {
 
     fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
         Ok(Box::new(IpcCursor::new(self, column, request)))
+    }
+
+    fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
+        let mut carried = (0..uses.len()).filter(|&column| matches!(uses[column], Use::Key | Use::Carried));
+        carried.try_for_each(|column| self.measure(column, &opening.reading))
+    }
+
+    fn footprint(&self, column: usize) -> Footprint {
+        self.footprints.get(&column).copied().unwrap_or_default()
     }
 }

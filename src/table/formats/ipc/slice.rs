@@ -15,13 +15,13 @@ use super::index::{Batch, Dictionary, IpcSource, node_types};
 use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
-use crate::table::source::{Cells, Cursor, Request, number_width};
+use crate::table::source::{Cells, Cursor, Footprint, MAX_SHORT_BYTES, Request, Source, number_width};
 use crate::{Error, InputError, Result};
 
 /// The numbers of a node's buffers. The second has the offsets or the views where values vary in size.
 const VALIDITY: usize = 0;
-const VALUES: usize = 1;
-const STRINGS: usize = 2;
+pub(super) const VALUES: usize = 1;
+pub(super) const STRINGS: usize = 2;
 
 pub(super) struct IpcCursor<'a> {
     source: &'a IpcSource,
@@ -52,14 +52,14 @@ impl From<Error> for Stop {
 
 /// One node of one batch.
 #[derive(Clone, Copy)]
-struct BatchNode<'a> {
-    batch: &'a Batch,
-    node: usize,
+pub(super) struct BatchNode<'a> {
+    pub batch: &'a Batch,
+    pub node: usize,
 }
 
 impl BatchNode<'_> {
     /// Bytes `within` one of the node's buffers, as a range of the file.
-    fn range(self, buffer: usize, within: Range<usize>) -> Result<Range<u64>> {
+    pub fn range(self, buffer: usize, within: Range<usize>) -> Result<Range<u64>> {
         match self.batch.buffers.get(self.batch.nodes[self.node].first_buffer as usize + buffer) {
             Some(whole) if within.start <= within.end && within.end as u64 <= whole.end - whole.start => {
                 Ok(whole.start + within.start as u64..whole.start + within.end as u64)
@@ -179,7 +179,11 @@ impl<'a> IpcCursor<'a> {
             self.room -= bytes;
         } else {
             let excess = self.excess.as_mut().ok_or(Stop::TooLarge)?;
-            excess.push(self.request.reading.runtime.reserve(bytes, "a long value in an Arrow file")?);
+            // The caller has reserved the footprint, of a column that is measured.
+            let Footprint { value_bytes, dictionary_bytes, .. } = self.source.footprint(self.column);
+            if bytes > MAX_SHORT_BYTES.max(value_bytes).max(dictionary_bytes) {
+                excess.push(self.request.reading.runtime.reserve(bytes, "a long value in an Arrow file")?);
+            }
         }
         Ok(())
     }

@@ -11,17 +11,13 @@ use super::general::{GeneralDecoder, Leaf};
 use super::index::ParquetSource;
 use super::pages::{Directory, Loader};
 use crate::Result;
-use crate::runtime::{MIB, Reservation};
+use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
-use crate::table::source::{Cells, Cursor, Request};
+use crate::table::source::{Cells, Cursor, MAX_SHORT_BYTES, Request};
 
 /// Bytes of a leaf's decoders, beside its pages.
 pub(super) const LEAF_BYTES: usize = 4 << 10;
-
-/// Bytes by which a chunk may exceed the column's footprint before the rest is reserved: the
-/// budget's margin covers that much.
-const MAX_UNRESERVED_BYTES: usize = MIB;
 
 pub(super) struct ColumnCursor<'a> {
     source: &'a ParquetSource,
@@ -97,7 +93,7 @@ impl<'a> ColumnCursor<'a> {
         let reserved = self.source.footprints.get(self.column).map_or(0, |footprint| footprint.bytes);
         let excess = bytes.saturating_sub(reserved);
         let reserve = || self.request.reading.runtime.reserve(excess, "a page of a Parquet file");
-        (excess > MAX_UNRESERVED_BYTES).then(reserve).transpose()
+        (excess > MAX_SHORT_BYTES).then(reserve).transpose()
     }
 }
 

@@ -10,7 +10,7 @@ use parquet::basic::{Compression, Type};
 use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaDataReader};
 
 use super::pages::ColumnChunk;
-use super::thrift::{I32, I64, LIST, STRUCT, Thrift};
+use super::thrift::{self, I32, I64, LIST, ROW_GROUPS_FIELD, STRUCT, Thrift};
 use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::columns::describe;
@@ -46,14 +46,8 @@ impl Footer {
         let mut bytes = vec![0; length];
         reader.fill(start, &mut bytes)?;
 
-        let mut groups = None;
-        let walked = Thrift(&bytes).fields(&mut |input, field, code| {
-            let start = length - input.0.len();
-            input.skip(code)?;
-            groups = ((field, code) == (4, LIST)).then_some(start..length - input.0.len()).or(groups.take());
-            Some(())
-        });
-        let groups = walked.and(groups).ok_or_else(|| damaged("the Parquet footer cannot be parsed"))?;
+        let groups = thrift::find(&bytes, ROW_GROUPS_FIELD)
+            .ok_or_else(|| damaged("the Parquet footer cannot be parsed"))?;
         let parsed =
             runtime.reserve(SCHEMA_EXPANSION * (length - groups.len()), "the schema of a Parquet file")?;
         // A list's first byte is its length and the type of its items.

@@ -11,7 +11,7 @@ mod header;
 mod index;
 mod pages;
 mod runs;
-mod thrift;
+pub(crate) mod thrift;
 
 use arrow::datatypes::Fields;
 
@@ -20,7 +20,7 @@ pub(crate) use self::index::ParquetSource;
 use self::pages::Directory;
 use crate::Result;
 use crate::table::bytes::Reading;
-use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
+use crate::table::source::{Cursor, Footprint, MAX_SHORT_BYTES, Opening, Request, Source, Use};
 
 impl Source for ParquetSource {
     fn fields(&self) -> &Fields {
@@ -39,17 +39,36 @@ impl Source for ParquetSource {
         let _kept_open = opening.reading.open(&self.file)?;
         self.footprints = vec![Footprint::default(); uses.len()];
         for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
-            self.footprints[column] = self.measure(column, &opening.reading)?;
+            self.footprints[column] = self.measure(column, uses[column], &opening.reading)?;
         }
         Ok(())
     }
 
-    /// Judges a column by the row group in which it is largest.
-    fn measure(&self, column: usize, reading: &Reading) -> Result<Footprint> {
+    fn footprint(&self, column: usize) -> Footprint {
+        self.footprints.get(column).copied().unwrap_or_default()
+    }
+}
+
+impl ParquetSource {
+    /// Numbers are judged by the row group in which they are largest. A long text or list may be in any.
+    fn measure(&self, column: usize, usage: Use, reading: &Reading) -> Result<Footprint> {
         let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.uncompressed).max();
-        let Some(group) = (0..self.groups.len() - 1).max_by_key(size) else {
-            return Ok(Footprint::default());
-        };
+        let groups = 0..self.groups.len() - 1;
+        let Some(largest) = groups.clone().max_by_key(size) else { return Ok(Footprint::default()) };
+        let mut footprint = self.measure_group(largest, column, reading)?;
+        let data_type = self.fields[column].data_type();
+        if usage == Use::Feature || data_type.is_primitive() {
+            return Ok(Footprint { value_bytes: 0, ..footprint });
+        }
+        for group in groups.filter(|group| *group != largest && size(group) > Some(MAX_SHORT_BYTES as u64)) {
+            let other = self.measure_group(group, column, reading)?;
+            footprint.bytes = footprint.bytes.max(other.bytes);
+            footprint.value_bytes = footprint.value_bytes.max(other.value_bytes);
+        }
+        Ok(footprint)
+    }
+
+    fn measure_group(&self, group: usize, column: usize, reading: &Reading) -> Result<Footprint> {
         let rows = self.groups[group + 1] - self.groups[group];
         let mut footprint = Footprint::default();
         for chunk in self.chunks(group, column) {
@@ -57,15 +76,13 @@ impl Source for ParquetSource {
                 (2 * chunk.uncompressed as usize, 1)
             } else {
                 let directory = Directory::walk(&reading.open(&self.file)?, chunk, reading.runtime)?;
+                footprint.value_bytes +=
+                    Some(directory.largest_page()).filter(|&bytes| bytes > MAX_SHORT_BYTES).unwrap_or(0);
                 (directory.footprint(), directory.pages.len().max(1))
             };
             footprint.bytes += bytes + cursor::LEAF_BYTES;
             footprint.page_rows = footprint.page_rows.max(rows.div_ceil(pages));
         }
         Ok(footprint)
-    }
-
-    fn footprint(&self, column: usize) -> Footprint {
-        self.footprints.get(column).copied().unwrap_or_default()
     }
 }

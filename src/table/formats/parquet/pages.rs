@@ -120,6 +120,16 @@ impl Directory {
         self.pages.partition_point(|entry| entry.first_row <= row) - 1
     }
 
+    /// The bytes of the largest page, the dictionary included.
+    pub fn largest_page(&self) -> usize {
+        self.pages
+            .iter()
+            .chain(&self.dictionary)
+            .map(|entry| entry.header.uncompressed as usize)
+            .max()
+            .unwrap_or(0)
+    }
+
     /// The most that a reader holds at once: the dictionary, as bytes and decoded, a page in both
     /// its forms, and the page before it.
     pub fn footprint(&self) -> usize {

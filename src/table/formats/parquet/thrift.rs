@@ -1,11 +1,20 @@
 //! Enough of Thrift's compact protocol to pick numbers out of footers and page headers. Every
 //! method gives `None` where the bytes end early or make no sense.
 
+use std::ops::Range;
+
 /// Type codes.
 pub(super) const I32: u8 = 5;
 pub(super) const I64: u8 = 6;
 pub(super) const LIST: u8 = 9;
-pub(super) const STRUCT: u8 = 12;
+pub(crate) const STRUCT: u8 = 12;
+
+/// The number of a field, and its type code.
+pub(crate) type Field = (u32, u8);
+
+/// Fields of a footer.
+pub(crate) const ROWS_FIELD: Field = (3, I64);
+pub(crate) const ROW_GROUPS_FIELD: Field = (4, LIST);
 
 /// Parquet's structures nest six deep.
 const MAX_DEPTH: usize = 16;
@@ -22,6 +31,29 @@ pub(super) fn varint(bytes: &mut &[u8]) -> Option<u64> {
         }
     }
     None
+}
+
+/// Appends a ULEB128 number.
+pub(crate) fn put_varint(bytes: &mut Vec<u8>, mut value: usize) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+/// Where the value of `wanted` lies in the struct that `bytes` start with.
+pub(crate) fn find(bytes: &[u8], wanted: Field) -> Option<Range<usize>> {
+    let mut found = None;
+    Thrift(bytes).fields(&mut |input, field, code| {
+        let start = bytes.len() - input.0.len();
+        input.skip(code)?;
+        if (field, code) == wanted {
+            found = Some(start..bytes.len() - input.0.len());
+        }
+        Some(())
+    })?;
+    found
 }
 
 /// The bytes not yet read.

@@ -25,7 +25,7 @@ use crate::table::bytes::{DataFile, Reader, Reading};
 use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::{changed, some_of};
-use crate::table::source::{Cursor, Opening, Request, Source, Use};
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
 use crate::{Error, InputError, Result};
 
 /// Bytes that the index of the copy takes for each column, beside its batches.
@@ -147,9 +147,12 @@ impl Source for TextSource {
         let mut copy = StagedCopy::new(&staging, used.iter().map(|&j| fields[j].clone()).collect())?;
         let mut body = Body::new(Records::new(&self.file, self.dialect, &opening.reading)?, &self.heading)?;
         body.for_each(runtime, convert_batch, |arrays| opening.keep(copy.push(arrays)?))?;
-        let copy = copy.finish();
+        let mut copy = copy.finish();
         if copy.rows() != self.rows {
             return Err(changed(self.file.path()));
+        }
+        for place in (0..used.len()).filter(|&place| uses[used[place]] != Use::Feature) {
+            copy.measure(place, &opening.reading)?;
         }
         opening.keep(uses.len() * STAGED_COLUMN_BYTES)?;
         self.fields = fields;
@@ -162,5 +165,11 @@ impl Source for TextSource {
             return Err(Error::Internal("text was read before it was converted".into()));
         };
         copy.cursor(used.partition_point(|&other| other < column), request)
+    }
+
+    fn footprint(&self, column: usize) -> Footprint {
+        let of_copy =
+            |(copy, used): &(IpcSource, Vec<usize>)| Some(copy.footprint(used.binary_search(&column).ok()?));
+        self.staged.as_ref().and_then(of_copy).unwrap_or_default()
     }
 }

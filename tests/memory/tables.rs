@@ -1,0 +1,170 @@
+//! Seeded tables of many shapes, saved in many ways.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, RecordBatch, StringArray};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Field};
+use arrow::ipc::writer::FileWriter;
+use parquet::arrow::ArrowWriter;
+use rand::rngs::ChaCha8Rng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
+use subseg::math::Matrix;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Shape {
+    pub rows: usize,
+    pub features: usize,
+    pub content: Content,
+    pub layout: Layout,
+    pub format: Format,
+    /// The bytes of the longest carried text, or 0 for no texts.
+    pub text_bytes: usize,
+    pub files: usize,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Content {
+    /// That many, of five dimensions each.
+    Subspaces(usize),
+    Blobs(usize),
+    /// Of that rank, with a tenth of the cells wrong.
+    LowRank(usize),
+    Noise,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Layout {
+    Vector,
+    Floats,
+    Doubles,
+    Integers,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Format {
+    Parquet,
+    Arrow,
+    Csv,
+}
+
+impl Shape {
+    /// Of about that many `cells`.
+    pub fn random(cells: usize, random: &mut ChaCha8Rng) -> Self {
+        let features = *[2, 12, 64, 256, 768, 3000, 20_000].choose(random).unwrap();
+        let count = *[3, 10, 30].choose(random).unwrap();
+        let contents =
+            [Content::Subspaces(count), Content::Blobs(10 * count), Content::LowRank(count), Content::Noise];
+        let layouts = [Layout::Vector, Layout::Vector, Layout::Floats, Layout::Doubles, Layout::Integers];
+        let layout = *layouts.choose(random).unwrap();
+        let formats = [Format::Parquet, Format::Parquet, Format::Arrow, Format::Csv];
+        let format =
+            *formats[..formats.len() - usize::from(layout == Layout::Vector)].choose(random).unwrap();
+        let texts = [0, 0, 200, 200, 12 << 20];
+        Self {
+            rows: (cells / features.max(32)).max(64),
+            features,
+            content: *contents.choose(random).unwrap(),
+            layout,
+            format,
+            text_bytes: *texts[..texts.len() - usize::from(format == Format::Csv)].choose(random).unwrap(),
+            files: *[1, 1, 7].choose(random).unwrap(),
+        }
+    }
+
+    pub fn save(self, folder: &Path, random: &mut ChaCha8Rng) {
+        fs::create_dir(folder).unwrap();
+        let batch = self.batch(random);
+        for part in 0..self.files {
+            let [first, end] = [part, part + 1].map(|part| part * self.rows / self.files);
+            let batch = batch.slice(first, end - first);
+            let name = format!("{part}.{:?}", self.format).to_lowercase();
+            let file = BufWriter::new(File::create(folder.join(name)).unwrap());
+            match self.format {
+                Format::Parquet => {
+                    let mut writer = ArrowWriter::try_new(file, batch.schema(), None).unwrap();
+                    writer.write(&batch).and_then(|()| writer.close()).unwrap();
+                }
+                Format::Arrow => {
+                    let mut writer = FileWriter::try_new(file, &batch.schema()).unwrap();
+                    writer.write(&batch).and_then(|()| writer.finish()).unwrap();
+                }
+                Format::Csv => write_csv(&batch, file),
+            }
+        }
+    }
+
+    fn batch(self, random: &mut ChaCha8Rng) -> RecordBatch {
+        let cells = self.cells(random);
+        let column = |j: usize, data_type| {
+            let cells: Float32Array = cells.column(j).map(|cell| 100.0 * cell).collect();
+            (format!("sensor_{j}"), cast(&cells, data_type).unwrap())
+        };
+        let named = |data_type| Vec::from_iter((0..self.features).map(|j| column(j, data_type)));
+        let mut columns = match self.layout {
+            Layout::Vector => {
+                let item = Arc::new(Field::new_list_field(DataType::Float32, true));
+                let cells = Arc::new(Float32Array::from(cells.values().to_vec()));
+                let vectors = FixedSizeListArray::new(item, self.features as i32, cells, None);
+                vec![("x".to_owned(), Arc::new(vectors) as ArrayRef)]
+            }
+            Layout::Floats => named(&DataType::Float32),
+            Layout::Doubles => named(&DataType::Float64),
+            Layout::Integers => named(&DataType::Int64),
+        };
+        if self.text_bytes > 0 {
+            let longest = random.random_range(0..self.rows);
+            let mut text = |row| {
+                let bytes = if row == longest { self.text_bytes } else { 100 };
+                String::from_iter((0..bytes / 9).map(|_| format!("{:08x} ", random.next_u32())))
+            };
+            columns.push((
+                "text".into(),
+                Arc::new(StringArray::from_iter_values((0..self.rows).map(&mut text))),
+            ));
+        }
+        RecordBatch::try_from_iter(columns).unwrap()
+    }
+
+    fn cells(self, random: &mut ChaCha8Rng) -> Matrix {
+        let (groups, dimension, noise) = match self.content {
+            Content::Subspaces(count) => (count, 5, 0.02),
+            Content::Blobs(count) => (count, 1, 0.3),
+            Content::LowRank(rank) => (1, rank, 0.02),
+            Content::Noise => (1, 0, 1.0),
+        };
+        let axes: Matrix =
+            Matrix::from_fn(groups * dimension, self.features, |_, _| random.sample(StandardNormal));
+        let mut cells: Matrix =
+            Matrix::from_fn(self.rows, self.features, |_, _| noise * random.sample::<f32, _>(StandardNormal));
+        for row in cells.iter_rows_mut() {
+            let group = random.random_range(0..groups);
+            for axis in group * dimension..(group + 1) * dimension {
+                let along = if matches!(self.content, Content::Blobs(_)) {
+                    1.0
+                } else {
+                    random.sample(StandardNormal)
+                };
+                row.iter_mut().zip(axes.row(axis)).for_each(|(cell, part)| *cell += along * part);
+            }
+            if matches!(self.content, Content::LowRank(_)) {
+                row.iter_mut().filter(|_| random.random_bool(0.1)).for_each(|cell| *cell += 50.0);
+            }
+        }
+        cells
+    }
+}
+
+fn write_csv(batch: &RecordBatch, file: impl Write) {
+    let mut writer = csv::Writer::from_writer(file);
+    writer.write_record(batch.schema().fields().iter().map(|field| field.name())).unwrap();
+    for row in 0..batch.num_rows() {
+        let cell = |column: &ArrayRef| arrow::util::display::array_value_to_string(column, row).unwrap();
+        writer.write_record(batch.columns().iter().map(cell)).unwrap();
+    }
+}
