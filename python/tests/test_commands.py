@@ -113,3 +113,20 @@ def test_missing_values_are_gaps_and_the_clean_table_may_be_skipped(corrupted, t
     summary = subseg.decompose(tmp_path / "rows.npy", tmp_path / "out", missing=0, no_clean=True)
     assert summary["missing_cells"] == 200
     assert not (tmp_path / "out/clean.parquet").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_many_threads_keep_to_the_budget():
+    rng = np.random.default_rng(0)
+    np.save("rows.npy", np.tanh(rng.normal(size=(60_000, 6)) @ rng.normal(size=(6, 128))).astype(np.float32))
+    script = """if True:
+        import re, numpy, subseg
+        def peak():
+            return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+        numpy.empty(30 << 20, "u1")  # Once a large block is freed, glibc keeps more in each arena.
+        segment, before = subseg.segment, peak()
+        segment("rows.npy", "many", clusters=10, threads=32, memory="128MiB")
+        print(peak() - before)
+    """
+    added = subprocess.run([sys.executable, "-c", script], check=True, capture_output=True).stdout
+    assert int(added) << 10 <= 128 << 20

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::files::{decomposition, labels};
 use super::findings::{self, Origin};
 use super::job::{Invocation, Job, Outcome, Workspace};
-use super::model::Model;
+use super::model::{Model, reserve_for};
 use super::{plans, segment};
 use crate::decompose::drift::Drift;
 use crate::decompose::{Parts, warnings};
@@ -22,22 +22,21 @@ use crate::{DecomposeModel, Result, Runtime, SegmentModel, Summary};
 /// model writes. A model of `segment` has no use for `parts`.
 pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtime) -> Result<Summary> {
     let parts = parts.into();
+    let _memory = reserve_for(result, runtime)?;
     let bytes = read_model(result)?;
     let model = Model::from_bytes(&bytes).map_err(|cause| unreadable_model(result, cause))?;
     if matches!(model, Model::Decompose(_)) {
         job.refuse_describe()?;
     }
-    let model_bytes = bytes.len() + model.bytes();
     let origin = Origin { result, checksum: xxh3_64(&bytes) };
     let invocation = Invocation {
         command: "apply",
         identity: json!([origin.checksum, parts.clean, parts.low_rank]),
         features: Some(model.features()),
         check: &|_| Ok(()),
-        plan: &|table, outlook| model_bytes + plans::apply(table, &model, parts, outlook),
+        plan: &|table, outlook| plans::apply(table, &model, parts, outlook),
     };
     job.run(invocation, runtime, &|work| {
-        let _memory = runtime.reserve(model_bytes, "the model")?;
         let outcome = match &model {
             Model::Segment(model) => label(model, origin, work)?,
             Model::Decompose(model) => split(model, parts, origin, work)?,
@@ -49,6 +48,7 @@ pub fn apply(result: &Path, job: &Job, parts: impl Into<Parts>, runtime: &Runtim
 
 fn label(model: &SegmentModel, origin: Origin, work: &Workspace) -> Result<Outcome> {
     labels::require_space(work)?;
+    let _memory = work.runtime.reserve(model.classifier.census_bytes(), "the counts of the clusters")?;
     let labelled = labels::write_applied(model, work)?;
     let findings = SegmentFindings {
         applied: Some(origin.applied("segment", model.baseline())),

@@ -33,7 +33,7 @@ pub fn decompose(
     job.run(invocation, runtime, &|work| {
         work.folder.require_space(decomposition::disk_bytes(work.table, parts))?;
         let (mut model, provenance) = fit_or_resume(work, options)?;
-        let _memory = reserve_for(&model, runtime)?;
+        let _memory = reserve_model(&model, runtime)?;
         let mut gatherer = Gatherer::new(&model, work.table.rows());
         let totals = decomposition::write(work, &model, parts, &mut gatherer)?;
         let figures = gatherer.finish();
@@ -60,7 +60,7 @@ pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Resul
     };
     job.run(invocation, runtime, &|work| {
         let (model, provenance) = fit_or_resume(work, options)?;
-        let _memory = reserve_for(&model, runtime)?;
+        let _memory = reserve_model(&model, runtime)?;
         sample_file::write(work, &provenance.sampled_rows)?;
         work.folder.write(MODEL, &model.to_bytes())?;
         Ok(Outcome {
@@ -71,7 +71,7 @@ pub fn sample(job: &Job, options: &DecomposeOptions, runtime: &Runtime) -> Resul
     })
 }
 
-fn reserve_for(model: &DecomposeModel, runtime: &Runtime) -> Result<Reservation> {
+fn reserve_model(model: &DecomposeModel, runtime: &Runtime) -> Result<Reservation> {
     runtime.reserve(DecomposeModel::bytes(model.rank(), model.features().len()), "the model")
 }
 

@@ -50,7 +50,7 @@ pub struct CommandNeeds {
 pub struct Needs {
     /// A memory budget that is enough, in bytes: for thousands of clusters, or a rank of 160.
     pub memory: usize,
-    /// The least budget that is accepted. It is enough for hundreds of clusters, or a rank of 32.
+    /// The least budget that is accepted. It is enough for hundreds of clusters, or a rank of 32 at least.
     pub least_memory: usize,
     /// Disk space at its peak, in bytes.
     pub scratch: u64,

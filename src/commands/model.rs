@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use crate::decompose::stored::V2;
-use crate::output::{read_model, unreadable_model};
+use crate::output::{model_length, read_model, unreadable_model};
+use crate::runtime::Reservation;
 use crate::store::Unreadable;
 use crate::table::Features;
-use crate::{DecomposeModel, Result, SegmentModel};
+use crate::{DecomposeModel, Result, Runtime, SegmentModel};
 
 /// A model of either kind.
 #[derive(Debug, Clone)]
@@ -39,14 +40,6 @@ impl Model {
         }
     }
 
-    /// The memory that it takes while it is used.
-    pub(super) fn bytes(&self) -> usize {
-        match self {
-            Self::Segment(model) => model.bytes(),
-            Self::Decompose(model) => DecomposeModel::bytes(model.rank(), model.features().len()),
-        }
-    }
-
     /// The features that it was fitted to.
     pub fn features(&self) -> &Features {
         match self {
@@ -68,6 +61,13 @@ impl DecomposeModel {
     pub fn open(result: &Path) -> Result<Self> {
         open(result, Self::from_bytes)
     }
+}
+
+/// Sets aside what the model in `result` takes for a whole run, with its file, before that is read.
+pub(super) fn reserve_for(result: &Path, runtime: &Runtime) -> Result<Reservation> {
+    /// The file, the model, its layout for products, and what is counted and said of each of its parts.
+    const BYTES_PER_FILE_BYTE: usize = 5;
+    runtime.before_admission(|| runtime.reserve(BYTES_PER_FILE_BYTE * model_length(result), "the model"))
 }
 
 fn open<M>(result: &Path, from_bytes: fn(&[u8]) -> Result<M, Unreadable>) -> Result<M> {

@@ -12,7 +12,7 @@ use crate::table::Table;
 
 pub fn segment(fit: &FitPlan, outlook: Outlook) -> usize {
     let writing = labels::bytes(fit.table, outlook).max(describing(fit.table, fit.rank(), outlook));
-    fit.previous_bytes() + fit.bytes(outlook).max(fit.model_bytes(outlook.case) + writing)
+    fit.bytes(outlook).max(fit.model_bytes(outlook.case) + writing)
 }
 
 pub fn decompose(table: &Table, rank: Option<usize>, parts: Parts, outlook: Outlook) -> usize {
@@ -31,7 +31,8 @@ pub fn apply(table: &Table, model: &Model, parts: Parts, outlook: Outlook) -> us
         Model::Segment(model) => {
             let rank = model.classifier.basis.rows();
             let labelling = Classifier::scan_bytes(table, rank, model.classifier.axes(), outlook);
-            (labelling + labels::bytes(table, outlook)).max(describing(table, rank, outlook))
+            let working = (labelling + labels::bytes(table, outlook)).max(describing(table, rank, outlook));
+            model.classifier.census_bytes() + working
         }
         Model::Decompose(model) => decomposition::bytes(table, model.rank(), parts, outlook),
     }

@@ -5,6 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::files::{clusters, labels};
 use super::job::{Invocation, Job, Outcome, Workspace};
+use super::model::reserve_for;
 use super::plans;
 use crate::output::MODEL;
 use crate::output::summary::Findings;
@@ -18,6 +19,7 @@ use crate::{Result, Runtime, SegmentModel, SegmentOptions, Summary};
 /// Segments the table of `job`, and writes its result folder.
 pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result<Summary> {
     options.validate()?;
+    let _memory = options.previous.as_deref().map(|result| reserve_for(result, runtime)).transpose()?;
     let previous = options.previous.as_deref().map(SegmentModel::open).transpose()?;
     let previous = previous.as_ref();
     // A result that replaces its own predecessor must still recognise a retry afterwards.
@@ -37,7 +39,6 @@ pub fn segment(job: &Job, options: &SegmentOptions, runtime: &Runtime) -> Result
     job.run(invocation, runtime, &|work| {
         let Workspace { table, scratch, folder, runtime } = *work;
         labels::require_space(work)?;
-        let _memory = runtime.reserve(previous.map_or(0, SegmentModel::bytes), "the earlier model")?;
         let found = fit_in(table, options, previous, scratch, runtime)?;
         let _memory = runtime.reserve(found.model.classifier.bytes(), "the model")?;
         labels::write_fitted(&found, work)?;

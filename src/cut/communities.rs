@@ -5,7 +5,7 @@
 //! whole ladder costs a few sweeps of the edges a rung, however many groups there are.
 
 use super::agglomerate::{agglomerate, groups};
-use crate::graph::{Edge, EdgeAccumulator, composed, members, renumber, volume};
+use crate::graph::{Edge, EdgeAccumulator, NONE, composed, members, renumber, volume};
 use crate::{Result, Runtime};
 
 /// The first resolution is that of groups of this many nodes.
@@ -81,14 +81,24 @@ fn joined(lists: &[Vec<Edge>], rung: &Rung, count: usize) -> Vec<u32> {
 /// The weight from each of `count` groups to each that it touches, itself included. Nodes with other labels
 /// are left out.
 pub fn quotient(lists: &[Vec<Edge>], labels: &[u32], count: usize) -> Vec<Vec<Edge>> {
-    let mut accumulator = EdgeAccumulator::default();
-    let mut weights = Vec::new();
+    // The place of each group among the edges of the one at hand.
+    let mut places = vec![NONE; count];
     let edges_of = |members: Vec<usize>| {
-        weights.clear();
-        let edges = members.into_iter().flat_map(|node| &lists[node]);
-        weights.extend(edges.map(|edge| (labels[edge.target as usize], edge.weight)));
-        let sums = accumulator.sum(weights.iter().copied()).iter().filter(|sum| (sum.0 as usize) < count);
-        sums.map(|&(target, weight)| Edge { target, weight }).collect()
+        let mut edges = Vec::<Edge>::new();
+        for edge in members.into_iter().flat_map(|node| &lists[node]) {
+            let target = labels[edge.target as usize];
+            match places.get_mut(target as usize) {
+                Some(place @ &mut NONE) => {
+                    *place = edges.len() as u32;
+                    edges.push(Edge { target, ..*edge });
+                }
+                Some(&mut place) => edges[place as usize].weight += edge.weight,
+                None => {}
+            }
+        }
+        edges.iter().for_each(|edge| places[edge.target as usize] = NONE);
+        edges.shrink_to_fit();
+        edges
     };
     members(labels.iter().copied(), count).into_iter().map(edges_of).collect()
 }

@@ -41,15 +41,13 @@ const MIN_LINK: f32 = 0.005;
 /// Bytes that the lists, trees and heap of the initial partition hold for each node.
 const BYTES_PER_NODE: usize = 200;
 
-/// Bytes that they hold for each edge.
+/// Bytes that they hold for each edge; and that the lists alone do, with the spectral embedding's copy.
 const BYTES_PER_EDGE: usize = 36;
+const BYTES_PER_LISTED_EDGE: usize = 16;
 
 /// The most edges that are held, unless that leaves a node fewer than this many.
 const MAX_EDGES: usize = 1 << 19;
 const MIN_NODE_EDGES: usize = 64;
-
-/// Blocks of vectors that the spectral embedding holds, in single and double precision.
-const SPECTRAL_BLOCKS: usize = 12;
 
 /// How many pieces to cut.
 #[derive(Debug, Clone, Copy)]
@@ -75,15 +73,17 @@ fn max_edges(nodes: usize) -> usize {
     MAX_EDGES.max(MIN_NODE_EDGES * nodes)
 }
 
-fn lists_bytes(nodes: usize, edges: usize) -> usize {
-    BYTES_PER_NODE * nodes + BYTES_PER_EDGE * edges.min(max_edges(nodes))
+fn lists_bytes(nodes: usize, edges: usize, edge_bytes: usize) -> usize {
+    BYTES_PER_NODE * nodes + edge_bytes * edges.min(nodes * nodes).min(max_edges(nodes))
 }
 
-/// The most that [`initial`] holds with one worker.
+/// The most that [`initial`] holds with one worker, for up to that many `pieces`.
 pub fn bytes(nodes: usize, edges: usize, pieces: usize) -> usize {
-    let edges = edges.min(nodes * nodes);
-    let spectral = SPECTRAL_BLOCKS * 4 * nodes * spectral::block_width(pieces.min(MAX_SPECTRAL_PIECES));
-    lists_bytes(nodes, edges) + sweep_bytes(edges).max(spectral)
+    let spectral_pieces = pieces.min(MAX_SPECTRAL_PIECES);
+    let spectral =
+        spectral::bytes(nodes.min(PieceCount::Exactly(spectral_pieces).coarsest_nodes()), spectral_pieces);
+    let refining = lists_bytes(nodes, edges, BYTES_PER_LISTED_EDGE) + sweep_bytes(edges).max(spectral);
+    refining.max(lists_bytes(nodes, edges, BYTES_PER_EDGE))
 }
 
 /// Each node's piece, and the cut that they make.
@@ -94,12 +94,14 @@ pub fn initial(
     stage: &Stage,
 ) -> Result<(Vec<u32>, NormalizedCut)> {
     let runtime = stage.runtime();
-    let _memory = runtime.reserve(lists_bytes(graph.nodes, graph.edges), "the coarsest graph")?;
+    let mut memory =
+        runtime.reserve(lists_bytes(graph.nodes, graph.edges, BYTES_PER_EDGE), "the coarsest graph")?;
     let ConnectedComponents { major, lists, minor, minor_count } =
         ConnectedComponents::split(&graph.load(max_edges(graph.nodes))?, pieces.count());
     let volumes: Vec<f32> = lists.iter().map(|edges| volume(edges)).collect();
 
     let joins = agglomerate(&lists);
+    memory.shrink_to(lists_bytes(graph.nodes, graph.edges, BYTES_PER_LISTED_EDGE));
     let remaining = |made: usize| lists.len() - made;
     let isolated = remaining(joins.iter().position(|join| join.link < MIN_LINK).unwrap_or(joins.len()));
     let count = match pieces {
@@ -112,9 +114,9 @@ pub fn initial(
     if count > remaining(joins.len()) && count < lists.len() && count <= MAX_SPECTRAL_PIECES {
         let block_bytes = 4 * lists.len() * spectral::block_width(count);
         let random = Random::new(seed, "first partition");
-        let memory = runtime.reserve(SPECTRAL_BLOCKS * block_bytes, "the spectral embedding")?;
+        let embedding = runtime.reserve(spectral::bytes(lists.len(), count), "the spectral embedding")?;
         let points = spectral::embed(&lists, count, &mut Random::new(seed, "eigenvectors"), runtime)?;
-        drop(memory);
+        drop(embedding);
         starts = runtime.collect(Tasks { count: KMEANS_STARTS, worker_bytes: 2 * block_bytes }, |start| {
             Ok(kmeans(&points, &volumes, count, &mut random.fork(start)))
         })?;

@@ -21,6 +21,25 @@ const MAX_ITERATIONS: usize = 12;
 /// The residual of an eigenvector that is good enough to cluster.
 const TOLERANCE: f64 = 1e-3;
 
+/// The most nodes whose matrix is decomposed whole, and the bytes that this takes for each of its cells.
+const MAX_DENSE_NODES: usize = 832;
+const DENSE_CELL_BYTES: usize = 48;
+
+/// Bytes for each cell of the block, with its copies in single and double precision.
+const BLOCK_CELL_BYTES: usize = 48;
+
+/// The nodes up to which a block of that `width` is so much of the whole matrix that iterating gains nothing.
+fn dense_nodes(width: usize) -> usize {
+    MAX_DENSE_NODES.min(3 * width)
+}
+
+/// The most that [`embed`] holds for up to that many `nodes`, beside a copy of their edges.
+pub fn bytes(nodes: usize, count: usize) -> usize {
+    let width = block_width(count);
+    let dense = nodes.min(dense_nodes(width));
+    (DENSE_CELL_BYTES * dense * dense).max(BLOCK_CELL_BYTES * nodes * width.min(nodes))
+}
+
 /// The columns in the block that finds `count` eigenvectors.
 pub fn block_width(count: usize) -> usize {
     (count + count / 3 + 6).next_multiple_of(16)
@@ -49,7 +68,7 @@ fn leading(
         .collect::<Vec<_>>();
     let nodes = affinity.len();
     let width = block_width(count);
-    if nodes <= 3 * width {
+    if nodes <= dense_nodes(width) {
         let mut dense = Matrix::zeros(nodes, nodes);
         for (node, edges) in affinity.iter().enumerate() {
             edges.iter().for_each(|edge| dense[(node, edge.target as usize)] = f64::from(edge.weight));

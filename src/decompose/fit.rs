@@ -17,7 +17,11 @@ use crate::{Result, Runtime};
 /// feature's centre leaves, by the subspace and by the row model alike.
 const MAX_RELATIVE_ERROR: f32 = 0.8;
 
-impl Checkpoint for (DecomposeModel, Provenance) {}
+impl Checkpoint for (DecomposeModel, Provenance) {
+    fn bytes(&self) -> usize {
+        DecomposeModel::bytes(self.0.rank(), self.0.features().len())
+    }
+}
 
 impl DecomposeModel {
     /// Finds the model of `table`, reading only slices of it.
@@ -49,7 +53,10 @@ pub fn fit(
     let (sample, uniform) = Sample::draw(table, eligible_rows, options, runtime)?;
     let is_small = eligible_rows == table.rows() && table.rows() * features.len() <= MAX_WHOLE_CELLS;
     let Pursuit { low_rank, provenance, rare } = match is_small {
-        true => pursuit::pursue_whole(table, &sample.codes, options, runtime)?,
+        true => {
+            drop(uniform);
+            pursuit::pursue_whole(table, &sample.codes, options, runtime)?
+        }
         false => pursuit::pursue(table, uniform, &sample.codes, options, runtime)?,
     };
     let _memory = runtime.reserve(DecomposeModel::bytes(low_rank.rank(), features.len()), "the model")?;

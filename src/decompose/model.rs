@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::low_rank::LowRank;
 use super::readings::Repeats;
-use super::rows::RowModel;
+use super::rows::{MAX_EXTRA_DIRECTIONS, RowModel};
 use crate::math::{Matrix, dense};
 use crate::table::{Features, MissingCode};
 
@@ -93,10 +93,12 @@ impl DecomposeModel {
     /// The memory that a model of that size takes while it is fitted, used or stored.
     pub(crate) fn bytes(rank: usize, features: usize) -> usize {
         /// Bytes for each feature: its profile, its totals, and its lines in the summary.
-        const FEATURE_BYTES: usize = 2048;
-        /// Bytes for each cell of the basis, with those of the row models and of their file.
-        const BASIS_CELL_BYTES: usize = 48;
-        (FEATURE_BYTES + BASIS_CELL_BYTES * rank) * features
+        const FEATURE_BYTES: usize = 512;
+        /// Bytes for each cell of the basis and of the row model's directions, with those of their file.
+        const BASIS_CELL_BYTES: usize = 16;
+        const DIRECTION_CELL_BYTES: usize = 24;
+        (FEATURE_BYTES + BASIS_CELL_BYTES * rank + DIRECTION_CELL_BYTES * (rank + MAX_EXTRA_DIRECTIONS))
+            * features
     }
 
     /// The features that it was fitted to.

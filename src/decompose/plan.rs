@@ -4,11 +4,12 @@ use super::pursuit::{self, MAX_DIRECTIONS};
 use super::rows::training_bytes;
 use super::sample::Sample;
 use super::{Cleaner, DecomposeModel};
-use crate::runtime::{Case, Outlook, THREAD_BYTES};
+use crate::runtime::{Case, Outlook, THREAD_BYTES, peak};
 use crate::table::Table;
 
-/// The rank that is usually planned for, when it is not given.
-const USUAL_RANK: usize = 32;
+/// The rank that is usually planned for when it is not given: that of a basis of this many cells, and this at least.
+const USUAL_BASIS_CELLS: usize = 1 << 17;
+const MIN_USUAL_RANK: usize = 32;
 
 /// The rounds that read further rows, usually and at most. Each but the last two has raised the rank.
 const USUAL_ROUNDS: usize = 2;
@@ -16,8 +17,12 @@ const GENEROUS_ROUNDS: usize = 5;
 
 /// The rank that is planned for.
 pub fn rank(table: &Table, given: Option<usize>, case: Case) -> usize {
-    let found = if case == Case::Usual { USUAL_RANK } else { MAX_DIRECTIONS };
-    given.unwrap_or(found.min(table.rows().min(table.features().len()) / 2 + 1))
+    let features = table.features().len();
+    let found = match case {
+        Case::Usual => (USUAL_BASIS_CELLS / features).clamp(MIN_USUAL_RANK, MAX_DIRECTIONS),
+        Case::Generous => MAX_DIRECTIONS,
+    };
+    given.unwrap_or(found.min(table.rows()).min(features))
 }
 
 /// The most rows that the pursuit reads.
@@ -50,7 +55,8 @@ pub fn bytes(table: &Table, given: Option<usize>, outlook: Outlook) -> usize {
     let cleaning = 2 * Cleaner::bytes(rank, features, Sample::span_rows(features)) + THREAD_BYTES;
     let training =
         DecomposeModel::bytes(rank, features) + training_bytes(drawn, rare, features, rank) + cleaning;
-    Sample::bytes(drawn, features) + pursuing.max(training)
+    let drawing = Sample::drawing_bytes(drawn, features) + table.read_bytes(outlook);
+    Sample::bytes(drawn, features) + peak([drawing, pursuing, training])
 }
 
 /// The most that the model holds.

@@ -20,8 +20,8 @@ const MAX_RUN_ROWS: usize = 256;
 /// The rows of a wider table stand alone: runs of them would take too much memory.
 pub const MAX_ORDERED_FEATURES: usize = 1024;
 
-/// Bytes for each cell: itself, and its place in a histogram.
-const CELL_BYTES: usize = 24;
+/// Bytes for each cell while it is drawn: itself, its place in a histogram, and its copy for the pursuit.
+const DRAWN_CELL_BYTES: usize = 32;
 
 /// Features in a task.
 const TASK_FEATURES: usize = 32;
@@ -59,6 +59,7 @@ impl Sample {
         let uniform = pursuit::uniform_sample(eligible, width, options.rank.unwrap_or(0), &mut random);
         let rows = lengthened(&uniform, eligible, width);
         let memory = runtime.reserve(Self::bytes(rows.len(), width), "the sampled rows")?;
+        let _drawing = runtime.reserve(Self::drawing_bytes(rows.len(), width), "the sampled rows")?;
         let stage = runtime.stage("draw rows", rows.len(), "rows");
         let cells = table.read::<f64>(&stage, &rows, View::default())?;
         let mut sample = Self {
@@ -110,8 +111,14 @@ impl Sample {
         (SPAN_CELLS / features).max(if features <= MAX_ORDERED_FEATURES { MIN_SPAN_ROWS } else { 1 })
     }
 
+    /// What a sample of that shape holds.
     pub fn bytes(rows: usize, features: usize) -> usize {
-        CELL_BYTES * rows * features
+        (size_of::<f64>() * rows + size_of::<Repeats>() + 2 * size_of::<CommonValues>()) * features
+    }
+
+    /// What drawing it takes beside that.
+    pub fn drawing_bytes(rows: usize, features: usize) -> usize {
+        (DRAWN_CELL_BYTES - size_of::<f64>()) * rows * features
     }
 
     fn remove_codes(&mut self, histograms: &mut [Histogram]) {

@@ -25,16 +25,16 @@ pub fn cell_bytes(table: &Table) -> usize {
 fn split_bytes(table: &Table, rank: usize) -> usize {
     let features = table.features().len();
     let row = features * (16 + 4 * cell_bytes(table)) + 16 + size_of::<f32>() * rank;
-    table.block_rows().min(table.rows()) * row + FeatureTally::BYTES * features
+    table.window_block_rows().min(table.rows()) * row + FeatureTally::BYTES * features
 }
 
 /// The rows on each side of a block. The blocks of a very wide table are too short for the usual ones.
 fn margin(table: &Table) -> usize {
-    MARGIN_ROWS.min(table.block_rows() / 4)
+    MARGIN_ROWS.min(table.window_block_rows() / 4)
 }
 
 fn window_rows(table: &Table) -> usize {
-    table.rows().min(table.block_rows() + 2 * margin(table))
+    table.rows().min(table.window_block_rows() + 2 * margin(table))
 }
 
 /// The most that a pass over `table` holds with one worker.

@@ -239,6 +239,23 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_graph_of_too_many_edges_loads_each_nodes_heaviest_in_both_directions() {
+        let mut random = Random::new(0, "test");
+        let pairs = (0..200).flat_map(|a| (a..200).map(move |b| (a, b)));
+        let edges = Vec::from_iter(pairs.map(|(a, b)| (a, b, 0.1 + random.uniform() as f32)));
+        let graph = graph_of(200, &edges, &Scratch::temporary(None).unwrap());
+        let [all, thinned] = [usize::MAX, 4000].map(|most| graph.load(most).unwrap());
+        assert!((2000..=4000).contains(&thinned.iter().map(Vec::len).sum::<usize>()));
+        for (node, (all, kept)) in (0..).zip(all.iter().zip(&thinned)) {
+            let heaviest = all.iter().max_by(|a, b| a.weight.total_cmp(&b.weight)).unwrap();
+            assert!(kept.contains(heaviest) && kept.iter().any(|edge| edge.target == node));
+            let has_reverse =
+                |edge: &Edge| thinned[edge.target as usize].contains(&Edge { target: node, ..*edge });
+            assert!(kept.iter().all(|edge| all.contains(edge) && has_reverse(edge)));
+        }
+    }
+
+    #[test]
     fn matches_a_dense_matrix() {
         let mut random = Random::new(0, "test");
         for (nodes, count) in [(1, 0), (7, 5), (300, 200), (90, 9000)] {

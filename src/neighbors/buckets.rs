@@ -8,7 +8,7 @@ use super::hash::{BucketHasher, HashBuffers, MAX_CHILDREN};
 use super::memory_bucket::MemoryBucket;
 use super::recall::RecallEstimate;
 use crate::Result;
-use crate::runtime::{Stage, Tasks};
+use crate::runtime::{Stage, THREAD_BYTES, Tasks};
 use crate::store::{Grouped, Partitioner, Partitions, Scratch};
 
 /// The buckets of one table that are on disk, and the candidates found so far.
@@ -35,7 +35,7 @@ pub fn search_table(
     let candidates = Partitioner::create(scratch, name, plan.ranges.count(), runtime)?;
     // Small enough for every thread to hold one, and for there to be a few for each thread.
     let row_bytes = plan.loaded_bytes(points.len()).div_ceil(points.len().max(1));
-    let affordable = runtime.available() / 10 * 8 / runtime.threads() / row_bytes;
+    let affordable = (runtime.room() / runtime.threads()).saturating_sub(THREAD_BYTES) / row_bytes;
     let max_loaded_rows = affordable.min(points.len() / (2 * runtime.threads())).max(plan.last_split_rows());
     let mut store = BucketStore { plan, max_loaded_rows, candidates, recall, scratch, stage };
     store.search(std::slice::from_ref(points), 0)?;

@@ -31,7 +31,9 @@ impl Destination {
     pub fn claim(output: &Path) -> Result<Self> {
         let occupied =
             |cause: &str, remedy| Error::Occupied { path: output.into(), cause: cause.into(), remedy };
-        if let Some(link) = output.ancestors().find(|path| path.is_symlink() && !path.exists()) {
+        if let Some(link) =
+            output.components().as_path().ancestors().find(|path| path.is_symlink() && !path.exists())
+        {
             let cause = format!("{} is a link to something that is not there", link.display());
             return Err(occupied(&cause, "create or mount that, or choose another folder with -o"));
         }

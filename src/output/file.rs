@@ -201,10 +201,40 @@ mod tests {
     use arrow::array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array, RecordBatchReader};
     use arrow::compute::{cast, concat_batches};
     use arrow::datatypes::{DataType, Field};
-    use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+    use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 
     use super::*;
     use crate::math::Random;
+
+    #[test]
+    fn any_count_of_row_groups_reads_back_with_its_statistics() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("groups");
+        let column =
+            |j: i32| (format!("c{j}"), Arc::new(Int32Array::from_iter_values(j..j + 600)) as ArrayRef);
+        let batch = RecordBatch::try_from_iter((0..20).map(column)).unwrap();
+        // Thrift's lists and numbers grow longer at 15 and 128, and the last footer waits on disk.
+        for groups in [1, 15, 200] {
+            let mut file =
+                ParquetFile::new(Sink::create(&path).unwrap(), batch.schema(), &Runtime::default()).unwrap();
+            file.mark("key");
+            for group in 0..groups {
+                file.write(&batch.slice(group * 600 / groups, 600 / groups)).unwrap();
+                file.end_row_group().unwrap();
+            }
+            file.close().unwrap();
+            let builder = ParquetRecordBatchReaderBuilder::try_new(File::open(&path).unwrap()).unwrap();
+            let metadata = builder.metadata().clone();
+            assert_eq!((metadata.num_row_groups(), metadata.file_metadata().num_rows()), (groups, 600));
+            assert!(
+                metadata.file_metadata().key_value_metadata().unwrap().iter().any(|pair| pair.key == "key")
+            );
+            let highest = metadata.row_group(groups - 1).column(19).statistics().unwrap().max_bytes_opt();
+            assert_eq!(highest, Some(&618i32.to_le_bytes()[..]));
+            let batches = Vec::from_iter(builder.build().unwrap().map(Result::unwrap));
+            assert!(concat_batches(&batch.schema(), &batches).unwrap() == batch);
+        }
+    }
 
     #[test]
     fn vectors_read_back_whatever_their_length_type_and_nulls() {

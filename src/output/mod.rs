@@ -13,7 +13,7 @@ mod vectors;
 pub use destination::Destination;
 pub use file::ParquetFile;
 pub use folder::ResultFolder;
-pub use model::{read_model, unreadable_model};
+pub use model::{model_length, read_model, unreadable_model};
 pub use rows::{JoinedFile, RowWriter};
 pub use summary::{OutputFile, Summary};
 

@@ -24,7 +24,7 @@ struct Ledger {
     returned: AtomicUsize,
     /// The least budget that a refusal names.
     advised: AtomicUsize,
-    /// What is handed out for now, if the total leaves nothing.
+    /// What stands in for the total for now, or 0.
     lent: AtomicUsize,
     _arenas: Option<ArenaLimit>,
 }
@@ -55,19 +55,16 @@ impl Budget {
     }
 
     pub fn total(&self) -> usize {
-        self.0.total
+        self.0.total.max(self.0.lent.load(Relaxed))
     }
 
     fn usable(&self) -> usize {
-        match (self.total() - self.total() / ALLOCATOR_SHARE_DIVISOR).saturating_sub(PROGRAM_BYTES) {
-            0 => self.0.lent.load(Relaxed),
-            usable => usable,
-        }
+        (self.total() - self.total() / ALLOCATOR_SHARE_DIVISOR).saturating_sub(PROGRAM_BYTES)
     }
 
-    /// Runs `work` with `bytes` to hand out, if the budget has none of its own.
+    /// Runs `work` under a budget of `bytes`, if this one has nothing to hand out.
     pub fn lend_if_empty<R>(&self, bytes: usize, work: impl FnOnce() -> R) -> R {
-        self.0.lent.store(bytes, Relaxed);
+        self.0.lent.store(if self.usable() == 0 { bytes } else { 0 }, Relaxed);
         let outcome = work();
         self.0.lent.store(0, Relaxed);
         outcome
@@ -99,7 +96,7 @@ impl Budget {
 
     fn refusal(&self, bytes: usize, purpose: &str) -> Error {
         let needed = budget_for(self.reserved().saturating_add(bytes)).max(self.0.advised.load(Relaxed));
-        Error::Memory { purpose: purpose.to_owned(), budget: self.total(), needed }
+        Error::Memory { purpose: purpose.to_owned(), budget: self.0.total, needed }
     }
 }
 

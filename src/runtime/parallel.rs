@@ -17,6 +17,9 @@ const TASKS_IN_FLIGHT: usize = 2;
 /// Bytes that a thread holds beside its task: its stack, and faer's packing buffers.
 pub(crate) const THREAD_BYTES: usize = 2 * MIB;
 
+/// One part in this many of the free memory is not given to workers.
+const SPARE_SHARE_DIVISOR: usize = 8;
+
 /// The size of a parallel map.
 #[derive(Debug, Clone, Copy)]
 pub struct Tasks {
@@ -71,9 +74,14 @@ impl Runtime {
         Ok(results)
     }
 
+    /// The bytes that further workers may take. The rest is for what grows while they work, such as an index.
+    pub(crate) fn room(&self) -> usize {
+        self.available() - self.available() / SPARE_SHARE_DIVISOR
+    }
+
     /// How many workers of `worker_bytes` each would start now; at least one.
     pub(crate) fn workers(&self, worker_bytes: usize) -> usize {
-        (self.available() / (worker_bytes + THREAD_BYTES)).clamp(1, self.threads)
+        (self.room() / (worker_bytes + THREAD_BYTES)).clamp(1, self.threads)
     }
 
     /// It takes trait objects, so that it is compiled once for each kind of result and not for each caller.

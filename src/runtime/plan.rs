@@ -5,7 +5,7 @@
 
 use super::budget::budget_for;
 use super::{MIB, Runtime};
-use crate::Result;
+use crate::{Error, Result};
 
 /// How large a model is planned for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,11 +36,19 @@ pub fn peak<const N: usize>(stages: [usize; N]) -> usize {
 /// The budget under which a table is opened when the run's own has nothing to hand out.
 const OPENING_BYTES: usize = 256 * MIB;
 
+/// What a refusal names for the run itself, when it comes before there is a plan.
+const UNPLANNED_BYTES: usize = 1024 * MIB;
+
 impl Runtime {
-    /// Runs `open`, which finds what a plan is made from. A budget that the program alone fills is sure to be refused,
+    /// Runs `open`, which reads what a plan is made from. A budget that the program alone fills is sure to be refused,
     /// so it does not hold here: the refusal can then name what is needed.
-    pub(crate) fn before_admission<R>(&self, open: impl FnOnce() -> R) -> R {
-        self.budget.lend_if_empty(OPENING_BYTES, open)
+    pub(crate) fn before_admission<R>(&self, open: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.budget.lend_if_empty(OPENING_BYTES, open).map_err(|mut error| {
+            if let Error::Memory { needed, .. } = &mut error {
+                *needed = needed.saturating_add(UNPLANNED_BYTES);
+            }
+            error
+        })
     }
 
     /// Fails unless the budget has room for `plan`. Any refusal from now on names a budget that is enough for it.

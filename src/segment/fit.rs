@@ -39,6 +39,10 @@ impl Checkpoint for (Proposal, GraphSize) {
     fn files(&self) -> Vec<&Sealed> {
         Vec::from_iter(self.0.labels())
     }
+
+    fn bytes(&self) -> usize {
+        self.0.bytes()
+    }
 }
 
 impl Checkpoint for (Clustering, Sealed) {
@@ -59,8 +63,7 @@ pub fn fit(
 ) -> Result<Segmentation> {
     require_sense(table, options, previous)?;
     let plan = FitPlan { table, options, previous };
-    table.admit(&|outlook| plan.previous_bytes() + plan.bytes(outlook), runtime)?;
-    let _memory = runtime.reserve(plan.previous_bytes(), "the earlier model")?;
+    table.admit(&|outlook| plan.bytes(outlook), runtime)?;
     fit_in(table, options, previous, &scratch.nested()?, runtime)
 }
 
@@ -88,8 +91,7 @@ pub(crate) fn fit_in(
     let mut survey =
         scratch.checkpoint(runtime, "sketch", || survey::survey(table, options, scratch, runtime))?;
     warnings::of_survey(&survey, options, runtime);
-    let basis = &survey.spectrum.vectors;
-    let _memory = runtime.reserve(Classifier::basis_bytes(basis.rows(), basis.cols()), "the basis")?;
+    let _memory = runtime.reserve(survey.bytes(), "the basis")?;
 
     let (proposal, graph) = scratch
         .checkpoint(runtime, "cut", || cut_graph(table, &survey, options, previous, scratch, runtime))?;
@@ -98,6 +100,7 @@ pub(crate) fn fit_in(
     let _memory = runtime.reserve(proposal.bytes(), "the clusters' components")?;
 
     let (clustering, assignments) = scratch.checkpoint(runtime, "label", || {
+        let _memory = runtime.reserve(WorstRows::bytes(table.features().len()), "the worst fitted rows")?;
         let mut assign =
             |classifier: &_, given: Option<&_>| assign_rows(table, classifier, given, scratch, runtime);
         select::settle(&survey, proposal, options, &mut assign, runtime)
@@ -177,7 +180,6 @@ pub(crate) fn assign_rows(
     runtime: &Runtime,
 ) -> Result<(Counts, Sealed)> {
     let stage = runtime.stage("label", table.rows(), "rows");
-    let _memory = runtime.reserve(WorstRows::bytes(table.features().len()), "the worst fitted rows")?;
     let given = given.map(|file| file.open(scratch)).transpose()?;
     let mut file = scratch.create("assignments")?;
     let mut counts = Counts::new(classifier);

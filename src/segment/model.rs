@@ -94,11 +94,6 @@ impl SegmentModel {
         Ok(labels)
     }
 
-    /// The memory that it takes while it is used or stored.
-    pub(crate) fn bytes(&self) -> usize {
-        self.classifier.bytes() + self.earlier.iter().map(Self::bytes).sum::<usize>()
-    }
-
     /// The shares of the rows in `tally`, and how they differ from the baseline. It warns if they have drifted.
     pub(crate) fn compare(&self, tally: &Tally, runtime: &Runtime) -> (ClusterShares, Drift) {
         let shares = ClusterShares::new(&self.classifier, &tally.census, &tally.misfits);

@@ -1,6 +1,7 @@
 //! The memory that a fit takes, from the table's shape and the options alone.
 
 use super::label::{Classifier, WorstRows};
+use super::pilot::trial_width;
 use super::prepare::{Geometry, embed_bytes, settings};
 use super::select::{self, Extent};
 use super::{SegmentModel, SegmentOptions, previous, survey};
@@ -21,36 +22,37 @@ impl FitPlan<'_> {
     /// The most that the fit holds at once, beside the earlier model.
     pub fn bytes(&self, outlook: Outlook) -> usize {
         let Self { table, options, .. } = *self;
-        let features = table.features().len();
-        let repairing = decompose::plan::pursuit_bytes(table, options.rank, outlook);
+        let rows = table.rows().min(survey::sample_rows(table.features().len()));
+        let rank = trial_width(rows, table.features().len() + 1, options, Geometry::Directions);
+        let trial = graph_bytes(self.extent(rank, outlook.case).of_trial(rows));
+        let [high, low] = self.extents(outlook.case).map(|extent| self.clustering_bytes(extent, outlook));
+        let fitting = peak([survey::bytes(table, options, trial, outlook), high, low]);
+        if !options.robust {
+            return fitting;
+        }
         let repair = decompose::plan::model_bytes(table, options.rank, outlook.case);
-        let extent = self.extent(table.rows(), outlook.case);
-        let pilot = Extent { rank: extent.rank.min(settings::MAX_RANK), ..extent }
-            .of_pilot(survey::sample_rows(features));
-        let surveying = survey::bytes(table, options, graph_bytes(pilot), outlook);
-        let comparing = self.previous.map_or(0, |model| previous::bytes(model, table, outlook));
-        let labelling =
-            WorstRows::bytes(features) + Classifier::scan_bytes(table, extent.rank, extent.axes(), outlook);
-        let fitting = surveying.max(
-            Classifier::basis_bytes(extent.rank, features)
-                + peak([
-                    embed_bytes(table, extent.rank, outlook),
-                    graph_bytes(extent) + comparing,
-                    extent.components_bytes() + peak([labelling, select::rare_bytes(table), comparing]),
-                ]),
-        );
-        if options.robust { repairing.max(repair + fitting) } else { fitting }
+        decompose::plan::pursuit_bytes(table, options.rank, outlook).max(repair + fitting)
     }
 
-    /// What the earlier model holds all along.
-    pub fn previous_bytes(&self) -> usize {
-        self.previous.map_or(0, SegmentModel::bytes)
+    /// The most that the stages after the survey hold.
+    fn clustering_bytes(&self, extent: Extent, outlook: Outlook) -> usize {
+        let table = self.table;
+        let features = table.features().len();
+        let comparing = self.previous.map_or(0, |model| previous::bytes(model, table, outlook));
+        let labelling = Classifier::scan_bytes(table, extent.rank, extent.axes(), outlook);
+        let settling = WorstRows::bytes(features) + labelling.max(select::rare_bytes(table));
+        let stages = [
+            embed_bytes(table, extent.rank, outlook),
+            graph_bytes(extent) + comparing,
+            extent.components_bytes() + settling.max(comparing),
+        ];
+        Classifier::basis_bytes(extent.rank, features + 1) + peak(stages)
     }
 
     /// The most that the model holds once it is fitted.
     pub fn model_bytes(&self, case: Case) -> usize {
-        let extent = self.extent(self.table.rows(), case);
-        Classifier::basis_bytes(extent.rank, self.table.features().len()) + extent.components_bytes()
+        let components = peak(self.extents(case).map(Extent::components_bytes));
+        Classifier::basis_bytes(self.rank(), self.table.features().len() + 1) + components
     }
 
     /// The highest rank that the spectrum may give.
@@ -60,17 +62,18 @@ impl FitPlan<'_> {
         settings::max_rank(options, Geometry::Positions).min(width).min(table.rows())
     }
 
-    fn extent(&self, rows: usize, case: Case) -> Extent {
+    /// At the highest rank, and at the default one, which allows more atoms and clusters.
+    fn extents(&self, case: Case) -> [Extent; 2] {
+        [self.rank(), self.rank().min(settings::DEFAULT_RANK)].map(|rank| self.extent(rank, case))
+    }
+
+    fn extent(&self, rank: usize, case: Case) -> Extent {
         let Self { table, options, previous } = *self;
-        let neighbors = options.neighbors.unwrap_or(settings::max_neighbors(table.features().len()));
-        let inherited = previous.map(|model| model.clusters().len());
-        Extent {
-            rows,
-            rank: self.rank(),
-            neighbors: neighbors.min(rows),
-            asked: options.clusters.or(inherited),
-            case,
-        }
+        let rows = table.rows();
+        let neighbors =
+            options.neighbors.unwrap_or(settings::max_neighbors(table.features().len())).min(rows);
+        let asked = options.clusters.or(previous.map(|model| model.clusters().len()));
+        Extent { rows, rank, neighbors, asked, case }
     }
 }
 

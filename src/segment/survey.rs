@@ -2,8 +2,9 @@
 //! spectrum decides the rank.
 
 use super::SegmentOptions;
+use super::label::Classifier;
 use super::pilot::{self, Choice};
-use super::prepare::{Completion, GraphSettings, Preparation, RowLength, Survey, settings};
+use super::prepare::{Completion, Geometry, GraphSettings, Preparation, RowLength, Survey, settings};
 use crate::decompose::{DecomposeOptions, LowRank};
 use crate::math::Random;
 use crate::runtime::{Outlook, Stage};
@@ -19,20 +20,27 @@ const MAX_SAMPLE_CELLS: usize = 1 << 21;
 
 /// Bytes for each cell of the sample, as it is read and prepared; and of its points, in all the ways that are tried.
 const SAMPLE_CELL_BYTES: usize = 16;
-const TRIAL_CELL_BYTES: usize = 16;
+const TRIAL_CELL_BYTES: usize = 12;
+
+/// Bytes for each cell of a probe while it is made orthonormal.
+const PROBE_CELL_BYTES: usize = 44;
 
 /// Bytes for each cell of a sketch, with its probe and its factors; and of the square that is decomposed.
 const SKETCH_CELL_BYTES: usize = 24;
 const SPECTRUM_CELL_BYTES: usize = 32;
 
-impl Checkpoint for Survey {}
+impl Checkpoint for Survey {
+    fn bytes(&self) -> usize {
+        Classifier::basis_bytes(self.spectrum.vectors.rows(), self.spectrum.vectors.cols())
+    }
+}
 
 /// The most that [`survey`] holds with one worker, but for a repair. One of the pilot's cuts takes `trial_bytes`.
 pub fn bytes(table: &Table, options: &SegmentOptions, trial_bytes: usize, outlook: Outlook) -> usize {
     let features = table.features().len() + 1;
     let width = SketchProbe::width(table.rows(), features, options.rank);
     let scan = table.scan_bytes(0, size_of::<f32>() * features * width, outlook);
-    let sketching = sketch_bytes(features, width) + scan.max(spectrum_bytes(width));
+    let sketching = SKETCH_CELL_BYTES * features * width + scan.max(spectrum_bytes(width));
     sketching.max(pilot_bytes(table, options) + table.read_bytes(outlook).max(trial_bytes))
 }
 
@@ -40,15 +48,11 @@ pub fn bytes(table: &Table, options: &SegmentOptions, trial_bytes: usize, outloo
 fn pilot_bytes(table: &Table, options: &SegmentOptions) -> usize {
     let features = table.features().len() + 1;
     let rows = table.rows().min(sample_rows(features - 1));
-    let width = SketchProbe::width(table.rows(), features, options.rank);
-    let trial = features.min(settings::MAX_RANK).min(2 * rows + 16);
-    SAMPLE_CELL_BYTES * rows * features
-        + TRIAL_CELL_BYTES * rows * trial
-        + sketch_bytes(features, width.max(trial))
-}
-
-fn sketch_bytes(features: usize, width: usize) -> usize {
-    SKETCH_CELL_BYTES * features * width
+    let trial = pilot::trial_width(rows, features, options, Geometry::Directions);
+    let probe =
+        Some(SketchProbe::width(table.rows(), features, options.rank)).filter(|&width| width < features);
+    let widest = trial.max(probe.unwrap_or(0));
+    rows * (SAMPLE_CELL_BYTES * features + TRIAL_CELL_BYTES * trial) + PROBE_CELL_BYTES * features * widest
 }
 
 fn spectrum_bytes(width: usize) -> usize {

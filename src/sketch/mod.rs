@@ -154,6 +154,11 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_probe_is_no_wider_than_the_rows_need() {
+        assert_eq!([1, 5000].map(|rows| SketchProbe::width(rows, 10_000, Some(4096))), [18, 8208]);
+    }
+
+    #[test]
     fn matches_the_dense_decomposition() {
         let mut random = Random::new(0, "test");
         for (features, width) in [(40, 40), (300, 26)] {

@@ -210,3 +210,14 @@ pub(crate) mod faults {
         Err(io::ErrorKind::StorageFull.into())
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_cannot_be_synced_is_no_failure() {
+        assert!(File::open("/proc").unwrap().sync_all().is_err());
+        assert!(sync_folder(Path::new("/proc")).is_ok() && sync_folder(Path::new("/proc/absent")).is_err());
+    }
+}

@@ -24,6 +24,11 @@ pub trait Checkpoint: Serialize + DeserializeOwned {
     fn files(&self) -> Vec<&Sealed> {
         Vec::new()
     }
+
+    /// The memory that it takes while it is stored, unless that is small or reserved already.
+    fn bytes(&self) -> usize {
+        0
+    }
 }
 
 /// A folder for spill files.
@@ -107,6 +112,7 @@ impl Scratch {
         }
         let earlier = runtime.journal().warnings.len();
         let outcome = compute()?;
+        let _memory = runtime.reserve(outcome.bytes(), "a checkpoint")?;
         let warnings = runtime.journal().warnings[earlier..].to_vec();
         self.save(stage, &(&outcome, warnings))?;
         Ok(outcome)

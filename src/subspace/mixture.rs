@@ -12,7 +12,7 @@ use super::{
 use crate::graph::{label_count, members};
 use crate::math::Random;
 use crate::math::stats::median;
-use crate::runtime::Tasks;
+use crate::runtime::{Reservation, Tasks};
 use crate::{Result, Runtime};
 
 pub const MAX_DIMENSION: usize = 64;
@@ -59,6 +59,9 @@ pub struct Mixture {
 }
 
 impl Mixture {
+    /// Bytes for each cell of the components while they score rows or merge: they, and two layouts or their scatters.
+    pub const WORKING_CELL_BYTES: usize = 16;
+
     /// A component for each group of rows that has at least `MIN_MEMBERS`.
     pub fn of_groups(sample: &WeightedSample, groups: Vec<Vec<usize>>, runtime: &Runtime) -> Result<Self> {
         let mut mixture = Self {
@@ -121,9 +124,11 @@ impl Mixture {
     fn merge(&mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<bool> {
         let before = self.components.len();
         self.join(spans::groups(&self.components), sample, runtime)?;
+        let memory = self.reserve_work(runtime)?;
         let path = MergePath::new(self.scatters(), MergeOrder::Parsimony, 1, MAX_DIMENSION, runtime)?;
         let (count, clarity) = path.natural_count();
         self.clarity = clarity;
+        drop(memory);
         self.join(path.clusters(count), sample, runtime)?;
         Ok(count < before)
     }
@@ -145,6 +150,11 @@ impl Mixture {
     /// The sampled rows of each component.
     pub fn members(&self) -> &[Vec<usize>] {
         &self.members
+    }
+
+    fn reserve_work(&self, runtime: &Runtime) -> Result<Reservation> {
+        let cells: usize = self.components.iter().map(|component| component.basis.values().len()).sum();
+        runtime.reserve(Self::WORKING_CELL_BYTES * cells, "the subspaces of the pieces")
     }
 
     fn scatters(&self) -> Vec<Scatter> {
@@ -187,6 +197,7 @@ impl Mixture {
     /// Gives each row its likeliest component. Returns the mean negative log-likelihood, and the share of
     /// the rows that moved.
     fn assign(&mut self, sample: &WeightedSample, runtime: &Runtime) -> Result<(f64, f64)> {
+        let _memory = self.reserve_work(runtime)?;
         let scorer = Scorer::new(self.components.iter());
         let rank = sample.rows.cols();
         let tasks: Vec<&[f32]> = sample.rows.values().chunks(TASK_ROWS * rank).collect();

@@ -109,7 +109,7 @@ fn threads_memory_and_files_do_not_change_the_result() {
     sandbox.write("a.parquet", &table.slice(0, 777));
     sandbox.write("b.parquet", &table.slice(777, 20_000 - 777));
     sandbox.run("decompose whole.parquet -o one --threads 3");
-    let least = sandbox.run("inspect a.parquet b.parquet")["needs"]["decompose"]["memory"].clone();
+    let least = sandbox.run("inspect a.parquet b.parquet")["needs"]["decompose"]["least_memory"].clone();
     sandbox.run(&format!("decompose a.parquet b.parquet -o two --threads 1 --memory {least}"));
     for file in ["clean", "low_rank", "sparse", "scores"] {
         assert!(
@@ -137,7 +137,7 @@ fn nor_do_they_where_rows_follow_each_other() {
     sandbox.write("a.parquet", &table.slice(0, 4100));
     sandbox.write("b.parquet", &table.slice(4100, 13_000 - 4100));
     assert_eq!(sandbox.run("decompose whole.parquet -o one --threads 3")["uses_order"], true);
-    let least = sandbox.run("inspect a.parquet b.parquet")["needs"]["decompose"]["memory"].clone();
+    let least = sandbox.run("inspect a.parquet b.parquet")["needs"]["decompose"]["least_memory"].clone();
     sandbox.run(&format!("decompose a.parquet b.parquet -o two --threads 1 --memory {least}"));
     let clean = sandbox.read("one/clean.parquet");
     assert!(clean == sandbox.read("two/clean.parquet"));

@@ -8,6 +8,7 @@ mod describe;
 mod harness;
 mod inputs;
 mod nightly;
+mod publishing;
 mod random;
 mod report;
 mod segment;

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::harness::Sandbox;
 
-const JOB: &str = "segment t.parquet --clusters 4";
+pub const JOB: &str = "segment t.parquet --clusters 4";
 
-fn with_table(rows: usize) -> Sandbox {
+pub fn with_table(rows: usize) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.run(&format!(
         "generate subspaces -o t.parquet --rows {rows} --features 24 --clusters 4 --dimension 3"
@@ -18,12 +18,12 @@ fn with_table(rows: usize) -> Sandbox {
     sandbox
 }
 
-fn signal(child: &Child, name: &str) {
+pub fn signal(child: &Child, name: &str) {
     assert!(Command::new("kill").args([name, &child.id().to_string()]).status().unwrap().success());
 }
 
 /// Starts the job and freezes it as soon as it has logged the end of `stage`.
-fn frozen_after(sandbox: &Sandbox, output: &str, stage: &str) -> Child {
+pub fn frozen_after(sandbox: &Sandbox, output: &str, stage: &str) -> Child {
     let mut child = sandbox.command(&format!("{JOB} -o {output} --threads 1 --log json")).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(lines.any(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["stage"] == stage));
@@ -83,6 +83,42 @@ fn an_input_that_shrinks_is_named() {
     child.stderr.take().unwrap().read_to_string(&mut log).unwrap();
     assert!(child.wait().unwrap().code() == Some(3) && log.contains("t.parquet"), "{log}");
     assert_eq!(sandbox.names(), ["t.parquet"]);
+}
+
+#[test]
+fn so_is_one_that_is_replaced_by_another_of_its_size_and_time() {
+    let sandbox = with_table(60_000);
+    let child = frozen_after(&sandbox, "r", "embed");
+    let [table, twin] = ["t.parquet", "twin"].map(|name| sandbox.path(name));
+    fs::copy(&table, &twin).unwrap();
+    fs::File::open(&twin).unwrap().set_modified(table.metadata().unwrap().modified().unwrap()).unwrap();
+    fs::rename(twin, table).unwrap();
+    signal(&child, "-CONT");
+    let output = child.wait_with_output().unwrap();
+    assert!(
+        output.status.code() == Some(3) && String::from_utf8_lossy(&output.stderr).contains("it changed")
+    );
+}
+
+#[test]
+fn any_count_of_threads_runs_and_a_lack_of_descriptors_is_named() {
+    let sandbox = with_table(600);
+    assert_eq!(sandbox.run(&format!("{JOB} -o r --threads {}", usize::MAX))["clusters"], 4);
+    // Wherever they run out.
+    let log = |descriptors| {
+        let script = format!("ulimit -n {descriptors}; exec \"$0\" {JOB} -o r{descriptors} --quiet");
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_subseg")]).current_dir(sandbox.path(""));
+        let output = shell.output().unwrap();
+        (output.status.code() != Some(0))
+            .then(|| (output.status.code(), String::from_utf8(output.stderr).unwrap()))
+    };
+    let failures = Vec::from_iter((4..12).filter_map(log).filter(|(_, log)| log.contains("error:")));
+    assert!(!failures.is_empty());
+    assert!(
+        failures.iter().all(|(status, log)| *status == Some(4) && log.contains("ulimit -n")),
+        "{failures:?}"
+    );
 }
 
 #[test]

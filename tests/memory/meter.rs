@@ -9,6 +9,9 @@ use subseg::{Event, Observer, Runtime};
 /// faer aligns its packing buffers to pages. They are as large as the last cache, and it touches little of them.
 const PAGE_BYTES: usize = 4096;
 
+/// Only a larger allocation is compared with the ledger. Between two stages a result is in neither's share for a moment.
+const MAX_SMALL_BYTES: usize = 4096;
+
 pub static RUNTIME: OnceLock<Runtime> = OnceLock::new();
 static HEAP: AtomicUsize = AtomicUsize::new(0);
 static EXCESS: AtomicUsize = AtomicUsize::new(0);
@@ -21,7 +24,7 @@ struct Counting;
 fn count(layout: Layout, before: usize, after: usize) {
     if layout.align() < PAGE_BYTES {
         let heap = HEAP.fetch_add(after.wrapping_sub(before), Relaxed) - before + after;
-        if after > before {
+        if after > before.max(MAX_SMALL_BYTES) {
             EXCESS.fetch_max(heap.saturating_sub(RUNTIME.get().map_or(0, Runtime::reserved)), Relaxed);
         }
     }

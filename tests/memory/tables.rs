@@ -16,6 +16,8 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 use subseg::math::Matrix;
 
+const SUBSPACE_DIMENSION: usize = 5;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Shape {
     pub rows: usize,
@@ -30,7 +32,6 @@ pub struct Shape {
 
 #[derive(Debug, Clone, Copy)]
 pub enum Content {
-    /// That many, of five dimensions each.
     Subspaces(usize),
     Blobs(usize),
     /// Of that rank, with a tenth of the cells wrong.
@@ -75,6 +76,16 @@ impl Shape {
             text_bytes: *texts[..texts.len() - usize::from(format == Format::Csv)].choose(random).unwrap(),
             files: *[1, 1, 7].choose(random).unwrap(),
         }
+    }
+
+    /// Whether `decompose` may find a higher rank than the least budget is planned for.
+    pub fn has_unusual_rank(self) -> bool {
+        let rank = match self.content {
+            Content::Subspaces(count) => SUBSPACE_DIMENSION * count,
+            Content::Blobs(rank) | Content::LowRank(rank) => rank,
+            Content::Noise => 0,
+        };
+        self.features > 800 && rank > 32
     }
 
     pub fn save(self, folder: &Path, random: &mut ChaCha8Rng) {
@@ -133,7 +144,7 @@ impl Shape {
 
     fn cells(self, random: &mut ChaCha8Rng) -> Matrix {
         let (groups, dimension, noise) = match self.content {
-            Content::Subspaces(count) => (count, 5, 0.02),
+            Content::Subspaces(count) => (count, SUBSPACE_DIMENSION, 0.02),
             Content::Blobs(count) => (count, 1, 0.3),
             Content::LowRank(rank) => (1, rank, 0.02),
             Content::Noise => (1, 0, 1.0),

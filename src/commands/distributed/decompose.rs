@@ -8,6 +8,7 @@ use std::collections::HashSet;
 
 use super::sample::RowSample;
 use super::task::{Executors, Task, Work};
+use crate::decompose::plan;
 use crate::decompose::{DecomposeModel, DecomposeOptions, Sampling, fit, warnings};
 use crate::math::{Matrix, Random};
 use crate::table::{Features, Table, no_rows};
@@ -47,8 +48,12 @@ pub fn decompose(
     let first = take(uniform_rows, Work::Sample)?;
     let rounds = if first.is_whole() || options.sampling == Sampling::Uniform { 0 } else { MAX_ROUNDS };
     let eligible = Some(add(&mut rows, first)).filter(|&count| count > 0).ok_or_else(no_rows)?;
-    let fit =
-        |rows: &Matrix<f64>| fit(&Table::from_matrix(rows.clone()), features, eligible, options, runtime);
+    let fit = |rows: &Matrix<f64>| {
+        let sample = Table::from_matrix(rows.clone());
+        fit::require_sense(&sample, options)?;
+        sample.admit(&|outlook| plan::bytes(&sample, options.rank, outlook), runtime)?;
+        fit(&sample, features, eligible, options, runtime)
+    };
     let mut model = fit(&rows)?.0;
     for _ in 0..rounds {
         if add(&mut rows, take(round_rows, Work::Unexplained(model.low_rank().clone()))?) == 0 {

@@ -11,6 +11,7 @@ use crate::output::summary::SegmentFindings;
 use crate::segment::findings::{self, Fit};
 use crate::segment::label::{Classifier, Tally, Thresholds};
 use crate::segment::labelled::Labelled;
+use crate::segment::plan::FitPlan;
 use crate::segment::previous::{self, Numbering, Previous};
 use crate::segment::select::{self, Clustering};
 use crate::segment::{SegmentModel, SegmentOptions, fit, survey, warnings};
@@ -84,6 +85,8 @@ pub fn segment(
     let weight = drawn.weight();
     let varying = drawn.varying();
     let sample = Table::from_matrix(drawn.into_matrix()?);
+    let plan = FitPlan { table: &sample, options, previous: earlier.as_ref() };
+    sample.admit(&|outlook| plan.bytes(outlook), runtime)?;
     let previous = earlier.as_ref().map(|model| Previous { model, table: &sample, features, weight });
 
     let mut survey = survey::survey(&sample, options, scratch, runtime)?;

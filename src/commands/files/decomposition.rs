@@ -48,7 +48,7 @@ pub fn bytes(table: &Table, rank: usize, parts: Parts, outlook: Outlook) -> usiz
 
 /// A block of clean rows as columns, and some lines of cells.
 fn block_bytes(table: &Table) -> usize {
-    2 * table.block_rows().min(table.rows()) * table.features().len() * cell_bytes(table) + 2 * MIB
+    2 * table.window_block_rows().min(table.rows()) * table.features().len() * cell_bytes(table) + 2 * MIB
 }
 
 /// Decomposes every row and writes the files. `gatherer` sees each block.

@@ -56,9 +56,10 @@ impl<'a> SubspaceSearch<'a> {
         runtime: &'a Runtime,
     ) -> Result<Self> {
         let width = table.features().len();
+        let memory =
+            vec![runtime.reserve(initial_bytes(uniform.rows.len(), width, options.rank), MEMORY_PURPOSE)?];
         uniform.thin();
         let UniformSample { rows, cells, mut random } = uniform;
-        let memory = vec![runtime.reserve(initial_bytes(rows.len(), width, options.rank), MEMORY_PURPOSE)?];
         let stage = runtime.stage("pursue", 1, "samples");
         let (units, scale_source) = Units::estimate(&cells, runtime)?;
         let sample = StandardizedSample::new(units.standardize(&cells));

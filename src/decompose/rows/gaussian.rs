@@ -15,7 +15,7 @@ use crate::math::{Matrix, Random, dense};
 pub const MAX_NARROW_FEATURES: usize = 64;
 
 /// Directions that a wide table may have beyond its rank: each costs a product with every row.
-const MAX_EXTRA_DIRECTIONS: usize = 48;
+pub const MAX_EXTRA_DIRECTIONS: usize = 48;
 
 /// Directions that are tried beyond those kept so far.
 const SPARE_DIRECTIONS: usize = 8;

@@ -39,6 +39,7 @@ mod verdict;
 pub use copies::ColumnCopy;
 pub use field::{Field, Process};
 pub use gaussian::Gaussian;
+pub use gaussian::MAX_EXTRA_DIRECTIONS;
 pub use lags::{LAGS, Lags};
 pub use model::{InOrder, RowModel};
 pub use noise::{FeatureNoise, LocalNoise};

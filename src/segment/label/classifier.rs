@@ -36,7 +36,7 @@ const FEATURE_BYTES: usize = 160;
 const COMPONENT_CELL_BYTES: usize = 16;
 
 /// Bytes for each component beside those: the histograms of its residuals, and its cluster's line in each result.
-const COMPONENT_BYTES: usize = 12 << 10;
+const COMPONENT_BYTES: usize = 8 << 10;
 
 /// Bytes for each row of a block's result: its assignment, as it is and unseen, and its labels.
 const RESULT_ROW_BYTES: usize = 144;
@@ -142,6 +142,11 @@ impl Classifier {
     /// The share of `count` components, with that many `cells` in all.
     pub fn components_bytes(count: usize, cells: usize) -> usize {
         COMPONENT_BYTES * count + COMPONENT_CELL_BYTES * cells
+    }
+
+    /// The share that is counted and said of its components.
+    pub fn census_bytes(&self) -> usize {
+        Self::components_bytes(self.components.len(), 0)
     }
 
     pub fn bytes_of(components: &[Component]) -> usize {

@@ -17,6 +17,7 @@ use crate::math::{Matrix, Random};
 use crate::neighbors::ROUNDING_RADIUS;
 use crate::store::Scratch;
 use crate::{Result, Runtime};
+pub use trial::width as trial_width;
 use trial::{Outcome, Trial, Trials};
 
 /// How a table is to be read and embedded.

@@ -10,7 +10,7 @@ use crate::math::vector::energy;
 use crate::math::{Matrix, Packed, Random};
 use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
 use crate::segment::SegmentOptions;
-use crate::segment::prepare::{GraphSettings, Preparation, SampleTraits, Units, settings};
+use crate::segment::prepare::{Geometry, GraphSettings, Preparation, SampleTraits, Units, settings};
 use crate::segment::select::{self, Atoms, Cutter, Judge, MAX_TRIAL_CLUSTERS};
 use crate::sketch::{Embedding, Spectrum};
 use crate::store::Scratch;
@@ -56,6 +56,13 @@ pub enum Outcome {
     Clusters { labels: Vec<u32>, in_one_subspace: bool },
 }
 
+/// The columns of the probe that sketches a sample of that shape.
+pub fn width(rows: usize, features: usize, options: &SegmentOptions, geometry: Geometry) -> usize {
+    let wanted = (2 * settings::default_rank(options, geometry)).min(settings::MAX_RANK);
+    // Twice as many columns as rows find every direction that those have.
+    if features <= wanted { features } else { wanted.min(2 * rows) }
+}
+
 impl Trial {
     pub fn finish(&self, cloud: bool) -> (Units, SampleTraits) {
         (self.units.clone(), SampleTraits { cloud, ..self.settings.sample })
@@ -72,7 +79,7 @@ impl Trials<'_> {
         let mut random = Random::new(self.options.seed, "trial");
         let geometry = units.geometry;
         let (_, prepared) = Preparation::fit(self.sample, units.clone(), self.repair.cloned(), &mut random)?;
-        let width = (2 * settings::default_rank(self.options, geometry)).min(settings::MAX_RANK);
+        let width = width(prepared.rows(), prepared.cols(), self.options, geometry);
         let spectrum = Spectrum::of_matrix(&prepared, width, &mut random)?;
         if spectrum.values.is_empty() {
             return Ok(None);

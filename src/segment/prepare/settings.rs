@@ -8,7 +8,7 @@ use crate::segment::{Method, SegmentOptions};
 use crate::sketch::{Embedding, NoiseFloor, Spectrum};
 
 /// The rank without a floor of noise. Later directions of an embedding hold mostly noise.
-const DEFAULT_RANK: usize = 128;
+pub const DEFAULT_RANK: usize = 128;
 
 /// Positions keep this many directions even past a floor. Along one or two, a graph has low cuts everywhere.
 const MIN_POSITIONS_RANK: usize = 16;

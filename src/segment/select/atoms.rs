@@ -15,6 +15,9 @@ const SMOOTHING_STEPS: [usize; 2] = [3, 7];
 /// Bytes that an atom's lists and labels take, beside its edges and centres.
 const ATOM_BYTES: usize = 400;
 
+/// Bytes of an edge while groups are joined by their links.
+const TREE_EDGE_BYTES: usize = 24;
+
 /// The most edges among the atoms, unless that leaves each fewer than this many. In a large table of noisy rows most
 /// atoms touch, by a few stray edges.
 const MAX_EDGES: usize = 1 << 20;
@@ -53,11 +56,28 @@ impl Atoms {
         Self::new(graph.load(max_edges(graph.nodes))?, sizes, sums.unit_rows(), memory, runtime)
     }
 
-    /// What they hold, with a further copy of their centres or their edges, which any use of them takes.
+    /// What that many hold.
     pub fn bytes(atoms: usize, edges: usize, rank: usize) -> usize {
-        let centres = atoms * rank * size_of::<f32>();
-        let edges = edges.min(max_edges(atoms)) * size_of::<Edge>();
-        atoms * ATOM_BYTES + 3 * centres + edges + centres.max(edges)
+        atoms * (ATOM_BYTES + 3 * rank * size_of::<f32>()) + edges.min(max_edges(atoms)) * size_of::<Edge>()
+    }
+
+    /// What making them takes beside that: a further copy of their centres, or their edges as they are thinned.
+    pub fn making_bytes(atoms: usize, edges: usize, rank: usize) -> usize {
+        (atoms * rank * size_of::<f32>()).max(edges.min(max_edges(atoms)) * size_of::<Edge>())
+    }
+
+    /// What partitioning them takes beside that: a copy of their centres, or their edges in a tree.
+    pub fn working_bytes(atoms: usize, edges: usize, rank: usize) -> usize {
+        (atoms * rank * size_of::<f32>()).max(edges.min(max_edges(atoms)) * TREE_EDGE_BYTES)
+    }
+
+    /// Sets that aside.
+    pub fn reserve_work(&self, runtime: &Runtime) -> Result<Reservation> {
+        let edges = self.lists.iter().map(Vec::len).sum();
+        runtime.reserve(
+            Self::working_bytes(self.len(), edges, self.centres.cols()),
+            "partitioning the coarsened graph",
+        )
     }
 
     fn new(
@@ -67,6 +87,9 @@ impl Atoms {
         memory: Reservation,
         runtime: &Runtime,
     ) -> Result<Self> {
+        let edges = lists.iter().map(Vec::len).sum();
+        let _making =
+            runtime.reserve(Self::making_bytes(lists.len(), edges, centres.cols()), "the coarsened graph")?;
         let smoother = smoothed(&lists, &centres, SMOOTHING_STEPS[0]);
         let smoothest = smoothed(&lists, &smoother, SMOOTHING_STEPS[1]);
         let rungs = communities::ladder(&lists, runtime)?;

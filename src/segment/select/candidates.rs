@@ -59,12 +59,13 @@ pub fn place_strays(labels: &mut [u32]) {
 
 /// The candidates that need only the atoms.
 pub fn of_atoms(atoms: &Atoms, count: usize, cutter: &Cutter) -> Result<Vec<Vec<u32>>> {
+    let runtime = cutter.stage.runtime();
+    let _memory = atoms.reserve_work(runtime)?;
     let communities = communities::at_count(&atoms.lists, &atoms.rungs, count);
     let linked = communities::linked(&atoms.lists, &atoms.rungs, pieces_for(count), count);
     let mut candidates = Vec::from([communities, linked].map(|labels| keep_largest(atoms, labels, count)));
     let has_centres = cutter.settings.sample.geometry == Geometry::Positions;
     if has_centres && (2..=MAX_DENSE_CLUSTERS).contains(&count) && count < atoms.len() {
-        let runtime = cutter.stage.runtime();
         let random = Random::new(cutter.seed, "centres");
         let [_, smoothest] = &atoms.smoothed;
         candidates.push(best_kmeans(atoms, smoothest, count, &random, runtime)?);

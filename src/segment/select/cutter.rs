@@ -24,7 +24,7 @@ const PIECES_PER_CLUSTER: f64 = 2.5;
 const MIN_PIECES: usize = 5;
 
 /// Rows sampled from a piece, unless `MAX_SAMPLE_CELLS` allows fewer, and the fewest.
-const MAX_PIECE_ROWS: usize = 1000;
+pub const MAX_PIECE_ROWS: usize = 1000;
 const MIN_PIECE_ROWS: usize = 48;
 pub const MAX_SAMPLE_CELLS: usize = 3 << 20;
 

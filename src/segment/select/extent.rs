@@ -7,11 +7,13 @@ use super::{Atoms, Judge, local, subspaces};
 use crate::cut;
 use crate::runtime::{Case, THREAD_BYTES, peak};
 use crate::segment::label::Classifier;
-use crate::subspace::Component;
+use crate::segment::prepare::settings::DEFAULT_RANK;
+use crate::subspace::{Component, Mixture};
 
-/// Clusters times the rank that are planned for when their count is not given: 512 and 10,000 at the default rank.
-const USUAL_CLUSTER_CELLS: usize = 1 << 16;
-const GENEROUS_CLUSTER_CELLS: usize = 10_000 << 7;
+/// The groups that are planned for when their count is not given, at the default rank or less. At a higher one they
+/// are fewer in proportion.
+const USUAL_GROUPS: usize = 512;
+const GENEROUS_GROUPS: usize = 10_000;
 
 /// The most clusters of a pilot's trial.
 pub const MAX_TRIAL_CLUSTERS: usize = 40;
@@ -28,17 +30,16 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// That of the trials on a sample of up to that many `rows`.
-    pub fn of_pilot(self, rows: usize) -> Self {
-        let rows = rows.min(self.rows);
+    /// That of the trials on a sample of that many `rows`.
+    pub fn of_trial(self, rows: usize) -> Self {
         let asked = self.asked.map(|asked| asked.min(MAX_TRIAL_CLUSTERS));
         Self { rows, neighbors: self.neighbors.min(rows), asked, ..self }
     }
 
     /// The most groups that the rows may fall into by themselves.
     fn natural_groups(self) -> usize {
-        let cells = if self.case == Case::Usual { USUAL_CLUSTER_CELLS } else { GENEROUS_CLUSTER_CELLS };
-        (cells / self.rank).min(MAX_ATOMS)
+        let groups = if self.case == Case::Usual { USUAL_GROUPS } else { GENEROUS_GROUPS };
+        groups * DEFAULT_RANK / self.rank.max(DEFAULT_RANK)
     }
 
     fn clusters(self) -> usize {
@@ -71,23 +72,28 @@ impl Extent {
         let asked_pieces = pieces_for(self.asked.unwrap_or(0)).max(subspaces::DEFAULT_PIECES);
         let pieces =
             self.natural_groups().min(pieces_for(subspaces::MAX_RECUT_PIECES)).max(asked_pieces).min(atoms);
-        let cut_pieces = if self.case == Case::Usual { asked_pieces } else { pieces };
 
         let sampled = cutter::sample_rows(pieces, rank).min(rows);
         let sample = cutter::sample_bytes(sampled, rank);
-        let fitting = Component::fit_bytes(sampled.min(cutter::MAX_SAMPLE_CELLS / rank), rank) + THREAD_BYTES;
-        let cutting = cut::bytes(atoms, atom_edges, cut_pieces);
-        let held = Atoms::bytes(atoms, atom_edges, rank);
-        let working = kmeans_bytes(atoms, self.clusters()).max(silhouette_bytes(atoms, rank)) + THREAD_BYTES;
-        let judge = Judge::bytes(Judge::rows(self.clusters(), rank, rows), rank);
-        let merging = cutter::merge_bytes(pieces, rank);
-        let comparing = peak([working, merging + fitting, cut::sweep_bytes(atom_edges)]);
-        let streaming = cut::streaming_bytes(edges);
-        cut::labels_bytes(rows)
-            + peak([
-                streaming,
-                held + judge + cutting.max(sample + comparing),
-                sample + size_of::<f32>() * rank * self.axes() + fitting,
-            ])
+        let fitting = |rows| Component::fit_bytes(rows, rank) + THREAD_BYTES;
+        let cutting = cut::bytes(atoms, atom_edges, pieces);
+        // One subspace may take up all pieces, and one cluster all that the judge has.
+        let mixing =
+            Mixture::WORKING_CELL_BYTES * rank * self.axes() + fitting(cutter::MAX_PIECE_ROWS.min(rows));
+        let searching =
+            cutting.max(sample + mixing.max(fitting(sampled.min(cutter::MAX_SAMPLE_CELLS / rank))));
+        let judged = Judge::rows(self.clusters(), rank, rows);
+        let judge = Judge::bytes(judged, rank);
+        let with_pieces = peak([
+            Atoms::making_bytes(atoms, atom_edges, rank),
+            silhouette_bytes(atoms, rank) + THREAD_BYTES,
+            judge + judge.max(cutter::merge_bytes(pieces, rank) + fitting(cutter::MAX_PIECE_ROWS.min(rows))),
+        ]);
+        let partitioning = Atoms::working_bytes(atoms, atom_edges, rank)
+            + kmeans_bytes(atoms, self.clusters())
+            + THREAD_BYTES;
+        let without_pieces = judge + peak([cutting, partitioning, fitting(judged)]);
+        let choosing = Atoms::bytes(atoms, atom_edges, rank) + without_pieces.max(sample + with_pieces);
+        cut::labels_bytes(rows) + peak([cut::streaming_bytes(edges), searching, choosing])
     }
 }

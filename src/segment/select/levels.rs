@@ -103,7 +103,7 @@ fn finer_levels(
     if counts.is_empty() {
         return Ok(levels);
     }
-    let _memory = runtime.reserve(atoms.lists.iter().map(|edges| 8 * edges.len() + 256).sum(), "the tree")?;
+    let _memory = atoms.reserve_work(runtime)?;
     let within = |(edges, &cluster): (&Vec<Edge>, &u32)| {
         edges.iter().copied().filter(|edge| clusters[edge.target as usize] == cluster).collect()
     };

@@ -22,7 +22,6 @@ use super::limits;
 use super::messages::{no_rows, some_of};
 use super::source::{Opening, Source, Use};
 use crate::math::{Matrix, Real};
-use crate::runtime::MIB;
 use crate::store::Scratch;
 use crate::{Error, Result, Runtime};
 
@@ -32,10 +31,9 @@ const FILE_BYTES: usize = 1024;
 /// Bytes that a column takes while files are matched, and in the summary.
 const COLUMN_BYTES: usize = 640;
 
-/// A refusal to open a table cannot know what the run would need. It names this many bytes, and for each of this
-/// many further files what one has taken: a run holds more for a column than its index does.
-const UNKNOWN_RUN_BYTES: usize = 512 * MIB;
-const UNKNOWN_RUN_FILES: usize = 16;
+/// A refusal to open a table names what one file has taken, for each file and this many more: a run holds far more
+/// for a column than its index does.
+const SPARE_FILES: usize = 16;
 
 /// A source, and its file unless it is in memory.
 type Opened = (Box<dyn Source>, Option<Arc<DataFile>>);
@@ -60,7 +58,7 @@ impl Table {
         let refusal = |opened: usize| {
             move |mut error| {
                 if let Error::Memory { needed, .. } = &mut error {
-                    *needed = UNKNOWN_RUN_BYTES + *needed / opened * (inputs.files.len() + UNKNOWN_RUN_FILES);
+                    *needed = *needed / opened * (inputs.files.len() + SPARE_FILES);
                 }
                 at_first(error, inputs)
             }

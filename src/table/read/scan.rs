@@ -25,6 +25,10 @@ const MAX_BLOCK_ROWS: usize = 4096;
 /// Overrides [`MIN_BLOCK_ROWS`], so that a block of very wide rows fits a small budget.
 const MAX_BLOCK_BYTES: usize = 16 * MIB;
 
+/// Cells of a window's block, whose results are many times as large; and the rows that it has all the same.
+const MAX_WINDOW_CELLS: usize = 1 << 20;
+const MIN_WINDOW_ROWS: usize = 64;
+
 /// Scalar columns that are turned into rows together: a cache line of `f32`.
 const BAND_COLUMNS: usize = 16;
 
@@ -75,6 +79,12 @@ pub struct Window<'a> {
     pub block: Range<usize>,
 }
 
+/// The rows of a block, and those that are read on each side of it.
+struct BlockSize {
+    rows: usize,
+    margin: usize,
+}
+
 /// The size of a scan's tasks.
 struct Spans {
     rows: usize,
@@ -100,6 +110,11 @@ impl Table {
         rows.min(MAX_BLOCK_BYTES / row_bytes).max(1)
     }
 
+    /// The same for [`scan_windows`](Self::scan_windows).
+    pub(crate) fn window_block_rows(&self) -> usize {
+        self.block_rows().min((MAX_WINDOW_CELLS / self.features.len().max(1)).max(MIN_WINDOW_ROWS))
+    }
+
     /// Goes through all rows in blocks of [`block_rows`](Self::block_rows), whatever the files and
     /// row groups. `work` runs in parallel, on a state from `init` for each thread, and `consume`
     /// gets its results in row order.
@@ -116,7 +131,7 @@ impl Table {
                 Block { first_row: block.start, values: &mut worker.block, complete: worker.complete },
             )
         };
-        self.scan_blocks(scan, 0, init, work, consume)
+        self.scan_blocks(scan, BlockSize { rows: self.block_rows(), margin: 0 }, init, work, consume)
     }
 
     /// [`scan`](Self::scan) in `f64`, with up to `margin` more rows on each side of a block.
@@ -133,19 +148,21 @@ impl Table {
             work(state, Window { first_row: rows.start, values: &worker.block, block })
         };
         let state_bytes = scan.state_bytes + self.window_bytes(margin);
-        self.scan_blocks(Scan { state_bytes, ..scan }, margin, init, work, consume)
+        let size = BlockSize { rows: self.window_block_rows(), margin };
+        self.scan_blocks(Scan { state_bytes, ..scan }, size, init, work, consume)
     }
 
     /// What a worker's window takes beyond a block.
     pub(crate) fn window_bytes(&self, margin: usize) -> usize {
-        let rows = size_of::<f64>() * (self.block_rows() + 2 * margin) - size_of::<f32>() * self.block_rows();
+        let window = size_of::<f64>() * (self.window_block_rows() + 2 * margin).min(self.rows());
+        let rows = window.saturating_sub(size_of::<f32>() * self.block_rows().min(self.rows()));
         rows * (self.features.len() + BAND_COLUMNS)
     }
 
     fn scan_blocks<T: Real, S, R: Send>(
         &self,
         scan: Scan,
-        margin: usize,
+        BlockSize { rows: block_rows, margin }: BlockSize,
         init: impl Fn() -> S + Sync,
         work: impl Fn(&mut S, &mut Worker<T>, Range<usize>) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
@@ -156,14 +173,14 @@ impl Table {
         let reads_most = 2 * chosen > self.features.len() || self.features.is_vector();
         let reading = Reading::new(runtime, if reads_most { Access::Sequential } else { Access::Random });
         let lanes = Lanes::new(self, view, &reading, LaneOrder::SideBySide);
-        let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, &lanes)?;
+        let Spans { rows: span_rows, worker_bytes } = self.size_spans(scan, block_rows, &lanes)?;
         let run_span = |(worker, state): &mut (Worker<T>, S), span: usize| {
             let start = span * span_rows;
             let end = self.rows().min((span + 1) * span_rows);
             let mut results = vec![];
-            for first_row in (start..end).step_by(self.block_rows()) {
+            for first_row in (start..end).step_by(block_rows) {
                 runtime.check()?;
-                let block = first_row..end.min(first_row + self.block_rows());
+                let block = first_row..end.min(first_row + block_rows);
                 let past = |row: usize| self.rows().min(row + margin);
                 worker.fill(&lanes, block.start.saturating_sub(margin)..past(block.end), past(end))?;
                 results.push(work(state, worker, block)?);
@@ -189,7 +206,7 @@ impl Table {
         let columns = self.read_in_place(&lanes.columns(), outlook);
         let largest = self.largest_footprint(&columns);
         let worker =
-            THREAD_BYTES + self.buffer_bytes(&lanes) + state_bytes + 2 * (result_bytes + size_of::<usize>());
+            THREAD_BYTES + self.buffer_bytes(&lanes) + state_bytes + result_bytes + size_of::<usize>();
         if lanes.columns().len() <= 1 {
             return worker + largest;
         }
@@ -198,19 +215,19 @@ impl Table {
     }
 
     fn buffer_bytes(&self, lanes: &Lanes) -> usize {
-        self.block_rows() * (lanes.width + BAND_COLUMNS) * size_of::<f32>()
+        self.block_rows().min(self.rows()) * (lanes.width + BAND_COLUMNS) * size_of::<f32>()
             + lanes.count() * lanes.lane_bytes()
     }
 
     /// Stages the columns first, if their pages would leave no room for a second worker.
-    fn size_spans(&self, scan: Scan, lanes: &Lanes) -> Result<Spans> {
+    fn size_spans(&self, scan: Scan, block_rows: usize, lanes: &Lanes) -> Result<Spans> {
         let Scan { stage, state_bytes, result_bytes, .. } = scan;
         let runtime = stage.runtime();
         let columns = lanes.columns();
         let result_bytes = result_bytes + size_of::<usize>();
         let fixed = state_bytes + self.buffer_bytes(lanes);
         if columns.len() > 1 {
-            let room = (runtime.available() / runtime.threads().min(2))
+            let room = (runtime.room() / runtime.threads().min(2))
                 .saturating_sub(fixed + 2 * result_bytes + THREAD_BYTES);
             let before = self.staged_bytes();
             let limit = PageLimit { max_bytes: room, min_column_bytes: lanes.lane_bytes() };
@@ -220,12 +237,15 @@ impl Table {
         let fixed = fixed + self.footprint(&columns);
         let page_rows = |file: &TableFile| columns.iter().map(|&j| file.footprint(j).page_rows).max();
         let wanted_rows = SPAN_PAGES * self.files.iter().filter_map(page_rows).max().unwrap_or(0);
-        let wanted = wanted_rows.max(lanes.slice_rows()).div_ceil(self.block_rows());
-        let balanced = self.rows() / self.block_rows() / (MIN_SPANS_PER_THREAD * runtime.threads());
-        let room = (runtime.available() / runtime.threads()).saturating_sub(fixed + THREAD_BYTES) / 2;
+        let wanted = wanted_rows.max(lanes.slice_rows()).div_ceil(block_rows);
+        let balanced = self.rows() / block_rows / (MIN_SPANS_PER_THREAD * runtime.threads());
+        let room = (runtime.room() / runtime.threads()).saturating_sub(fixed + THREAD_BYTES) / 2;
         let affordable = room.min(MAX_SPAN_RESULT_BYTES) / result_bytes;
         let blocks = wanted.min(balanced).min(affordable).clamp(1, MAX_SPAN_BLOCKS);
-        Ok(Spans { rows: blocks * self.block_rows(), worker_bytes: fixed + 2 * blocks * result_bytes })
+        // A lone worker has no result waiting while it makes the next.
+        let is_lone = runtime.available() < fixed + 2 * blocks * result_bytes + THREAD_BYTES;
+        let spans = if is_lone { 1 } else { 2 };
+        Ok(Spans { rows: blocks * block_rows, worker_bytes: fixed + spans * blocks * result_bytes })
     }
 }
 

@@ -56,7 +56,7 @@ pub(super) fn max_page_bytes(budget: usize) -> usize {
 impl Table {
     /// Stages each column whose pages alone are too large, while the whole budget is still free for them. Says
     /// whether there was any.
-    pub(crate) fn stage_large_pages(&self, runtime: &Runtime) -> Result<bool> {
+    pub(super) fn stage_large_pages(&self, runtime: &Runtime) -> Result<bool> {
         let max_bytes = max_page_bytes(runtime.memory());
         let large =
             Vec::from_iter((0..self.columns.len()).filter(|&column| self.footprint(&[column]) > max_bytes));

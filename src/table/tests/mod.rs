@@ -102,7 +102,9 @@ impl Setup {
 
     fn open_with(&self, path: &Path, selection: &Selection, model: Option<&Features>) -> Result<Table> {
         let inputs = Inputs::list(&[path.to_owned()], is_result)?;
-        Table::open(&inputs, selection, model, &self.scratch, &self.runtime)
+        let table = Table::open(&inputs, selection, model, &self.scratch, &self.runtime)?;
+        table.admit(&|_| 0, &self.runtime)?;
+        Ok(table)
     }
 
     /// All rows, through a scan whose blocks are checked on the way.

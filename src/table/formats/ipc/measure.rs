@@ -132,3 +132,57 @@ fn varying_bytes(
     }
     .min(stored_bytes(at.batch, 0..at.batch.nodes.len())))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{Array, ArrayRef, ListArray, StringArray, StructArray};
+    use arrow::buffer::OffsetBuffer;
+    use arrow::compute::cast;
+    use arrow::datatypes::Field;
+
+    use super::*;
+    use crate::Runtime;
+    use crate::table::bytes::{Access, Staging};
+    use crate::table::formats::ipc::StagedCopy;
+    use crate::table::source::Source;
+
+    fn footprint(column: ArrayRef) -> Footprint {
+        let folder = tempfile::tempdir().unwrap();
+        let staging = Staging::new(folder.path());
+        let field = Field::new("column", column.data_type().clone(), true);
+        let mut copy = StagedCopy::new(&staging, vec![field].into()).unwrap();
+        copy.push(vec![column]).unwrap();
+        let mut source = copy.finish();
+        source.measure(0, &Reading::new(&Runtime::default(), Access::Random)).unwrap();
+        source.footprint(0)
+    }
+
+    #[test]
+    fn finds_the_longest_value_in_any_layout() {
+        let rows = STRIP_ROWS + 999;
+        for (longest, expected) in [(200, 0), (3 << 20, 3 << 20)] {
+            let text =
+                |row| format!("{row:08}") + &"x".repeat(if row == rows - 7 { longest } else { 200 } - 8);
+            let texts: ArrayRef = Arc::new(StringArray::from_iter_values((0..rows).map(text)));
+            let item = Arc::new(Field::new("item", DataType::Utf8, true));
+            let category = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+            let casts =
+                [DataType::LargeBinary, DataType::Utf8View, category].map(|to| cast(&texts, &to).unwrap());
+            let nested: [ArrayRef; 2] = [
+                Arc::new(ListArray::new(
+                    item.clone(),
+                    OffsetBuffer::from_lengths(vec![1; rows]),
+                    texts.clone(),
+                    None,
+                )),
+                Arc::new(StructArray::from(vec![(item, texts.clone())])),
+            ];
+            assert!(footprint(casts[2].clone()).dictionary_bytes > 200 * rows);
+            for column in casts.into_iter().chain(nested).chain([texts]) {
+                assert_eq!(footprint(column.clone()).value_bytes, expected, "{}", column.data_type());
+            }
+        }
+    }
+}
