@@ -57,9 +57,9 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    /// The memory that one of that many columns holds.
+    /// The memory that one of that many columns holds: a row group, and the pages that are being filled.
     pub fn bytes(columns: usize) -> usize {
-        2 * ROW_GROUP_BYTES + COLUMN_BYTES * columns
+        ROW_GROUP_BYTES * 3 / 2 + COLUMN_BYTES * columns
     }
 
     /// Starts a file of that schema.
