@@ -15,7 +15,7 @@ mod spectral;
 mod waves;
 
 use crate::Result;
-use crate::graph::{CsrGraph, GraphBuilder};
+use crate::graph::{CsrGraph, GraphBuilder, NONE};
 use crate::runtime::Stage;
 use crate::store::Scratch;
 pub use coarsen::MAX_COARSEST_NODES;
@@ -33,6 +33,7 @@ pub struct Cut {
     /// Each node's piece, or `NONE` for a node without edges or in a connected component too small to
     /// count.
     pub labels: Vec<u32>,
+    /// None of them is empty.
     pub pieces: usize,
     /// The mean share of a piece's weight that leaves it: the normalized cut over the count of pieces.
     pub leakage: f64,
@@ -59,8 +60,22 @@ pub fn bytes(nodes: usize, edges: usize, pieces: usize) -> usize {
 pub fn cut(graph: &CsrGraph, pieces: PieceCount, seed: u64, scratch: &Scratch, stage: &Stage) -> Result<Cut> {
     let hierarchy = Hierarchy::coarsen(graph, pieces.coarsest_nodes(), scratch, stage)?;
     let (labels, objective) = partition::initial(hierarchy.coarsest(), pieces, seed, stage)?;
-    let (labels, objective) = hierarchy.uncoarsen(&labels, objective.pieces(), stage)?;
-    Ok(Cut { labels, pieces: objective.pieces(), leakage: objective.leakage() })
+    let (mut labels, objective) = hierarchy.uncoarsen(&labels, objective.pieces(), stage)?;
+    let pieces = drop_empty(&mut labels, objective.pieces());
+    Ok(Cut { labels, pieces, leakage: objective.leakage() })
+}
+
+/// Closes the gaps among that many `pieces`, and counts those that are left. K-means may leave a centre without nodes.
+fn drop_empty(labels: &mut [u32], pieces: usize) -> usize {
+    let mut is_used = vec![false; pieces];
+    labels.iter().filter(|&&label| label != NONE).for_each(|&label| is_used[label as usize] = true);
+    let used = Vec::from_iter((0..pieces as u32).filter(|&piece| is_used[piece as usize]));
+    if used.len() < pieces {
+        for label in labels.iter_mut().filter(|label| **label != NONE) {
+            *label = used.partition_point(|piece| piece < label) as u32;
+        }
+    }
+    used.len()
 }
 
 /// Improves the cut that `labels` gives, by moving single nodes.

@@ -1,6 +1,6 @@
 use super::*;
 use crate::Runtime;
-use crate::graph::{NONE, graph_of};
+use crate::graph::graph_of;
 use crate::math::Random;
 
 fn cut_of(nodes: usize, edges: &[(u32, u32, f32)], pieces: PieceCount, threads: usize) -> Cut {
@@ -52,6 +52,15 @@ fn finds_planted_groups_through_several_levels() {
     assert!(agreeing > 29_900, "{agreeing}");
     assert!((cut.leakage - plain_leakage(&edges, &cut)).abs() < 1e-4);
     assert_eq!(cut.labels, cut_of(30_000, &edges, PieceCount::Exactly(6), 4).labels);
+}
+
+#[test]
+fn pieces_without_nodes_are_dropped_and_the_rest_keep_their_order() {
+    let mut labels = [3, NONE, 0, 3, 5];
+    assert_eq!(drop_empty(&mut labels, 7), 3);
+    assert_eq!(labels, [1, NONE, 0, 1, 2]);
+    assert_eq!(drop_empty(&mut labels, 3), 3);
+    assert_eq!(labels, [1, NONE, 0, 1, 2]);
 }
 
 #[test]
