@@ -23,7 +23,7 @@ pub fn watched<R>(console: &Console, work: impl FnOnce() -> R) -> R {
             if console.signals.status().is_some()
                 && signalled.get_or_insert_with(Instant::now).elapsed() > GRACE
             {
-                // It is as safe as a kill: the result is whole or absent, and the next run clears the rest.
+                // It is as safe as a kill: the result is whole or absent, and the checkpoints stay.
                 signal_hook::low_level::exit(console.fail(&Error::Cancelled).into());
             }
         }

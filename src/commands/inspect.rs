@@ -68,7 +68,7 @@ pub fn inspect(
 ) -> Result<Inspection> {
     let inputs = Inputs::list(paths, is_result)?;
     let scratch = Scratch::temporary(scratch)?;
-    let table = runtime.before_admission(|| Table::open(&inputs, selection, None, &scratch, runtime))?;
+    let table = Table::open(&inputs, selection, None, &scratch, runtime)?;
     Ok(Inspection {
         rows: table.rows(),
         features: table.features().len(),

@@ -56,8 +56,12 @@ pub struct NodeRanges {
 impl NodeRanges {
     /// Ranges for a graph of about `edges` edges.
     pub fn new(nodes: usize, edges: usize) -> Self {
-        let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, MAX_RANGES);
-        Self { nodes, shift: nodes.div_ceil(ranges).next_power_of_two().ilog2() }
+        Self { nodes, shift: nodes.div_ceil(Self::aim(edges)).next_power_of_two().ilog2() }
+    }
+
+    /// The count of ranges, before their length is rounded up.
+    fn aim(edges: usize) -> usize {
+        edges.div_ceil(RANGE_EDGES).clamp(1, MAX_RANGES)
     }
 
     pub fn count(self) -> usize {
@@ -116,7 +120,7 @@ impl<'a> GraphBuilder<'a> {
     /// About the most that one holds with one worker, for a graph of that many `edges`. Ranges are up to twice as long
     /// as they aim to be, and some of their nodes have more edges than others.
     pub fn bytes(edges: usize) -> usize {
-        let ranges = edges.div_ceil(RANGE_EDGES).clamp(1, MAX_RANGES);
+        let ranges = NodeRanges::aim(edges);
         let largest = edges.min(3 * edges / ranges) * size_of::<WeightedArc>();
         Partitioner::bytes(ranges).max(3 * largest) + THREAD_BYTES
     }

@@ -131,7 +131,8 @@ impl HashPlan {
             affinity: Affinity { neighbors, ..affinity },
             bucket_rows: bucket_rows.max(4 * neighbors),
             key: Random::new(seed, "hash tables").bits(),
-            ranges: NodeRanges::new(rows, 2 * neighbors * count),
+            // A range has a list for each of its rows, repeated or not.
+            ranges: NodeRanges::new(rows, 2 * neighbors * rows),
         }
     }
 

@@ -105,12 +105,15 @@ impl Destination {
                 "it is the current folder, and swapping a result in would leave the shell in a deleted one";
             return Err(self.occupied(cause, "name a folder inside it, or run from its parent"));
         }
-        let old = self.work.join("old");
-        disk::create_folder(&old.join("obstacle"))?;
-        let refusal = fs::rename(&self.path, &old).err().map(|error| error.kind());
-        disk::remove_folder(&old.join("obstacle"))?;
-        self.recover()?;
+        let probe = self.work.join("probe");
+        disk::create_folder(&probe.join("obstacle"))?;
+        let refusal = fs::rename(&self.path, &probe).err().map(|error| error.kind());
+        disk::remove_folder(&probe.join("obstacle"))?;
+        if refusal.is_some() {
+            disk::remove_folder(&probe)?;
+        }
         match refusal {
+            None => disk::rename(&probe, &self.path),
             Some(ErrorKind::ResourceBusy) => Err(self.occupied(MOUNT_POINT, INNER_FOLDER_REMEDY)),
             // An empty folder is replaced without being moved.
             Some(ErrorKind::CrossesDevices) if !self.names()?.is_empty() => Err(self.occupied(

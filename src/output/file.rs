@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, Encoding};
@@ -28,9 +28,9 @@ const ROW_GROUP_BYTES: usize = 8 * MIB;
 /// Bytes that a column adds: its encoder and compressor, its place in the schema, and its share of the footer.
 const COLUMN_BYTES: usize = 7 << 10;
 
-/// The most columns of a file with dictionaries. In a wider one, a column's share of a row group is smaller than
-/// the table that its dictionary starts with.
+/// The most columns of a file that get dictionaries, and the bytes that one takes while it is still empty.
 const MAX_DICTIONARY_COLUMNS: usize = 128;
+const DICTIONARY_BYTES: usize = 48 << 10;
 
 /// The most rows in a row group, as in pyarrow's files.
 const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
@@ -59,7 +59,9 @@ pub struct ParquetFile {
 impl ParquetFile {
     /// The memory that one of that many columns holds: a row group, and the pages that are being filled.
     pub fn bytes(columns: usize) -> usize {
-        ROW_GROUP_BYTES * 3 / 2 + COLUMN_BYTES * columns
+        ROW_GROUP_BYTES * 3 / 2
+            + COLUMN_BYTES * columns
+            + DICTIONARY_BYTES * columns.min(MAX_DICTIONARY_COLUMNS)
     }
 
     /// Starts a file of that schema.
@@ -73,12 +75,11 @@ impl ParquetFile {
             .set_dictionary_enabled(false)
             .set_column_encoding(ColumnPath::from("row"), Encoding::DELTA_BINARY_PACKED);
         // A dictionary shrinks labels and text, and only slows measurements.
-        for field in
-            schema.fields().iter().filter(|field| field.name() != "row" && columns <= MAX_DICTIONARY_COLUMNS)
-        {
-            if !field.data_type().is_floating() && !field.data_type().is_nested() {
-                properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), true);
-            }
+        let repeats = |field: &&FieldRef| {
+            field.name() != "row" && !field.data_type().is_floating() && !field.data_type().is_nested()
+        };
+        for field in schema.fields().iter().filter(repeats).take(MAX_DICTIONARY_COLUMNS) {
+            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), true);
         }
         let path = sink.path().to_owned();
         let mut file = TrackedWrite::new(BufWriter::with_capacity(BUFFER_BYTES, sink));
@@ -118,7 +119,7 @@ impl ParquetFile {
         let general = self.encoders.iter().map(ArrowColumnWriter::get_estimated_total_bytes);
         let bytes: usize = general.chain(self.vectors.iter().flatten().map(VectorChunk::bytes)).sum();
         // The statistics hold on to a long value, however well it compresses.
-        let is_long = || batch.columns().iter().any(|column| slice_bytes(column) >= ROW_GROUP_BYTES);
+        let is_long = || batch.columns().iter().any(|column| varying_bytes(column) >= ROW_GROUP_BYTES);
         if bytes >= ROW_GROUP_BYTES || is_long() || self.rows >= MAX_ROW_GROUP_ROWS {
             self.end_row_group().map_err(failed(&self.path))?;
         }
@@ -177,7 +178,7 @@ impl ParquetFile {
     }
 }
 
-fn slice_bytes(column: &ArrayRef) -> usize {
+fn varying_bytes(column: &ArrayRef) -> usize {
     match column.data_type() {
         fixed if fixed.is_primitive() => 0,
         _ => column.to_data().get_slice_memory_size().unwrap_or(0),

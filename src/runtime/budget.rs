@@ -37,7 +37,7 @@ pub struct Reservation {
 }
 
 /// The least budget out of which `bytes` can be reserved.
-pub(super) fn budget_for(bytes: usize) -> usize {
+pub(super) fn least_total(bytes: usize) -> usize {
     let bytes = bytes.saturating_add(PROGRAM_BYTES);
     bytes.saturating_add(bytes.div_ceil(ALLOCATOR_SHARE_DIVISOR - 1))
 }
@@ -95,7 +95,7 @@ impl Budget {
     }
 
     fn refusal(&self, bytes: usize, purpose: &str) -> Error {
-        let needed = budget_for(self.reserved().saturating_add(bytes)).max(self.0.advised.load(Relaxed));
+        let needed = least_total(self.reserved().saturating_add(bytes)).max(self.0.advised.load(Relaxed));
         Error::Memory { purpose: purpose.to_owned(), budget: self.0.total, needed }
     }
 }

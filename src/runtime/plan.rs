@@ -3,7 +3,7 @@
 //! What a run holds follows from the table's shape and the options, but for the size of the model that it finds. So
 //! there are two figures. A budget under the usual one is refused at once, and a refusal names the generous one.
 
-use super::budget::budget_for;
+use super::budget::least_total;
 use super::{MIB, Runtime};
 use crate::{Error, Result};
 
@@ -62,7 +62,7 @@ impl Runtime {
     pub(crate) fn budget_for(&self, plan: Plan, case: Case) -> usize {
         let mut budget = 0;
         loop {
-            let needed = budget_for(self.reserved() + plan(Outlook { runtime: self, budget, case }));
+            let needed = least_total(self.reserved() + plan(Outlook { runtime: self, budget, case }));
             if needed <= budget {
                 return budget;
             }

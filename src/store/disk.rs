@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
@@ -146,7 +146,10 @@ fn cannot_be_synced(error: &io::Error) -> bool {
 pub fn create_private_folder(path: &Path) -> Result<()> {
     path.parent().map_or(Ok(()), create_folder)?;
     let mut builder = fs::DirBuilder::new();
-    builder.recursive(true).mode(PRIVATE_MODE).create(path).map_err(Error::storage(path))
+    builder.recursive(true).mode(PRIVATE_MODE).create(path).map_err(Error::storage(path))?;
+    // It may have been there already. A file system without modes refuses this.
+    let _ = fs::set_permissions(path, fs::Permissions::from_mode(PRIVATE_MODE));
+    Ok(())
 }
 
 /// Creates a folder and its parents.

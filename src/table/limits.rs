@@ -24,6 +24,10 @@ pub(super) fn max_line_bytes(runtime: &Runtime) -> usize {
     MAX_LINE_BYTES.min(runtime.memory() / LINE_BUDGET_DIVISOR)
 }
 
+pub(super) fn budget_for_line(bytes: usize) -> usize {
+    bytes * LINE_BUDGET_DIVISOR
+}
+
 pub(super) fn check_rows(count: usize) -> Result<()> {
     if count > MAX_ROWS {
         let cause = format!("the table has more than {MAX_ROWS} rows, which is the limit");

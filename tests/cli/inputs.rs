@@ -69,3 +69,15 @@ fn unusable_input_gets_its_place_and_leaves_nothing() {
     sandbox.refuses("segment absent.parquet -o out", 3, &["absent.parquet"]);
     assert_eq!(sandbox.names(), ["t.csv"]);
 }
+
+#[test]
+fn the_budget_that_inspect_names_allows_the_longest_line() {
+    let sandbox = Sandbox::new();
+    let line =
+        |i: usize| format!("{}.5,{}.25,a{}\n", i % 7, i % 11, "b".repeat(if i == 50 { 5 << 20 } else { i }));
+    fs::write(sandbox.path("t.csv"), "x,y,text\n".to_owned() + &String::from_iter((0..99).map(line)))
+        .unwrap();
+    sandbox.refuses("sample t.csv -o r --memory 200MiB", 2, &["line 52", "at 4.0 GiB"]);
+    let least = sandbox.run("inspect t.csv --memory 1GiB")["needs"]["sample"]["least_memory"].clone();
+    assert_eq!(sandbox.run(&format!("sample t.csv -o r --memory {least}"))["rows"], 99);
+}

@@ -38,6 +38,8 @@ fn what_is_replaced_keeps_its_mode_and_group() {
 #[test]
 fn the_work_is_private_and_outlasts_a_failure_to_publish() {
     let sandbox = with_table(60_000);
+    fs::create_dir(sandbox.path(".r.subseg")).unwrap();
+    set_mode(&sandbox, ".r.subseg", 0o755);
     let child = frozen_after(&sandbox, "r", "embed");
     assert_eq!([".r.subseg", ".r.subseg/scratch"].map(|name| mode(&sandbox, name) & 0o777), [0o700; 2]);
     fs::write(sandbox.path("r"), "in the way").unwrap();

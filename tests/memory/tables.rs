@@ -5,7 +5,11 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeListArray, Float32Array, RecordBatch, StringArray};
+use arrow::array::{
+    Array, ArrayRef, FixedSizeListArray, Float32Array, ListArray, RecordBatch, StringArray,
+    TimestampMillisecondArray,
+};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field};
 use arrow::ipc::writer::FileWriter;
@@ -25,8 +29,7 @@ pub struct Shape {
     pub content: Content,
     pub layout: Layout,
     pub format: Format,
-    /// The bytes of the longest carried text, or 0 for no texts.
-    pub text_bytes: usize,
+    pub carried: Carried,
     pub files: usize,
 }
 
@@ -37,6 +40,23 @@ pub enum Content {
     /// Of that rank, with a tenth of the cells wrong.
     LowRank(usize),
     Noise,
+    /// That many distinct rows, of which one is zero.
+    Repeats(usize),
+}
+
+/// The columns beside the features.
+#[derive(Debug, Clone, Copy)]
+pub enum Carried {
+    Nothing,
+    /// That many columns, which are short but for one row.
+    Texts {
+        columns: usize,
+        longest: usize,
+    },
+    /// Lists of one time, which take no room in Parquet. Some rows in a run have that many items.
+    Lists {
+        longest: usize,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -59,21 +79,35 @@ impl Shape {
     pub fn random(cells: usize, random: &mut ChaCha8Rng) -> Self {
         let features = *[2, 12, 64, 256, 768, 3000, 20_000].choose(random).unwrap();
         let count = *[3, 10, 30].choose(random).unwrap();
-        let contents =
-            [Content::Subspaces(count), Content::Blobs(10 * count), Content::LowRank(count), Content::Noise];
+        let contents = [
+            Content::Subspaces(count),
+            Content::Blobs(10 * count),
+            Content::LowRank(count),
+            Content::Noise,
+            Content::Repeats(100 * count),
+        ];
         let layouts = [Layout::Vector, Layout::Vector, Layout::Floats, Layout::Doubles, Layout::Integers];
         let layout = *layouts.choose(random).unwrap();
         let formats = [Format::Parquet, Format::Parquet, Format::Arrow, Format::Csv];
         let format =
             *formats[..formats.len() - usize::from(layout == Layout::Vector)].choose(random).unwrap();
-        let texts = [0, 0, 200, 200, 12 << 20];
+        let carried = [
+            Carried::Nothing,
+            Carried::Nothing,
+            Carried::Texts { columns: 1, longest: 200 },
+            Carried::Texts { columns: 24, longest: 1 << 20 },
+            Carried::Texts { columns: 1, longest: 12 << 20 },
+            Carried::Lists { longest: 1 << 16 },
+        ];
         Self {
             rows: (cells / features.max(32)).max(64),
             features,
             content: *contents.choose(random).unwrap(),
             layout,
             format,
-            text_bytes: *texts[..texts.len() - usize::from(format == Format::Csv)].choose(random).unwrap(),
+            carried: *carried[..if format == Format::Csv { 3 } else { carried.len() }]
+                .choose(random)
+                .unwrap(),
             files: *[1, 1, 7].choose(random).unwrap(),
         }
     }
@@ -84,6 +118,7 @@ impl Shape {
             Content::Subspaces(count) => SUBSPACE_DIMENSION * count,
             Content::Blobs(rank) | Content::LowRank(rank) => rank,
             Content::Noise => 0,
+            Content::Repeats(count) => count,
         };
         self.features > 800 && rank > 32
     }
@@ -128,18 +163,32 @@ impl Shape {
             Layout::Doubles => named(&DataType::Float64),
             Layout::Integers => named(&DataType::Int64),
         };
-        if self.text_bytes > 0 {
-            let longest = random.random_range(0..self.rows);
-            let mut text = |row| {
-                let bytes = if row == longest { self.text_bytes } else { 100 };
-                String::from_iter((0..bytes / 9).map(|_| format!("{:08x} ", random.next_u32())))
-            };
-            columns.push((
-                "text".into(),
-                Arc::new(StringArray::from_iter_values((0..self.rows).map(&mut text))),
-            ));
-        }
+        columns.extend(
+            self.carried(random).into_iter().enumerate().map(|(j, cells)| (format!("note_{j}"), cells)),
+        );
         RecordBatch::try_from_iter(columns).unwrap()
+    }
+
+    fn carried(self, random: &mut ChaCha8Rng) -> Vec<ArrayRef> {
+        let long = random.random_range(0..self.rows);
+        match self.carried {
+            Carried::Nothing => vec![],
+            Carried::Texts { columns, longest } => {
+                let mut text = |row| {
+                    let bytes = if row == long { longest } else { 100 };
+                    String::from_iter((0..bytes / 9).map(|_| format!("{:08x} ", random.next_u32())))
+                };
+                let column =
+                    |_| Arc::new(StringArray::from_iter_values((0..self.rows).map(&mut text))) as ArrayRef;
+                (0..columns).map(column).collect()
+            }
+            Carried::Lists { longest } => {
+                let lengths = (0..self.rows).map(|row| if row.abs_diff(long) < 50 { longest } else { 2 });
+                let items = Arc::new(TimestampMillisecondArray::from_value(1, lengths.clone().sum()));
+                let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+                vec![Arc::new(ListArray::new(item, OffsetBuffer::from_lengths(lengths), items, None))]
+            }
+        }
     }
 
     fn cells(self, random: &mut ChaCha8Rng) -> Matrix {
@@ -148,6 +197,7 @@ impl Shape {
             Content::Blobs(count) => (count, 1, 0.3),
             Content::LowRank(rank) => (1, rank, 0.02),
             Content::Noise => (1, 0, 1.0),
+            Content::Repeats(count) => (count, 1, 0.0),
         };
         let axes: Matrix =
             Matrix::from_fn(groups * dimension, self.features, |_, _| random.sample(StandardNormal));
@@ -156,10 +206,10 @@ impl Shape {
         for row in cells.iter_rows_mut() {
             let group = random.random_range(0..groups);
             for axis in group * dimension..(group + 1) * dimension {
-                let along = if matches!(self.content, Content::Blobs(_)) {
-                    1.0
-                } else {
-                    random.sample(StandardNormal)
+                let along = match self.content {
+                    Content::Blobs(_) => 1.0,
+                    Content::Repeats(_) => f32::from(group > 0),
+                    _ => random.sample(StandardNormal),
                 };
                 row.iter_mut().zip(axes.row(axis)).for_each(|(cell, part)| *cell += along * part);
             }

@@ -31,8 +31,8 @@ const FILE_BYTES: usize = 1024;
 /// Bytes that a column takes while files are matched, and in the summary.
 const COLUMN_BYTES: usize = 640;
 
-/// A refusal to open a table names what one file has taken, for each file and this many more: a run holds far more
-/// for a column than its index does.
+/// A refusal to open a table names what each file keeps, and this many times what one has asked for: a run holds far
+/// more for a column than its index does.
 const SPARE_FILES: usize = 16;
 
 /// A source, and its file unless it is in memory.
@@ -57,8 +57,10 @@ impl Table {
         let mut sources = vec![];
         let refusal = |opened: usize| {
             move |mut error| {
-                if let Error::Memory { needed, .. } = &mut error {
-                    *needed = *needed / opened * (inputs.files.len() + SPARE_FILES);
+                if let Error::Memory { needed, budget, .. } = &mut error {
+                    let kept = runtime.reserved() / opened;
+                    let asked = needed.saturating_sub(*budget) + runtime.available();
+                    *needed += kept * inputs.files.len() + (kept + asked) * SPARE_FILES;
                 }
                 at_first(error, inputs)
             }
@@ -215,7 +217,7 @@ impl Table {
         Ok(())
     }
 
-    fn usage(&self, column: usize) -> Use {
+    pub(super) fn usage(&self, column: usize) -> Use {
         match self.columns[column].role {
             Role::Feature => Use::Feature,
             _ if !self.columns[column].carried && self.described != Some(column) => Use::Nothing,

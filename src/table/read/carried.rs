@@ -8,18 +8,17 @@ use arrow::datatypes::{DataType, SchemaRef};
 
 use super::cursor::TableCursor;
 use super::staged::{PageLimit, max_page_bytes};
-use crate::runtime::{MIB, Outlook, Reservation};
+use crate::runtime::{Case, MIB, Outlook, Reservation};
 use crate::table::bytes::{Access, Reading};
 use crate::table::columns::{Column, leaf_count};
 use crate::table::joined::{Table, TableFile};
-use crate::table::source::{Cursor, Footprint, Request};
+use crate::table::source::{Cursor, Footprint, MIN_SLICE_BYTES, Request};
 use crate::{Error, InputError, Result, Runtime};
 
 /// Bytes of the slices of all columns together: small beside the writer that they go to.
 const ALL_SLICES_BYTES: usize = 4 * MIB;
 
-/// Bytes of one column's slice: under the least a read costs more than its copy, and the most is a page.
-const MIN_SLICE_BYTES: usize = 2 << 10;
+/// The most bytes of one column's slice: a page.
 const MAX_SLICE_BYTES: usize = MIB;
 
 /// Bytes that a carried cell is counted as, which bounds the rows of a slice: a decimal or a text view.
@@ -71,8 +70,12 @@ impl Table {
 
     /// The most that a reader of the carried columns, or of the texts, holds.
     pub(crate) fn carried_bytes(&self, outlook: Outlook) -> usize {
-        let is_read = |&column: &usize| self.columns[column].carried || self.described == Some(column);
-        self.carry_bytes(&Vec::from_iter((0..self.columns.len()).filter(is_read)), outlook)
+        self.carry_bytes(&self.carried_columns(), outlook)
+    }
+
+    /// The carried columns, and the one of the texts.
+    pub(super) fn carried_columns(&self) -> Vec<usize> {
+        Vec::from_iter((0..self.columns.len()).filter(|&column| self.usage(column).is_carried()))
     }
 
     /// The count of the carried columns, as a Parquet file has them.
@@ -80,18 +83,20 @@ impl Table {
         self.carried_schema.fields().iter().map(|field| leaf_count(field.data_type())).sum()
     }
 
-    /// The most that a reader of any `columns` holds.
+    /// The most that a reader of any `columns` holds. The values in pages are usually short.
     pub(crate) fn carry_bytes(&self, columns: &[usize], outlook: Outlook) -> usize {
         let slices = slice_bytes(columns.len()) * columns.len();
-        let in_place = self.read_in_place(columns, outlook);
-        let pages = self.footprint(&in_place).min(max_page_bytes(outlook.budget).max(slices));
-        pages + self.value_bytes(&in_place) + 2 * slices
+        let pages = self.footprint(columns).min(max_page_bytes(outlook.budget).max(slices));
+        let counts = |footprint: &Footprint| outlook.case == Case::Generous || footprint.bytes == 0;
+        pages + self.value_bytes(columns, counts) + 2 * slices
     }
 
-    /// What the long values and the dictionaries of `columns` take.
-    fn value_bytes(&self, columns: &[usize]) -> usize {
+    /// What the long values and the dictionaries of `columns` take, of those footprints that `counts` picks.
+    pub(super) fn value_bytes(&self, columns: &[usize], counts: impl Fn(&Footprint) -> bool) -> usize {
         let bytes = |footprint: Footprint| VALUE_COPIES * footprint.value_bytes + footprint.dictionary_bytes;
-        let of_file = |file: &TableFile| columns.iter().map(|&column| bytes(file.footprint(column))).sum();
+        let of_file = |file: &TableFile| {
+            columns.iter().map(|&column| file.footprint(column)).filter(&counts).map(bytes).sum()
+        };
         self.files.iter().map(of_file).max().unwrap_or(0)
     }
 
@@ -107,7 +112,8 @@ impl Table {
             let max_bytes = max_page_bytes(runtime.memory());
             self.stage_beyond(&columns, PageLimit { max_bytes, min_column_bytes: slice_bytes }, runtime)?;
         }
-        let bytes = self.footprint(&columns) + self.value_bytes(&columns) + 2 * slice_bytes * columns.len();
+        let values = self.value_bytes(&columns, |_| true);
+        let bytes = self.footprint(&columns) + values + 2 * slice_bytes * columns.len();
         let memory = runtime.reserve(bytes, "the carried columns")?;
         let reading = Reading::new(runtime, Access::Random);
         let cursor = |column| {

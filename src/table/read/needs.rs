@@ -1,7 +1,7 @@
 //! The memory and the disk that reading a table takes, known before it starts.
 
 use super::staged::{STAGING_BYTES, index_bytes, max_page_bytes};
-use crate::runtime::{Case, Outlook, Plan};
+use crate::runtime::{Case, Outlook, Plan, peak};
 use crate::table::joined::Table;
 use crate::{Result, Runtime};
 
@@ -10,8 +10,11 @@ impl Table {
     pub(crate) fn admit(&self, work: Plan, runtime: &Runtime) -> Result<()> {
         let plan = |outlook: Outlook| self.plan(work, outlook);
         runtime.admit(&plan)?;
-        // Only a copy shows how long the values in a large page are.
-        if self.stage_large_pages(runtime)? { runtime.admit(&plan) } else { Ok(()) }
+        // A page may be one long value. Where there is no room for that, a copy shows how long the values are.
+        let planned = |case| plan(Outlook { runtime, budget: runtime.memory(), case });
+        let unmeasured = self.value_bytes(&self.carried_columns(), |footprint| footprint.bytes > 0);
+        let is_tight = planned(Case::Generous).min(planned(Case::Usual) + unmeasured) > runtime.available();
+        if self.stage_large_pages(is_tight, runtime)? { runtime.admit(&plan) } else { Ok(()) }
     }
 
     /// The least budget for the `work` on this table.
@@ -25,7 +28,8 @@ impl Table {
         let copying = paged.iter().map(|&column| self.copy_bytes(column) + STAGING_BYTES).max();
         let cells = self.rows() * if self.features.is_vector() { self.features.len() } else { paged.len() };
         let index = copying.map_or(0, |_| index_bytes(paged.len(), self.files.len(), cells));
-        index + work(outlook).max(copying.unwrap_or(0))
+        let opening = self.files.iter().map(|file| file.source.least_budget()).max();
+        index + peak([work(outlook), copying.unwrap_or(0), opening.unwrap_or(0)])
     }
 
     /// Those of `columns` whose pages a plan counts. Large ones are staged before all else.

@@ -13,7 +13,7 @@ use crate::table::columns::Role;
 use crate::table::formats::ipc::StagedCopy;
 use crate::table::joined::{StagedColumn, Table, TableFile};
 use crate::table::messages::damaged;
-use crate::table::source::{Footprint, Request, SLICE_BYTES};
+use crate::table::source::{Footprint, Request, SLICE_BYTES, short_bytes};
 use crate::{Result, Runtime};
 
 /// Bytes that a slice takes beside its values, as an array or in the index.
@@ -27,6 +27,12 @@ const COPY_BYTES: usize = 6 * SLICE_BYTES;
 
 /// Bytes that must be free beside a column's pages: the above, a thread, and the growing index.
 pub(crate) const STAGING_BYTES: usize = COPY_BYTES + 4 * MIB;
+
+/// Pages get only this fraction of the budget. More would crowd out the work.
+const PAGE_BUDGET_DIVISOR: usize = 8;
+
+/// Copies of a long value while it is staged: as it was decoded, in its batch, and in the message of that.
+const STAGED_VALUE_COPIES: usize = 3;
 
 /// The memory that the pages of some columns may take side by side.
 #[derive(Clone, Copy)]
@@ -48,29 +54,31 @@ pub(super) fn index_bytes(columns: usize, files: usize, cells: usize) -> usize {
     slices * SLICE_OVERHEAD_BYTES + columns * files * size_of::<OnceLock<StagedColumn>>()
 }
 
-/// The most of `budget` that the pages of one column, or of all carried ones, take. More would crowd out the work.
+/// The most of `budget` that the pages of one column, or of all carried ones, take.
 pub(super) fn max_page_bytes(budget: usize) -> usize {
-    budget / 8
+    budget / PAGE_BUDGET_DIVISOR
 }
 
 impl Table {
-    /// Stages each column whose pages alone are too large, while the whole budget is still free for them. Says
-    /// whether there was any.
-    pub(super) fn stage_large_pages(&self, runtime: &Runtime) -> Result<bool> {
-        let max_bytes = max_page_bytes(runtime.memory());
-        let large =
-            Vec::from_iter((0..self.columns.len()).filter(|&column| self.footprint(&[column]) > max_bytes));
-        if !large.is_empty() {
-            let stage = runtime.uncounted_stage("copy large pages");
-            let before = self.staged_bytes();
-            stage.read(self.stage_beyond(
-                &large,
-                PageLimit { max_bytes, min_column_bytes: max_bytes },
-                runtime,
-            )?);
-            stage.wrote(self.staged_bytes() - before);
+    /// Stages each column whose pages alone are too large, while the whole budget is still free for them. With `long`,
+    /// also each whose pages may hold a long value. Says whether there was any.
+    pub(super) fn stage_large_pages(&self, long: bool, runtime: &Runtime) -> Result<bool> {
+        let may_be_long = |column| self.value_bytes(&[column], |footprint| footprint.bytes > 0) > 0;
+        let limit = |column| if long && may_be_long(column) { 0 } else { max_page_bytes(runtime.memory()) };
+        let large = (0..self.columns.len()).filter(|&column| self.footprint(&[column]) > limit(column));
+        let large = Vec::from_iter(large);
+        if large.is_empty() {
+            return Ok(false);
         }
-        Ok(!large.is_empty())
+        let stage = runtime.uncounted_stage("copy large pages");
+        let before = self.staged_bytes();
+        for column in large {
+            let max_bytes = limit(column);
+            let limit = PageLimit { max_bytes, min_column_bytes: max_bytes };
+            stage.read(self.stage_beyond(&[column], limit, runtime)?);
+        }
+        stage.wrote(self.staged_bytes() - before);
+        Ok(true)
     }
 
     /// What copying a column holds, beside [`STAGING_BYTES`].
@@ -152,7 +160,7 @@ impl Table {
         index_bytes += push_joined(&mut copy, &mut slices)?;
         let mut copy = copy.finish();
         if self.columns[column].role != Role::Feature {
-            copy.measure(0, reading)?;
+            copy.measure(0, short_bytes((0..self.columns.len()).map(|other| self.usage(other))), reading)?;
         }
         let copy = Arc::new(copy);
         let mut first_row = 0;
@@ -168,10 +176,8 @@ impl Table {
 
 impl TableFile {
     fn copy_bytes(&self, column: usize) -> usize {
-        /// A value is held as it was decoded, in its batch, and in the message of that.
-        const VALUE_COPIES: usize = 3;
         let Footprint { bytes, value_bytes, .. } = self.footprint(column);
-        bytes + VALUE_COPIES * value_bytes
+        bytes + STAGED_VALUE_COPIES * value_bytes
     }
 }
 

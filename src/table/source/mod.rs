@@ -40,6 +40,11 @@ pub(crate) trait Source: Send + Sync {
         Footprint::default()
     }
 
+    /// The least budget under which it can be opened, where that is more than what it reserves.
+    fn least_budget(&self) -> usize {
+        0
+    }
+
     /// Whether the types of its fields are only guesses, so that any column may be asked for as numbers.
     fn is_untyped(&self) -> bool {
         false
@@ -108,8 +113,23 @@ pub(crate) enum Use {
     Carried,
 }
 
-/// Bytes of a value up to which the budget's margin covers it: twice the pages that most writers aim at.
+impl Use {
+    pub fn is_carried(self) -> bool {
+        matches!(self, Self::Key | Self::Carried)
+    }
+}
+
+/// Bytes of a row's carried values up to which the budget's margin covers them: twice the pages that most writers aim at.
 pub(crate) const MAX_SHORT_BYTES: usize = 2 * MIB;
+
+/// Bytes of a value that is short among any count of columns: the least slice of a column holds it.
+pub(crate) const MIN_SLICE_BYTES: usize = 2 << 10;
+
+/// The bytes up to which a value is short, where the columns have those `uses`.
+pub(crate) fn short_bytes(uses: impl IntoIterator<Item = Use>) -> usize {
+    let carried = uses.into_iter().filter(|usage| usage.is_carried()).count();
+    (MAX_SHORT_BYTES / carried.max(1)).max(MIN_SLICE_BYTES)
+}
 
 /// What a cursor holds while it reads.
 #[derive(Debug, Clone, Copy, Default)]
@@ -118,7 +138,7 @@ pub(crate) struct Footprint {
     pub bytes: usize,
     /// Rows that are decompressed together; 0 where any row can be read alone.
     pub page_rows: usize,
-    /// A bound on one value, or 0 if all are short.
+    /// The longest value, or 0 if all are short. In a column with pages it is only a bound.
     pub value_bytes: usize,
     /// Memory held for a dictionary that a copy of the column would have too.
     pub dictionary_bytes: usize,

@@ -8,20 +8,21 @@ use super::index::{Batch, IpcSource, node_types};
 use super::slice::{BatchNode, STRINGS, VALUES};
 use crate::Result;
 use crate::table::bytes::Reading;
-use crate::table::source::{Footprint, MAX_SHORT_BYTES};
+use crate::table::source::Footprint;
 
 /// Rows that are measured at once, which bounds the views that are read.
 const STRIP_ROWS: usize = 1 << 14;
 
 impl IpcSource {
-    pub(crate) fn measure(&mut self, column: usize, reading: &Reading) -> Result<()> {
+    /// Values of up to `short` bytes are not told apart.
+    pub(crate) fn measure(&mut self, column: usize, short: usize, reading: &Reading) -> Result<()> {
         let data_type = self.fields[column].data_type();
         let mut types = vec![];
         node_types(data_type, &mut types);
         let nodes = self.columns[column]..self.columns[column] + types.len();
         let mut footprint = Footprint::default();
         for batch in &self.batches {
-            let mut longest = longest(data_type, batch, nodes.clone(), reading)?;
+            let mut longest = longest(data_type, batch, nodes.clone(), short, reading)?;
             let mut dictionaries = 0;
             for (id, data_type) in self.dictionary_ids.iter().skip(nodes.start).zip(&types) {
                 let deltas = id.and_then(|id| batch.dictionaries.get(&id));
@@ -30,7 +31,8 @@ impl IpcSource {
                 // Batches mostly share a dictionary, and only one that has grown is measured again.
                 if 2 * bytes > footprint.dictionary_bytes {
                     for delta in deltas.iter() {
-                        longest = longest.max(self::longest(values, delta, 0..delta.nodes.len(), reading)?);
+                        let nodes = 0..delta.nodes.len();
+                        longest = longest.max(self::longest(values, delta, nodes, short, reading)?);
                     }
                 }
                 // As it is read, and with its deltas joined.
@@ -58,9 +60,15 @@ fn stored_bytes(batch: &Batch, nodes: Range<usize>) -> usize {
 
 /// The bytes of the longest value in the column of those `nodes`, or 0 if all are short. Rows are halved until they
 /// are short together.
-fn longest(data_type: &DataType, batch: &Batch, nodes: Range<usize>, reading: &Reading) -> Result<usize> {
+fn longest(
+    data_type: &DataType,
+    batch: &Batch,
+    nodes: Range<usize>,
+    short: usize,
+    reading: &Reading,
+) -> Result<usize> {
     let at = BatchNode { batch, node: nodes.start };
-    if data_type.is_primitive() || stored_bytes(batch, nodes) <= MAX_SHORT_BYTES {
+    if data_type.is_primitive() || stored_bytes(batch, nodes) <= short {
         return Ok(0);
     }
     let _kept_open = reading.open(&batch.file)?;
@@ -72,7 +80,7 @@ fn longest(data_type: &DataType, batch: &Batch, nodes: Range<usize>, reading: &R
         reading.runtime.check()?;
         let middle = rows.start + rows.len() / 2;
         match varying_bytes(data_type, at, rows.clone(), reading)? {
-            bytes if bytes <= MAX_SHORT_BYTES.max(longest) => {}
+            bytes if bytes <= short.max(longest) => {}
             bytes if rows.len() == 1 => longest = bytes,
             _ => open.extend([rows.start..middle, middle..rows.end]),
         }
@@ -146,7 +154,7 @@ mod tests {
     use crate::Runtime;
     use crate::table::bytes::{Access, Staging};
     use crate::table::formats::ipc::StagedCopy;
-    use crate::table::source::Source;
+    use crate::table::source::{MAX_SHORT_BYTES, Source};
 
     fn footprint(column: ArrayRef) -> Footprint {
         let folder = tempfile::tempdir().unwrap();
@@ -155,7 +163,7 @@ mod tests {
         let mut copy = StagedCopy::new(&staging, vec![field].into()).unwrap();
         copy.push(vec![column]).unwrap();
         let mut source = copy.finish();
-        source.measure(0, &Reading::new(&Runtime::default(), Access::Random)).unwrap();
+        source.measure(0, MAX_SHORT_BYTES, &Reading::new(&Runtime::default(), Access::Random)).unwrap();
         source.footprint(0)
     }
 

@@ -24,7 +24,7 @@ use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::limits;
 use crate::table::messages::damaged;
-use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use, short_bytes};
 
 /// Memory taken while metadata is parsed, over its size in the file.
 const METADATA_EXPANSION: usize = 6;
@@ -127,8 +127,9 @@ impl Source for IpcSource {
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
-        let mut carried = (0..uses.len()).filter(|&column| matches!(uses[column], Use::Key | Use::Carried));
-        carried.try_for_each(|column| self.measure(column, &opening.reading))
+        let short = short_bytes(uses.iter().copied());
+        let mut carried = (0..uses.len()).filter(|&column| uses[column].is_carried());
+        carried.try_for_each(|column| self.measure(column, short, &opening.reading))
     }
 
     fn footprint(&self, column: usize) -> Footprint {

@@ -11,13 +11,22 @@ use super::general::{GeneralDecoder, Leaf};
 use super::index::ParquetSource;
 use super::pages::{Directory, Loader};
 use crate::Result;
-use crate::runtime::Reservation;
+use crate::runtime::{MIB, Reservation};
 use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
-use crate::table::source::{Cells, Cursor, MAX_SHORT_BYTES, Request};
+use crate::table::source::{Cells, Cursor, Request};
 
 /// Bytes of a leaf's decoders, beside its pages.
 pub(super) const LEAF_BYTES: usize = 4 << 10;
+
+/// Bytes by which a row group may exceed the footprint within the budget's margin.
+const MAX_UNRESERVED_BYTES: usize = MIB;
+
+/// No page bounds a list: it may run over many, or be stored as one run. The footprint allows for this many items.
+pub(super) const PLANNED_ITEMS: usize = 1 << 20;
+
+/// Bytes that an item of a carried list takes: its levels, value and place, in the reader and again in the writer.
+const CARRIED_ITEM_BYTES: usize = 48;
 
 pub(super) struct ColumnCursor<'a> {
     source: &'a ParquetSource,
@@ -85,6 +94,10 @@ impl<'a> ColumnCursor<'a> {
             bytes += directory.footprint();
             leaves.push(Leaf { directory, loader });
         }
+        if request.length.is_none() && !request.probing {
+            let items: usize = leaves.iter().map(|leaf| leaf.directory.longest_row()).sum();
+            bytes += CARRIED_ITEM_BYTES * items.saturating_sub(PLANNED_ITEMS);
+        }
         Ok(OpenGroup { rows, leaves, _excess: self.reserve(bytes)?, ..OpenGroup::default() })
     }
 
@@ -92,8 +105,8 @@ impl<'a> ColumnCursor<'a> {
     fn reserve(&self, bytes: usize) -> Result<Option<Reservation>> {
         let reserved = self.source.footprints.get(self.column).map_or(0, |footprint| footprint.bytes);
         let excess = bytes.saturating_sub(reserved);
-        let reserve = || self.request.reading.runtime.reserve(excess, "a page of a Parquet file");
-        (excess > MAX_SHORT_BYTES).then(reserve).transpose()
+        let reserve = || self.request.reading.runtime.reserve(excess, "a page or a list of a Parquet file");
+        (excess > MAX_UNRESERVED_BYTES).then(reserve).transpose()
     }
 }
 

@@ -99,10 +99,11 @@ impl Leaf {
         let pages = &self.directory.pages[self.directory.page_of_row(rows.start)..];
         let entry_bytes = if pages[0].header.kind == PageKind::Indices { self.longest_entry()? } else { 0 };
         let row_bytes = |page: usize| {
-            let PageEntry { header, first_row, .. } = pages[page];
+            let PageEntry { header, first_row, longest_row, .. } = pages[page];
             let bytes = header.uncompressed as usize + header.levels as usize * (LEVEL_BYTES + entry_bytes);
-            (bytes / (pages.get(page + 1).map_or(rows.end, |next| next.first_row) - first_row).max(1))
-                .max(min_row_bytes)
+            let count = pages.get(page + 1).map_or(rows.end, |next| next.first_row) - first_row;
+            let longest = (bytes / header.levels as usize).saturating_mul(longest_row as usize);
+            (bytes / count.max(1)).max(longest).max(min_row_bytes)
         };
         let mut largest = row_bytes(0);
         for page in (1..pages.len()).filter(|&page| pages[page].first_row > rows.start) {

@@ -20,7 +20,7 @@ pub(crate) use self::index::ParquetSource;
 use self::pages::Directory;
 use crate::Result;
 use crate::table::bytes::Reading;
-use crate::table::source::{Cursor, Footprint, MAX_SHORT_BYTES, Opening, Request, Source, Use};
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use, short_bytes};
 
 impl Source for ParquetSource {
     fn fields(&self) -> &Fields {
@@ -38,8 +38,9 @@ impl Source for ParquetSource {
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
         let _kept_open = opening.reading.open(&self.file)?;
         self.footprints = vec![Footprint::default(); uses.len()];
+        let short = short_bytes(uses.iter().copied());
         for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
-            self.footprints[column] = self.measure(column, uses[column], &opening.reading)?;
+            self.footprints[column] = self.measure(column, uses[column], short, &opening.reading)?;
         }
         Ok(())
     }
@@ -51,7 +52,7 @@ impl Source for ParquetSource {
 
 impl ParquetSource {
     /// Numbers are judged by the row group in which they are largest. A long text or list may be in any.
-    fn measure(&self, column: usize, usage: Use, reading: &Reading) -> Result<Footprint> {
+    fn measure(&self, column: usize, usage: Use, short: usize, reading: &Reading) -> Result<Footprint> {
         let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.uncompressed).max();
         let groups = 0..self.groups.len() - 1;
         let Some(largest) = groups.clone().max_by_key(size) else { return Ok(Footprint::default()) };
@@ -60,27 +61,29 @@ impl ParquetSource {
         if usage == Use::Feature || data_type.is_primitive() {
             return Ok(Footprint { value_bytes: 0, ..footprint });
         }
-        for group in groups.filter(|group| *group != largest && size(group) > Some(MAX_SHORT_BYTES as u64)) {
+        if data_type.is_nested() {
+            footprint.value_bytes = footprint.value_bytes.max(cursor::PLANNED_ITEMS * size_of::<u64>());
+        }
+        for group in groups.filter(|group| *group != largest && size(group) > Some(short as u64)) {
             let other = self.measure_group(group, column, reading)?;
             footprint.bytes = footprint.bytes.max(other.bytes);
             footprint.value_bytes = footprint.value_bytes.max(other.value_bytes);
         }
-        Ok(footprint)
+        Ok(if footprint.value_bytes > short { footprint } else { Footprint { value_bytes: 0, ..footprint } })
     }
 
     fn measure_group(&self, group: usize, column: usize, reading: &Reading) -> Result<Footprint> {
         let rows = self.groups[group + 1] - self.groups[group];
         let mut footprint = Footprint::default();
         for chunk in self.chunks(group, column) {
-            let (bytes, pages) = if chunk.uncompressed <= MAX_SMALL_CHUNK_BYTES {
-                (2 * chunk.uncompressed as usize, 1)
+            let (bytes, largest_page, pages) = if chunk.uncompressed <= MAX_SMALL_CHUNK_BYTES {
+                (2 * chunk.uncompressed as usize, chunk.uncompressed as usize, 1)
             } else {
                 let directory = Directory::walk(&reading.open(&self.file)?, chunk, reading.runtime)?;
-                footprint.value_bytes +=
-                    Some(directory.largest_page()).filter(|&bytes| bytes > MAX_SHORT_BYTES).unwrap_or(0);
-                (directory.footprint(), directory.pages.len().max(1))
+                (directory.footprint(), directory.largest_page(), directory.pages.len().max(1))
             };
             footprint.bytes += bytes + cursor::LEAF_BYTES;
+            footprint.value_bytes += largest_page;
             footprint.page_rows = footprint.page_rows.max(rows.div_ceil(pages));
         }
         Ok(footprint)

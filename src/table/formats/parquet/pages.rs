@@ -44,6 +44,8 @@ pub(super) struct PageEntry {
     pub first_row: usize,
     /// Whether it opens with the rest of an earlier page's row.
     pub continues: bool,
+    /// The levels of the longest row that starts in it, or 0 where the rows are known to be alike.
+    pub longest_row: u32,
 }
 
 #[derive(Debug, Default)]
@@ -61,8 +63,9 @@ impl Directory {
         while offset < chunk.bytes.end {
             runtime.check()?;
             let header = read_header(reader, offset, chunk.bytes.end)?;
+            let first_level = directory.levels;
             let entry =
-                PageEntry { offset, header, first_level: directory.levels, first_row: 0, continues: false };
+                PageEntry { offset, header, first_level, first_row: 0, continues: false, longest_row: 0 };
             match header.kind {
                 PageKind::Dictionary => directory.dictionary = Some(entry),
                 PageKind::Values | PageKind::Indices if header.levels > 0 => {
@@ -77,7 +80,7 @@ impl Directory {
     }
 
     /// Finds each page's rows. Where every row has `length` values or one, they follow from the
-    /// headers; other version 1 pages have to be decompressed for it.
+    /// headers, as they do for vectors in version 2 pages. Other lists have to be decompressed for it.
     pub fn number_rows(
         &mut self,
         rows: usize,
@@ -90,14 +93,17 @@ impl Directory {
             .into_iter()
             .find(|&each| rows.checked_mul(each) == Some(self.levels) && (each == 1 || repeated));
         let mut started = 0;
-        for entry in &mut self.pages {
+        // The page and the level at which the last row started.
+        let mut last = (0, 0);
+        let mut longest = vec![0; self.pages.len()];
+        for (page, entry) in self.pages.iter_mut().enumerate() {
             entry.first_row = started;
             if let Some(each) = even {
                 entry.continues = !entry.first_level.is_multiple_of(each);
                 started = (entry.first_level + entry.header.levels as usize).div_ceil(each);
             } else if !repeated {
                 started += entry.header.levels as usize;
-            } else if let Some(rows) = entry.header.rows {
+            } else if let Some(rows) = entry.header.rows.filter(|_| length > 1) {
                 started += rows as usize;
             } else {
                 runtime.check()?;
@@ -105,9 +111,17 @@ impl Directory {
                 let mut levels = sections.ok_or_else(outdated)?.repetition;
                 levels.for_each(entry.header.levels as usize, |place, level, count| {
                     entry.continues |= place == 0 && level > 0;
-                    started += if level == 0 { count } else { 0 };
+                    let end = entry.first_level + place + count;
+                    if level == 0 {
+                        started += count;
+                        last = (page, end - 1);
+                    }
+                    longest[last.0] = (end - last.1).max(longest[last.0]);
                 })?;
             }
+        }
+        for (entry, levels) in self.pages.iter_mut().zip(longest) {
+            entry.longest_row = u32::try_from(levels).unwrap_or(u32::MAX);
         }
         if started != rows {
             return Err(damaged(format!("a row group of {rows} rows has pages for {started}")));
@@ -118,6 +132,11 @@ impl Directory {
     /// The page in which `row` starts.
     pub fn page_of_row(&self, row: usize) -> usize {
         self.pages.partition_point(|entry| entry.first_row <= row) - 1
+    }
+
+    /// The levels of the longest row, once the rows are numbered. See [`PageEntry::longest_row`].
+    pub fn longest_row(&self) -> usize {
+        self.pages.iter().map(|entry| entry.longest_row as usize).max().unwrap_or(0)
     }
 
     /// The bytes of the largest page, the dictionary included.

@@ -63,7 +63,7 @@ impl TextBatch {
 }
 
 pub(super) struct Body<'a> {
-    records: Records,
+    pub records: Records,
     heading: &'a Heading,
     /// The next record and its line. Looking ahead tells which is the last.
     ahead: Option<(ByteRecord, u64)>,

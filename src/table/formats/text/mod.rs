@@ -25,7 +25,7 @@ use crate::table::bytes::{DataFile, Reader, Reading};
 use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::{changed, some_of};
-use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use};
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use, short_bytes};
 use crate::{Error, InputError, Result};
 
 /// Bytes that the index of the copy takes for each column, beside its batches.
@@ -36,6 +36,8 @@ pub(crate) struct TextSource {
     dialect: Dialect,
     heading: Heading,
     rows: usize,
+    /// A bound on the bytes of a line.
+    longest_line: usize,
     fields: Fields,
     /// One for each field.
     profiles: Vec<Profile>,
@@ -64,6 +66,7 @@ impl TextSource {
         };
         let mut body = Body::new(Records::new(&file, dialect, reading)?, &heading)?;
         body.for_each(runtime, |batch| Ok((batch.rows(), CellCounts::of(batch, width))), add)?;
+        let longest_line = body.records.longest_line;
         if let Some(line) = body.totals {
             opening.remark("skipped_lines", &file, format!("line {line} is taken for totals, not for a row"));
         }
@@ -87,7 +90,7 @@ impl TextSource {
         let fields = opening.share(describe(&Schema::new(fields)))?;
         opening.keep(size_of_val(&*profiles) + size_of_val(&*heading.names))?;
         let decimal = profile::decimal_mark(&counts, dialect.separator);
-        Ok(Self { file, dialect, heading, rows, fields, profiles, decimal, staged: None })
+        Ok(Self { file, dialect, heading, rows, longest_line, fields, profiles, decimal, staged: None })
     }
 
     /// The decimal mark. Fails if it is in doubt for a feature.
@@ -112,6 +115,10 @@ impl Source for TextSource {
 
     fn rows(&self) -> usize {
         self.rows
+    }
+
+    fn least_budget(&self) -> usize {
+        limits::budget_for_line(self.longest_line)
     }
 
     fn is_untyped(&self) -> bool {
@@ -151,8 +158,9 @@ impl Source for TextSource {
         if copy.rows() != self.rows {
             return Err(changed(self.file.path()));
         }
-        for place in (0..used.len()).filter(|&place| uses[used[place]] != Use::Feature) {
-            copy.measure(place, &opening.reading)?;
+        let short = short_bytes(uses.iter().copied());
+        for place in (0..used.len()).filter(|&place| uses[used[place]].is_carried()) {
+            copy.measure(place, short, &opening.reading)?;
         }
         opening.keep(uses.len() * STAGED_COLUMN_BYTES)?;
         self.fields = fields;

@@ -115,6 +115,8 @@ pub(super) struct Records {
     pub file_bytes: usize,
     /// The line on which the last record began, from 1.
     pub line: u64,
+    /// The most bytes that were read for one record so far.
+    pub longest_line: usize,
 }
 
 impl Records {
@@ -130,6 +132,7 @@ impl Records {
             ended: false,
             file_bytes: file.length() as usize,
             line: 0,
+            longest_line: 0,
         })
     }
 
@@ -138,15 +141,17 @@ impl Records {
         while !self.ended {
             self.csv.get_mut().taken = 0;
             let outcome = self.csv.read_byte_record(record);
+            self.longest_line = self.longest_line.max(self.csv.get_ref().taken);
             self.line = self.first_line(record);
             let line = self.line;
             match outcome.map_err(csv::Error::into_kind) {
                 Err(csv::ErrorKind::Io(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
                     let limit = ByteSize(self.csv.get_ref().limit as u64);
                     let most = ByteSize(limits::MAX_LINE_BYTES as u64);
+                    let budget = ByteSize(limits::budget_for_line(limits::MAX_LINE_BYTES) as u64);
                     let cause = format!("line {line} is longer than the limit of {limit}");
                     let remedy = format!(
-                        "look for a quote that is not closed there; the limit grows with --memory, up to {most}"
+                        "look for a quote that is not closed there; the limit grows with --memory, up to {most} at {budget}"
                     );
                     return Err(InputError::new(cause, remedy).into());
                 }
