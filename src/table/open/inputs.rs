@@ -177,7 +177,10 @@ fn expand(path: &Path, is_result: fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
         |error| InputError::new(format!("it is no valid pattern ({error})"), "correct it").file(path);
     let mut paths = vec![];
     for found in glob::glob(pattern).map_err(invalid)? {
-        let found = found.map_err(|error| unreadable(&error.path().to_owned(), error.into()))?;
+        let found = found.map_err(|error| {
+            let path = error.path().to_owned();
+            unreadable(&path, error.into())
+        })?;
         if wanted(&found) {
             paths.push(found);
         }
