@@ -77,7 +77,7 @@ fn the_budget_that_inspect_names_allows_the_longest_line() {
         |i: usize| format!("{}.5,{}.25,a{}\n", i % 7, i % 11, "b".repeat(if i == 50 { 5 << 20 } else { i }));
     fs::write(sandbox.path("t.csv"), "x,y,text\n".to_owned() + &String::from_iter((0..99).map(line)))
         .unwrap();
-    sandbox.refuses("sample t.csv -o r --memory 200MiB", 2, &["line 52", "at 4.0 GiB"]);
+    sandbox.refuses("sample t.csv -o r --memory 200MiB", 3, &["line 52", "at 4.0 GiB"]);
     let least = sandbox.run("inspect t.csv --memory 1GiB")["needs"]["sample"]["least_memory"].clone();
     assert_eq!(sandbox.run(&format!("sample t.csv -o r --memory {least}"))["rows"], 99);
 }
