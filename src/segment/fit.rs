@@ -91,13 +91,15 @@ pub(crate) fn fit_in(
     let mut survey =
         scratch.checkpoint(runtime, "sketch", || survey::survey(table, options, scratch, runtime))?;
     warnings::of_survey(&survey, options, runtime);
-    let _memory = runtime.reserve(survey.bytes(), "the basis")?;
+    let vectors = &survey.spectrum.vectors;
+    let held = runtime.reserve(Survey::held_bytes(vectors.rows(), vectors.cols()), "the basis")?;
 
     let (proposal, graph) = scratch
         .checkpoint(runtime, "cut", || cut_graph(table, &survey, options, previous, scratch, runtime))?;
     ["points", "duplicates", "graph"].iter().for_each(|name| scratch.remove(name));
     survey.distinct_rows = graph.nodes;
-    let _memory = runtime.reserve(proposal.bytes(), "the clusters' components")?;
+    drop(held);
+    let _memory = runtime.reserve(survey.bytes() + proposal.bytes(), "the model")?;
 
     let (clustering, assignments) = scratch.checkpoint(runtime, "label", || {
         let _memory = runtime.reserve(WorstRows::bytes(table.features().len()), "the worst fitted rows")?;

@@ -2,7 +2,7 @@
 
 use super::label::{Classifier, WorstRows};
 use super::pilot::trial_width;
-use super::prepare::{Geometry, embed_bytes, settings};
+use super::prepare::{Geometry, Survey, embed_bytes, settings};
 use super::select::{self, Extent};
 use super::{SegmentModel, SegmentOptions, previous, survey};
 use crate::decompose;
@@ -22,7 +22,7 @@ impl FitPlan<'_> {
     /// The most that the fit holds at once, beside the earlier model.
     pub fn bytes(&self, outlook: Outlook) -> usize {
         let Self { table, options, .. } = *self;
-        let rows = table.rows().min(survey::sample_rows(table.features().len()));
+        let rows = survey::pilot_rows(table);
         let rank = trial_width(rows, table.features().len() + 1, options, Geometry::Directions);
         let trial = graph_bytes(self.extent(rank, outlook.case).of_trial(rows));
         let [high, low] = self.extents(outlook.case).map(|extent| self.clustering_bytes(extent, outlook));
@@ -41,12 +41,9 @@ impl FitPlan<'_> {
         let comparing = self.previous.map_or(0, |model| previous::bytes(model, table, outlook));
         let labelling = Classifier::scan_bytes(table, extent.rank, extent.axes(), outlook);
         let settling = WorstRows::bytes(features) + labelling.max(select::rare_bytes(table));
-        let stages = [
-            embed_bytes(table, extent.rank, outlook),
-            graph_bytes(extent) + comparing,
-            extent.components_bytes() + settling.max(comparing),
-        ];
-        Classifier::basis_bytes(extent.rank, features + 1) + peak(stages)
+        let cutting = embed_bytes(table, extent.rank, outlook).max(graph_bytes(extent) + comparing);
+        let model = Classifier::basis_bytes(extent.rank, features + 1) + extent.components_bytes();
+        (Survey::held_bytes(extent.rank, features + 1) + cutting).max(model + settling.max(comparing))
     }
 
     /// The most that the model holds once it is fitted.

@@ -7,7 +7,7 @@ use super::pilot::{self, Choice};
 use super::prepare::{Completion, Geometry, GraphSettings, Preparation, RowLength, Survey, settings};
 use crate::decompose::{DecomposeOptions, LowRank};
 use crate::math::Random;
-use crate::runtime::{Outlook, Stage};
+use crate::runtime::{Outlook, Stage, peak};
 use crate::sketch::{Sketch, SketchProbe};
 use crate::store::{Checkpoint, Scratch};
 use crate::table::{Scan, Table, View};
@@ -21,9 +21,6 @@ const MAX_SAMPLE_CELLS: usize = 1 << 21;
 /// Bytes for each cell of the sample, as it is read and prepared; and of its points, in all the ways that are tried.
 const SAMPLE_CELL_BYTES: usize = 16;
 const TRIAL_CELL_BYTES: usize = 12;
-
-/// Bytes for each cell of a probe while it is made orthonormal.
-const PROBE_CELL_BYTES: usize = 44;
 
 /// Bytes for each cell of a sketch, with its probe and its factors; and of the square that is decomposed.
 const SKETCH_CELL_BYTES: usize = 24;
@@ -41,18 +38,29 @@ pub fn bytes(table: &Table, options: &SegmentOptions, trial_bytes: usize, outloo
     let width = SketchProbe::width(table.rows(), features, options.rank);
     let scan = table.scan_bytes(0, size_of::<f32>() * features * width, outlook);
     let sketching = SKETCH_CELL_BYTES * features * width + scan.max(spectrum_bytes(width));
-    sketching.max(pilot_bytes(table, options) + table.read_bytes(outlook).max(trial_bytes))
+    let trial = pilot::trial_width(pilot_rows(table), features, options, Geometry::Directions);
+    let probing = SketchProbe::making_bytes(features, trial).max(probe_bytes(table, options));
+    sketching.max(pilot_bytes(table, options) + peak([table.read_bytes(outlook), probing, trial_bytes]))
 }
 
-/// What the pilot holds beside its cuts: its sample, the points of each way, and a sketch.
+/// The most rows that the pilot reads.
+pub fn pilot_rows(table: &Table) -> usize {
+    table.rows().min(sample_rows(table.features().len()))
+}
+
+/// What the pilot holds beside its cuts and sketches: its sample, the points of each way, and a spectrum.
 fn pilot_bytes(table: &Table, options: &SegmentOptions) -> usize {
     let features = table.features().len() + 1;
-    let rows = table.rows().min(sample_rows(features - 1));
+    let rows = pilot_rows(table);
     let trial = pilot::trial_width(rows, features, options, Geometry::Directions);
-    let probe =
-        Some(SketchProbe::width(table.rows(), features, options.rank)).filter(|&width| width < features);
-    let widest = trial.max(probe.unwrap_or(0));
-    rows * (SAMPLE_CELL_BYTES * features + TRIAL_CELL_BYTES * trial) + PROBE_CELL_BYTES * features * widest
+    rows * (SAMPLE_CELL_BYTES * features + TRIAL_CELL_BYTES * trial) + size_of::<f32>() * features * trial
+}
+
+/// What making the table's probe takes. One that is as wide as the table is the identity.
+fn probe_bytes(table: &Table, options: &SegmentOptions) -> usize {
+    let features = table.features().len() + 1;
+    let width = SketchProbe::width(table.rows(), features, options.rank);
+    if width < features { SketchProbe::making_bytes(features, width) } else { 0 }
 }
 
 fn spectrum_bytes(width: usize) -> usize {
@@ -74,6 +82,7 @@ pub fn survey(
         let sample = table.read::<f64>(&stage, &rows, View::default())?;
         let Choice { preparation, prepared, traits } =
             pilot::choose(sample, repair, options, scratch, runtime)?;
+        let _probe = runtime.reserve(probe_bytes(table, options), "the sketch's probe")?;
         let width = SketchProbe::width(table.rows(), prepared.cols(), options.rank);
         (preparation, traits, SketchProbe::new(&prepared, width, &mut Random::new(options.seed, "probe")))
     };

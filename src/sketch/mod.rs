@@ -20,6 +20,9 @@ const MAX_EXACT_FEATURES: usize = 1025;
 /// Cells of the sketch when the rank is not given. The probe is as wide as that allows.
 const SKETCH_CELLS: usize = 2 << 20;
 
+/// Bytes for each cell of a probe while it is made orthonormal.
+const MAKING_CELL_BYTES: usize = 44;
+
 /// The fewest columns of the probe when the rank is not given.
 const MIN_PROBE_COLUMNS: usize = 64;
 
@@ -53,6 +56,11 @@ impl SketchProbe {
         let affordable = (SKETCH_CELLS / features).clamp(MIN_PROBE_COLUMNS, MAX_EXACT_FEATURES);
         let width = rank.map_or(affordable, |rank| 2 * rank.min(rows) + 16);
         if features <= MAX_EXACT_FEATURES { features } else { width.min(features) }
+    }
+
+    /// What making one of that shape takes.
+    pub fn making_bytes(features: usize, width: usize) -> usize {
+        MAKING_CELL_BYTES * features * width
     }
 
     /// A random probe, tilted towards the rows of `sample`. That is worth a power iteration, which a

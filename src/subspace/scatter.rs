@@ -22,6 +22,11 @@ pub struct Scatter {
 }
 
 impl Scatter {
+    /// The bytes that making one of `rows` rows of `rank` coordinates takes.
+    pub fn making_bytes(rows: usize, rank: usize) -> usize {
+        size_of::<f64>() * rank * (rows + 5 * rank.min(rows))
+    }
+
     /// Of the `members` of `points`, which are the rows of `sample` in any basis, at unit length.
     pub fn of_rows(
         points: &Matrix,

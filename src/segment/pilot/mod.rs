@@ -39,6 +39,7 @@ pub fn choose(
     let sample = distinct::without_copies(sample);
     let trials = Trials { sample: &sample, repair: repair.as_ref(), options, scratch, runtime: &muted };
     let (units, traits) = best_way(&trials)?;
+    let _memory = trials.reserve_sketch()?;
     let (preparation, prepared) =
         Preparation::fit(&sample, units, repair, &mut Random::new(options.seed, "fill"))?;
     Ok(Choice { preparation, prepared, traits })

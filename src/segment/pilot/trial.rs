@@ -9,10 +9,11 @@ use crate::math::stats::median;
 use crate::math::vector::energy;
 use crate::math::{Matrix, Packed, Random};
 use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
+use crate::runtime::Reservation;
 use crate::segment::SegmentOptions;
 use crate::segment::prepare::{Geometry, GraphSettings, Preparation, SampleTraits, Units, settings};
 use crate::segment::select::{self, Atoms, Cutter, Judge, MAX_TRIAL_CLUSTERS};
-use crate::sketch::{Embedding, Spectrum};
+use crate::sketch::{Embedding, SketchProbe, Spectrum};
 use crate::store::Scratch;
 use crate::{Result, Runtime};
 
@@ -74,10 +75,18 @@ impl Trials<'_> {
         self.options.clusters.unwrap_or(ASSUMED_CLUSTERS).clamp(2, MAX_TRIAL_CLUSTERS)
     }
 
+    /// Sets aside what sketching the sample takes, to fill its gaps or for its spectrum.
+    pub fn reserve_sketch(&self) -> Result<Reservation> {
+        let features = self.sample.cols() + 1;
+        let width = width(self.sample.rows(), features, self.options, Geometry::Directions);
+        self.runtime.reserve(SketchProbe::making_bytes(features, width), "a sketch of the pilot's sample")
+    }
+
     /// `None` if every row is blank.
     pub fn embed(&self, units: Units) -> Result<Option<Trial>> {
         let mut random = Random::new(self.options.seed, "trial");
         let geometry = units.geometry;
+        let sketching = self.reserve_sketch()?;
         let (_, prepared) = Preparation::fit(self.sample, units.clone(), self.repair.cloned(), &mut random)?;
         let width = width(prepared.rows(), prepared.cols(), self.options, geometry);
         let spectrum = Spectrum::of_matrix(&prepared, width, &mut random)?;
@@ -85,7 +94,7 @@ impl Trials<'_> {
             return Ok(None);
         }
         let coordinates = Packed::transposed(&spectrum.vectors).product(&prepared);
-        drop(prepared);
+        drop((prepared, sketching));
 
         let mut traits =
             SampleTraits { geometry, whitened: usize::MAX, copy_radius: ROUNDING_RADIUS, cloud: false };

@@ -12,7 +12,12 @@ use crate::{Result, Runtime};
 pub fn embed_bytes(table: &Table, rank: usize, outlook: Outlook) -> usize {
     let layout = RecordLayout { rank };
     let scan = table.scan_bytes(state_bytes(table, layout), result_bytes(table, layout), outlook);
-    PointsWriter::ROW_BYTES * table.rows() + scan
+    factor_bytes(table, layout) + PointsWriter::ROW_BYTES * table.rows() + scan
+}
+
+/// The basis, scaled, and again as it is laid out for products.
+fn factor_bytes(table: &Table, layout: RecordLayout) -> usize {
+    2 * size_of::<f32>() * layout.rank * (table.features().len() + 1)
 }
 
 fn state_bytes(table: &Table, layout: RecordLayout) -> usize {
@@ -26,6 +31,7 @@ fn result_bytes(table: &Table, layout: RecordLayout) -> usize {
 pub fn embed(table: &Table, survey: &Survey, scratch: &Scratch, runtime: &Runtime) -> Result<Points> {
     let Survey { preparation, spectrum, settings, .. } = survey;
     let layout = RecordLayout { rank: settings.embedding.rank() };
+    let _memory = runtime.reserve(factor_bytes(table, layout), "the embedding")?;
     let factor = settings.embedding.factor(spectrum);
     let copies = CopyGrid::new(layout.rank, settings.sample.copy_radius, 0);
     let stage = runtime.stage("embed", table.rows(), "rows");

@@ -25,3 +25,10 @@ pub struct Survey {
     /// Of the whole table. Until the graph has found the copies, all rows count.
     pub distinct_rows: usize,
 }
+
+impl Survey {
+    /// What one holds: its vectors, the loadings that fill gaps, and each feature's units.
+    pub fn held_bytes(rank: usize, features: usize) -> usize {
+        (2 * size_of::<f32>() * rank + 4 * size_of::<f64>()) * features
+    }
+}

@@ -12,7 +12,7 @@ use crate::runtime::{Reservation, Stage, Tasks};
 use crate::segment::SegmentOptions;
 use crate::segment::prepare::GraphSettings;
 use crate::store::Scratch;
-use crate::subspace::{Component, MergeOrder, MergePath, Scatter, WeightedSample};
+use crate::subspace::{MergeOrder, MergePath, Scatter, WeightedSample};
 
 /// The most atoms, and the most cells in their centres, unless the clusters need more.
 pub const MAX_ATOMS: usize = 1 << 14;
@@ -200,7 +200,7 @@ impl<'a> Cutter<'a> {
         let members = members(sampled.sample.pieces.iter().copied(), cut.pieces);
         let largest = members.iter().map(Vec::len).max().unwrap_or(0);
         let scatters = runtime.collect(
-            Tasks { count: cut.pieces, worker_bytes: Component::fit_bytes(largest, rank) },
+            Tasks { count: cut.pieces, worker_bytes: Scatter::making_bytes(largest, rank) },
             |piece| Scatter::of_rows(&sampled.points, &sampled.sample, &members[piece], ridge, directions),
         )?;
         let links = quotient(lists, &cut.labels, cut.pieces);

@@ -8,7 +8,7 @@ use crate::cut;
 use crate::runtime::{Case, THREAD_BYTES, peak};
 use crate::segment::label::Classifier;
 use crate::segment::prepare::settings::DEFAULT_RANK;
-use crate::subspace::{Component, Mixture};
+use crate::subspace::{Component, Mixture, Scatter};
 
 /// The groups that are planned for when their count is not given, at the default rank or less. At a higher one they
 /// are fewer in proportion.
@@ -84,10 +84,11 @@ impl Extent {
             cutting.max(sample + mixing.max(fitting(sampled.min(cutter::MAX_SAMPLE_CELLS / rank))));
         let judged = Judge::rows(self.clusters(), rank, rows);
         let judge = Judge::bytes(judged, rank);
+        let scattering = Scatter::making_bytes(cutter::MAX_PIECE_ROWS.min(rows), rank) + THREAD_BYTES;
         let with_pieces = peak([
             Atoms::making_bytes(atoms, atom_edges, rank),
             silhouette_bytes(atoms, rank) + THREAD_BYTES,
-            judge + judge.max(cutter::merge_bytes(pieces, rank) + fitting(cutter::MAX_PIECE_ROWS.min(rows))),
+            judge + judge.max(cutter::merge_bytes(pieces, rank) + scattering),
         ]);
         let partitioning = Atoms::working_bytes(atoms, atom_edges, rank)
             + kmeans_bytes(atoms, self.clusters())

@@ -15,10 +15,11 @@ use crate::{Result, Runtime};
 const MAX_RESIDUAL_RATIO: f32 = 3.0;
 const MIN_RESIDUAL_LIMIT: f32 = 0.1;
 
-/// Bytes for each cell of the unexplained rows: they, their residuals, and the copies that are fitted.
-const CELL_BYTES: usize = 20;
+/// Bytes for each cell of the unexplained rows, in the copies that are fitted. They and their residuals take the place
+/// of the [`WorstRows`].
+const CELL_BYTES: usize = 12;
 
-/// The most that [`widen`] holds for `table`.
+/// The most that [`widen`] holds for `table`, beside the room of the worst rows.
 pub fn bytes(table: &Table) -> usize {
     let features = table.features().len() + 1;
     let rows = WorstRows::capacity(features).min(table.rows());
