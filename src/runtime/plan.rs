@@ -60,13 +60,14 @@ impl Runtime {
 
     /// The least budget that holds `plan`, in whole mebibytes.
     pub(crate) fn budget_for(&self, plan: Plan, case: Case) -> usize {
-        let mut budget = 0;
+        let mut budget = least_total(self.reserved()).next_multiple_of(MIB);
         loop {
             let needed = least_total(self.reserved() + plan(Outlook { runtime: self, budget, case }));
             if needed <= budget {
                 return budget;
             }
-            budget = needed.next_multiple_of(MIB);
+            // In steps, since a larger budget may need less.
+            budget = needed.next_multiple_of(MIB).min(2 * budget);
         }
     }
 }

@@ -81,3 +81,14 @@ fn the_budget_that_inspect_names_allows_the_longest_line() {
     let least = sandbox.run("inspect t.csv --memory 1GiB")["needs"]["sample"]["least_memory"].clone();
     assert_eq!(sandbox.run(&format!("sample t.csv -o r --memory {least}"))["rows"], 99);
 }
+
+#[test]
+fn the_budget_that_inspect_names_allows_the_smaller_batches_of_wide_text() {
+    let sandbox = Sandbox::new();
+    let line =
+        |i: usize| Vec::from_iter((0..2000).map(|j| format!("{}.5", (i % 7) * (j % 5)))).join(",") + "\n";
+    let header = Vec::from_iter((0..2000).map(|j| format!("s{j}"))).join(",") + "\n";
+    fs::write(sandbox.path("t.csv"), header + &String::from_iter((0..4000).map(line))).unwrap();
+    let least = sandbox.run("inspect t.csv --memory 4GiB")["needs"]["sample"]["least_memory"].clone();
+    assert_eq!(sandbox.run(&format!("sample t.csv -o r --memory {least}"))["rows"], 4000);
+}

@@ -28,8 +28,10 @@ impl Table {
         let copying = paged.iter().map(|&column| self.copy_bytes(column) + STAGING_BYTES).max();
         let cells = self.rows() * if self.features.is_vector() { self.features.len() } else { paged.len() };
         let index = copying.map_or(0, |_| index_bytes(paged.len(), self.files.len(), cells));
-        let opening = self.files.iter().map(|file| file.source.least_budget()).max();
-        index + peak([work(outlook), copying.unwrap_or(0), opening.unwrap_or(0)])
+        let sources = || self.files.iter().map(|file| &file.source);
+        let opening = sources().map(|source| source.opening_bytes(outlook.budget)).max();
+        let further: usize = sources().map(|source| source.further_index_bytes(outlook.budget)).sum();
+        index + further + peak([work(outlook), copying.unwrap_or(0), opening.unwrap_or(0)])
     }
 
     /// Those of `columns` whose pages a plan counts. Large ones are staged before all else.

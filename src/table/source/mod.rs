@@ -40,8 +40,13 @@ pub(crate) trait Source: Send + Sync {
         Footprint::default()
     }
 
-    /// The least budget under which it can be opened, where that is more than what it reserves.
-    fn least_budget(&self) -> usize {
+    /// The room that opening it under `budget` takes for a while, where that may be more than any run on it does.
+    fn opening_bytes(&self, _budget: usize) -> usize {
+        0
+    }
+
+    /// What its index would take beside what it does, had it been opened under `budget`.
+    fn further_index_bytes(&self, _budget: usize) -> usize {
         0
     }
 

@@ -23,6 +23,9 @@ const MIN_BATCH_ROWS: usize = 2048;
 /// A batch takes at most this fraction of the budget, which leaves room for several workers.
 const BATCH_BUDGET_DIVISOR: usize = 12;
 
+/// What a worker holds, in batches.
+pub(super) const WORKER_BATCHES: usize = 2;
+
 /// About the bytes of batches for each byte of a file, to guess how many batches it has.
 const BATCH_EXPANSION: usize = 8;
 
@@ -62,6 +65,11 @@ impl TextBatch {
     }
 }
 
+/// The bytes at which a batch of lines of that `width` ends.
+pub(super) fn batch_bytes(width: usize, budget: usize) -> usize {
+    BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * width).min(budget / BATCH_BUDGET_DIVISOR).max(1)
+}
+
 pub(super) struct Body<'a> {
     pub records: Records,
     heading: &'a Heading,
@@ -69,7 +77,9 @@ pub(super) struct Body<'a> {
     ahead: Option<(ByteRecord, u64)>,
     spare: ByteRecord,
     rows: usize,
-    batches: usize,
+    pub batches: usize,
+    /// Of all those batches.
+    pub bytes: usize,
     /// The line of totals, if the file ended with one.
     pub totals: Option<u64>,
 }
@@ -82,7 +92,16 @@ impl<'a> Body<'a> {
             more = records.next(&mut record)?;
         }
         let ahead = more.then_some((record, records.line));
-        Ok(Self { records, heading, ahead, spare: ByteRecord::new(), rows: 0, batches: 0, totals: None })
+        Ok(Self {
+            records,
+            heading,
+            ahead,
+            spare: ByteRecord::new(),
+            rows: 0,
+            batches: 0,
+            bytes: 0,
+            totals: None,
+        })
     }
 
     /// Runs `work` on each batch, and hands the results to `consume` in order.
@@ -92,11 +111,9 @@ impl<'a> Body<'a> {
         work: impl Fn(&TextBatch) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
-        let most = runtime.memory() / BATCH_BUDGET_DIVISOR;
-        let batch_bytes =
-            BATCH_BYTES.max(MIN_BATCH_ROWS * 2 * CELL_BYTES * self.heading.names.len()).min(most);
+        let batch_bytes = batch_bytes(self.heading.names.len(), runtime.memory());
         let count = 1 + BATCH_EXPANSION * self.records.file_bytes / batch_bytes;
-        let tasks = Tasks { count, worker_bytes: 2 * batch_bytes };
+        let tasks = Tasks { count, worker_bytes: WORKER_BATCHES * batch_bytes };
         let mut waiting = BTreeMap::new();
         let mut next = self.batches;
         // How many batches there are shows only at the end, so tasks are started in rounds. A task
@@ -155,6 +172,7 @@ impl<'a> Body<'a> {
             self.ahead = (!is_last).then_some((following, self.records.line));
             self.spare = record;
         }
+        self.bytes += batch.bytes();
         Ok(())
     }
 }

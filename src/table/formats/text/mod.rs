@@ -15,12 +15,13 @@ use arrow::datatypes::{Field, Fields, Schema};
 
 pub(crate) use self::records::Sniffed;
 
-use self::body::{Body, TextBatch};
+use self::body::{Body, TextBatch, WORKER_BATCHES, batch_bytes};
 use self::heading::Heading;
 use self::profile::{CellCounts, CellKind, Profile};
 use self::records::{Dialect, Records};
 use self::spelling::Decimal;
 use super::ipc::{IpcSource, StagedCopy};
+use crate::runtime::THREAD_BYTES;
 use crate::table::bytes::{DataFile, Reader, Reading};
 use crate::table::columns::describe;
 use crate::table::limits;
@@ -45,6 +46,15 @@ pub(crate) struct TextSource {
     decimal: Result<Decimal, Vec<(usize, InputError)>>,
     /// The copy of the columns in use, and those columns.
     staged: Option<(IpcSource, Vec<usize>)>,
+    batches: Batches,
+}
+
+/// The batches in which it was copied. A smaller budget makes more of them.
+#[derive(Default)]
+struct Batches {
+    count: usize,
+    bytes: usize,
+    index_bytes: usize,
 }
 
 impl TextSource {
@@ -90,7 +100,19 @@ impl TextSource {
         let fields = opening.share(describe(&Schema::new(fields)))?;
         opening.keep(size_of_val(&*profiles) + size_of_val(&*heading.names))?;
         let decimal = profile::decimal_mark(&counts, dialect.separator);
-        Ok(Self { file, dialect, heading, rows, longest_line, fields, profiles, decimal, staged: None })
+        let batches = Batches::default();
+        Ok(Self {
+            file,
+            dialect,
+            heading,
+            rows,
+            longest_line,
+            fields,
+            profiles,
+            decimal,
+            staged: None,
+            batches,
+        })
     }
 
     /// The decimal mark. Fails if it is in doubt for a feature.
@@ -117,8 +139,15 @@ impl Source for TextSource {
         self.rows
     }
 
-    fn least_budget(&self) -> usize {
-        limits::budget_for_line(self.longest_line)
+    fn opening_bytes(&self, budget: usize) -> usize {
+        let worker = WORKER_BATCHES * batch_bytes(self.heading.names.len(), budget) + THREAD_BYTES;
+        worker.max(limits::budget_for_line(self.longest_line))
+    }
+
+    fn further_index_bytes(&self, budget: usize) -> usize {
+        let Batches { count, bytes, index_bytes } = self.batches;
+        let then = bytes.div_ceil(batch_bytes(self.heading.names.len(), budget)).min(self.rows);
+        then.saturating_sub(count) * index_bytes.div_ceil(count.max(1))
     }
 
     fn is_untyped(&self) -> bool {
@@ -153,7 +182,10 @@ impl Source for TextSource {
         };
         let mut copy = StagedCopy::new(&staging, used.iter().map(|&j| fields[j].clone()).collect())?;
         let mut body = Body::new(Records::new(&self.file, self.dialect, &opening.reading)?, &self.heading)?;
-        body.for_each(runtime, convert_batch, |arrays| opening.keep(copy.push(arrays)?))?;
+        let mut index_bytes = 0;
+        let push = |arrays| opening.keep(copy.push(arrays).inspect(|grown| index_bytes += grown)?);
+        body.for_each(runtime, convert_batch, push)?;
+        self.batches = Batches { count: body.batches, bytes: body.bytes, index_bytes };
         let mut copy = copy.finish();
         if copy.rows() != self.rows {
             return Err(changed(self.file.path()));
