@@ -74,9 +74,10 @@
 //! # Memory, progress and errors
 //!
 //! The budget covers what this crate allocates and maps, not the rest of the calling program. One that
-//! is too small is refused with [`Error::Memory`], before any long stage, and that names one that would do.
-//! Under a tight budget, a [`Runtime`] has glibc's `malloc` return freed memory sooner while it lives.
-//! Neither the budget nor the threads change a result. The library prints nothing: an [`Observer`] hears of stages and warnings,
+//! is too small is refused with [`Error::Memory`], which names one that would do. That comes before any
+//! long stage, unless the model turns out larger than [`Needs::least_memory`] is planned for. Under a tight
+//! budget, a [`Runtime`] has glibc's `malloc` return freed memory sooner while it lives. Neither the budget
+//! nor the threads change a result. The library prints nothing: an [`Observer`] hears of stages and warnings,
 //! and can stop a run.
 //!
 //! # Cargo features

@@ -81,7 +81,8 @@ fn joined(lists: &[Vec<Edge>], rung: &Rung, count: usize) -> Vec<u32> {
 /// The weight from each of `count` groups to each that it touches, itself included. Nodes with other labels
 /// are left out.
 pub fn quotient(lists: &[Vec<Edge>], labels: &[u32], count: usize) -> Vec<Vec<Edge>> {
-    // The place of each group among the edges of the one at hand.
+    // The place of each group among the edges of the one at hand. An `EdgeAccumulator` would grow with all the edges
+    // of a group's nodes.
     let mut places = vec![NONE; count];
     let edges_of = |members: Vec<usize>| {
         let mut edges = Vec::<Edge>::new();

@@ -26,8 +26,7 @@ impl Checkpoint for (DecomposeModel, Provenance) {
 impl DecomposeModel {
     /// Finds the model of `table`, reading only slices of it.
     pub fn fit(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<(Self, Provenance)> {
-        require_sense(table, options)?;
-        table.admit(&|outlook| plan::bytes(table, options.rank, outlook), runtime)?;
+        admit(table, options, runtime)?;
         let (model, provenance) = fit(table, table.features(), table.rows(), options, runtime)?;
         warnings::raise(&model, runtime);
         Ok((model, provenance))
@@ -40,8 +39,14 @@ pub fn require_sense(table: &Table, options: &DecomposeOptions) -> Result<()> {
     pursuit::check_rank(table, options)
 }
 
-/// The model of `table`, whose features it knows as `features`. The uniform sample is from the first
-/// `eligible_rows`: any after those were chosen for being unusual.
+/// Fails unless it can be fitted under the budget of `runtime`.
+pub fn admit(table: &Table, options: &DecomposeOptions, runtime: &Runtime) -> Result<()> {
+    require_sense(table, options)?;
+    table.admit(&|outlook| plan::bytes(table, options.rank, outlook), runtime)
+}
+
+/// The model of `table`, which has been admitted, and whose features it knows as `features`. The uniform sample is
+/// from the first `eligible_rows`: any after those were chosen for being unusual.
 pub fn fit(
     table: &Table,
     features: &Features,
@@ -49,7 +54,6 @@ pub fn fit(
     options: &DecomposeOptions,
     runtime: &Runtime,
 ) -> Result<(DecomposeModel, Provenance)> {
-    require_sense(table, options)?;
     let (sample, uniform) = Sample::draw(table, eligible_rows, options, runtime)?;
     let is_small = eligible_rows == table.rows() && table.rows() * features.len() <= MAX_WHOLE_CELLS;
     let Pursuit { low_rank, provenance, rare } = match is_small {

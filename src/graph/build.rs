@@ -23,9 +23,13 @@ const MIN_CHUNK_EDGES: usize = 256;
 /// The fewest chunks, so that even a small graph's moves are committed in several waves.
 const MIN_CHUNKS: usize = 32;
 
+fn chunk_edges(edges: usize) -> usize {
+    (edges / MIN_CHUNKS).clamp(MIN_CHUNK_EDGES, MAX_CHUNK_EDGES)
+}
+
 /// About the most bytes of a chunk of a graph with that many `edges`.
 pub fn chunk_bytes(edges: usize) -> usize {
-    (edges / MIN_CHUNKS).clamp(MIN_CHUNK_EDGES, MAX_CHUNK_EDGES) * (size_of::<Edge>() + 1)
+    chunk_edges(edges) * (size_of::<Edge>() + 1)
 }
 
 /// An edge in one direction.
@@ -137,8 +141,7 @@ impl<'a> GraphBuilder<'a> {
         let reader = arcs.file.open(scratch)?;
         let mut file = scratch.create(&name)?;
         let largest = arcs.extents.iter().map(|extents| Extent::total(extents)).max().unwrap_or(0);
-        let chunk_edges = (arcs.file.bytes as usize / size_of::<WeightedArc>() / MIN_CHUNKS)
-            .clamp(MIN_CHUNK_EDGES, MAX_CHUNK_EDGES);
+        let chunk_edges = chunk_edges(arcs.file.bytes as usize / size_of::<WeightedArc>());
         let mut all = SortedRange::default();
         stage.runtime().map_ordered(
             Tasks { count: ranges.count(), worker_bytes: 3 * largest + (16 << ranges.shift) },

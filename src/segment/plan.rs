@@ -1,7 +1,6 @@
 //! The memory that a fit takes, from the table's shape and the options alone.
 
 use super::label::{Classifier, WorstRows};
-use super::pilot::trial_width;
 use super::prepare::{Geometry, Survey, embed_bytes, settings};
 use super::select::{self, Extent};
 use super::{SegmentModel, SegmentOptions, previous, survey};
@@ -23,7 +22,7 @@ impl FitPlan<'_> {
     pub fn bytes(&self, outlook: Outlook) -> usize {
         let Self { table, options, .. } = *self;
         let rows = survey::pilot_rows(table);
-        let rank = trial_width(rows, table.features().len() + 1, options, Geometry::Directions);
+        let rank = survey::pilot_width(table, options);
         let trial = graph_bytes(self.extent(rank, outlook.case).of_trial(rows));
         let [high, low] = self.extents(outlook.case).map(|extent| self.clustering_bytes(extent, outlook));
         let fitting = peak([survey::bytes(table, options, trial, outlook), high, low]);

@@ -38,8 +38,8 @@ pub fn bytes(table: &Table, options: &SegmentOptions, trial_bytes: usize, outloo
     let width = SketchProbe::width(table.rows(), features, options.rank);
     let scan = table.scan_bytes(0, size_of::<f32>() * features * width, outlook);
     let sketching = SKETCH_CELL_BYTES * features * width + scan.max(spectrum_bytes(width));
-    let trial = pilot::trial_width(pilot_rows(table), features, options, Geometry::Directions);
-    let probing = SketchProbe::making_bytes(features, trial).max(probe_bytes(table, options));
+    let probing =
+        SketchProbe::making_bytes(features, pilot_width(table, options)).max(probe_bytes(table, options));
     sketching.max(pilot_bytes(table, options) + peak([table.read_bytes(outlook), probing, trial_bytes]))
 }
 
@@ -48,11 +48,16 @@ pub fn pilot_rows(table: &Table) -> usize {
     table.rows().min(sample_rows(table.features().len()))
 }
 
+/// The most directions that its trials have.
+pub fn pilot_width(table: &Table, options: &SegmentOptions) -> usize {
+    pilot::trial_width(pilot_rows(table), table.features().len() + 1, options, Geometry::Directions)
+}
+
 /// What the pilot holds beside its cuts and sketches: its sample, the points of each way, and a spectrum.
 fn pilot_bytes(table: &Table, options: &SegmentOptions) -> usize {
     let features = table.features().len() + 1;
     let rows = pilot_rows(table);
-    let trial = pilot::trial_width(rows, features, options, Geometry::Directions);
+    let trial = pilot_width(table, options);
     rows * (SAMPLE_CELL_BYTES * features + TRIAL_CELL_BYTES * trial) + size_of::<f32>() * features * trial
 }
 

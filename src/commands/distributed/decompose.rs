@@ -8,7 +8,6 @@ use std::collections::HashSet;
 
 use super::sample::RowSample;
 use super::task::{Executors, Task, Work};
-use crate::decompose::plan;
 use crate::decompose::{DecomposeModel, DecomposeOptions, Sampling, fit, warnings};
 use crate::math::{Matrix, Random};
 use crate::table::{Features, Table, no_rows};
@@ -50,8 +49,7 @@ pub fn decompose(
     let eligible = Some(add(&mut rows, first)).filter(|&count| count > 0).ok_or_else(no_rows)?;
     let fit = |rows: &Matrix<f64>| {
         let sample = Table::from_matrix(rows.clone());
-        fit::require_sense(&sample, options)?;
-        sample.admit(&|outlook| plan::bytes(&sample, options.rank, outlook), runtime)?;
+        fit::admit(&sample, options, runtime)?;
         fit(&sample, features, eligible, options, runtime)
     };
     let mut model = fit(&rows)?.0;

@@ -15,9 +15,9 @@ use crate::store::Scratch;
 use crate::subspace::{MergeOrder, MergePath, Scatter, WeightedSample};
 
 /// The most atoms, and the most cells in their centres, unless the clusters need more.
-pub const MAX_ATOMS: usize = 1 << 14;
-pub const MAX_ATOM_CELLS: usize = 1 << 21;
-pub const MIN_ATOMS_PER_CLUSTER: usize = 8;
+const MAX_ATOMS: usize = 1 << 14;
+const MAX_ATOM_CELLS: usize = 1 << 21;
+const MIN_ATOMS_PER_CLUSTER: usize = 8;
 
 /// Pieces for each cluster, and the fewest pieces.
 const PIECES_PER_CLUSTER: f64 = 2.5;
@@ -66,6 +66,11 @@ pub struct PieceSample {
     _memory: Reservation,
 }
 
+/// The atoms that a graph is coarsened to.
+pub fn atoms_for(clusters: Option<usize>, rank: usize) -> usize {
+    MAX_ATOMS.min(MAX_ATOM_CELLS / rank).max(MIN_ATOMS_PER_CLUSTER * clusters.unwrap_or(1))
+}
+
 /// The pieces that are cut to be merged into `clusters`.
 pub fn pieces_for(clusters: usize) -> usize {
     ((PIECES_PER_CLUSTER * clusters as f64) as usize).max(MIN_PIECES)
@@ -105,8 +110,7 @@ impl<'a> Cutter<'a> {
         scratch: &'a Scratch,
         stage: &'a Stage<'a>,
     ) -> Result<Self> {
-        let affordable = MAX_ATOMS.min(MAX_ATOM_CELLS / points.layout.rank);
-        let atoms = affordable.max(MIN_ATOMS_PER_CLUSTER * options.clusters.unwrap_or(1));
+        let atoms = atoms_for(options.clusters, points.layout.rank);
         let coarsened = (points.distinct > atoms).then(|| Hierarchy::coarsen(graph, atoms, scratch, stage));
         let hierarchy = match coarsened.transpose()?.filter(Hierarchy::has_levels) {
             Some(hierarchy) => hierarchy,

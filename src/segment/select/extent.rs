@@ -2,7 +2,7 @@
 
 use super::candidates::kmeans_bytes;
 use super::conviction::silhouette_bytes;
-use super::cutter::{self, MAX_ATOM_CELLS, MAX_ATOMS, MIN_ATOMS_PER_CLUSTER, pieces_for};
+use super::cutter::{self, atoms_for, pieces_for};
 use super::{Atoms, Judge, local, subspaces};
 use crate::cut;
 use crate::runtime::{Case, THREAD_BYTES, peak};
@@ -47,10 +47,9 @@ impl Extent {
     }
 
     fn atoms(self) -> usize {
-        let affordable = MAX_ATOMS.min(MAX_ATOM_CELLS / self.rank);
         // Coarsening stalls on groups that are apart.
         let stalled = (2 * self.natural_groups()).min(cut::MAX_COARSEST_NODES);
-        affordable.max(stalled).max(MIN_ATOMS_PER_CLUSTER * self.asked.unwrap_or(1)).min(self.rows)
+        atoms_for(self.asked, self.rank).max(stalled).min(self.rows)
     }
 
     /// The most that the components of a model hold.

@@ -13,7 +13,8 @@ impl Table {
         // A page may be one long value. Where there is no room for that, a copy shows how long the values are.
         let planned = |case| plan(Outlook { runtime, budget: runtime.memory(), case });
         let unmeasured = self.value_bytes(&self.carried_columns(), |footprint| footprint.bytes > 0);
-        let is_tight = planned(Case::Generous).min(planned(Case::Usual) + unmeasured) > runtime.available();
+        let is_tight = unmeasured > 0
+            && planned(Case::Generous).min(planned(Case::Usual) + unmeasured) > runtime.available();
         if self.stage_large_pages(is_tight, runtime)? { runtime.admit(&plan) } else { Ok(()) }
     }
 
