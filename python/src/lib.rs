@@ -43,13 +43,14 @@ mod _native {
         exclude: Vec<String>,
         keep: Option<Vec<String>>,
         missing: Vec<f64>,
+        header: Option<bool>,
         describe: Option<String>,
     }
 
     impl Files {
         fn job(self, host: &Host) -> Job {
-            let Self { inputs, output, overwrite, features, exclude, keep, missing, describe } = self;
-            let selection = Selection { features, exclude, keep, missing, describe };
+            let Self { inputs, output, overwrite, features, exclude, keep, missing, header, describe } = self;
+            let selection = Selection { features, exclude, keep, missing, header, describe };
             Job { inputs, selection, output, overwrite, scratch: host.scratch.clone() }
         }
     }

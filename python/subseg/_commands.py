@@ -1,9 +1,10 @@
 """The commands that read files and write a result folder. Each returns the content of `summary.json`."""
 
 import json
+import numbers
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import _native
 from ._options import Method, Parameters, Sampling, StrPath
@@ -11,9 +12,11 @@ from ._options import Method, Parameters, Sampling, StrPath
 Inputs = StrPath | Iterable[StrPath]
 Names = str | Iterable[str] | None
 Values = float | Iterable[float] | None
+Header = bool | Literal["yes", "no"] | None
 Summary = dict[str, Any]
 
 _PARAMETERS = Parameters()
+_HEADERS: dict[Header, bool | None] = {None: None, True: True, False: False, "yes": True, "no": False}
 
 
 class Files(NamedTuple):
@@ -24,6 +27,7 @@ class Files(NamedTuple):
     exclude: list[str]
     keep: list[str] | None
     missing: list[float]
+    header: bool | None
     describe: str | None = None
 
 
@@ -42,6 +46,7 @@ def segment(
     exclude: Names = None,
     keep: Names = None,
     missing: Values = None,
+    header: Header = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -53,10 +58,10 @@ def segment(
     `input` is a file, a folder or a glob, or several. `output` gets `labels.parquet` and the model.
     `clusters`, `rank` and `neighbors` are chosen from the data when `None`. `memory`, in bytes or like
     `"2GiB"`, limits what the call adds to the interpreter's own. `missing` has the values that stand for no
-    reading. `previous` is an earlier result to start from, and `describe` a text column to describe
-    clusters by.
+    reading, and `header` says whether a text file's first line holds names. `previous` is an earlier result
+    to start from, and `describe` a text column to describe clusters by.
     """
-    files = _files(input, output, overwrite, features, exclude, keep, missing)
+    files = _files(input, output, overwrite, features, exclude, keep, missing, header)
     options = _PARAMETERS.segment(
         clusters=clusters,
         rank=rank,
@@ -85,6 +90,7 @@ def decompose(
     exclude: Names = None,
     keep: Names = None,
     missing: Values = None,
+    header: Header = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -96,7 +102,7 @@ def decompose(
     The folder `output` gets `clean.parquet` (unless `no_clean`), `low_rank.parquet` (unless `no_low_rank`),
     `sparse.parquet`, `scores.parquet` and the model. The options that it shares with `segment` mean the same.
     """
-    files = _files(input, output, overwrite, features, exclude, keep, missing)
+    files = _files(input, output, overwrite, features, exclude, keep, missing, header)
     options = _PARAMETERS.decompose(rank, sampling, seed)
     parts = not no_clean, not no_low_rank
     return _summary(_native.decompose(files, options, parts, _PARAMETERS.resources(memory, threads, scratch)))
@@ -112,6 +118,7 @@ def sample(
     exclude: Names = None,
     keep: Names = None,
     missing: Values = None,
+    header: Header = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -122,7 +129,7 @@ def sample(
 
     The folder `output` gets `sample.parquet` and the model that `decompose` would find.
     """
-    files = _files(input, output, overwrite, features, exclude, keep, missing)
+    files = _files(input, output, overwrite, features, exclude, keep, missing, header)
     options = _PARAMETERS.decompose(rank, sampling, seed)
     return _summary(_native.sample(files, options, _PARAMETERS.resources(memory, threads, scratch)))
 
@@ -139,6 +146,7 @@ def apply(
     exclude: Names = None,
     keep: Names = None,
     missing: Values = None,
+    header: Header = None,
     overwrite: bool = False,
     memory: str | int | None = None,
     threads: int | None = None,
@@ -149,7 +157,7 @@ def apply(
     `result` is an earlier result folder, or a file that an estimator saved. The folder `output` gets what the
     command that made the model writes.
     """
-    files = _files(input, output, overwrite, features, exclude, keep, missing)
+    files = _files(input, output, overwrite, features, exclude, keep, missing, header)
     parts = not no_clean, not no_low_rank
     return _summary(
         _native.apply(
@@ -166,6 +174,7 @@ def _files(
     exclude: Names,
     keep: Names,
     missing: Values,
+    header: Header,
 ) -> Files:
     if hasattr(input, "shape"):
         raise TypeError("input must be paths; for a table in memory, use SubspaceClustering or RobustPCA")
@@ -173,9 +182,11 @@ def _files(
     if not inputs:
         raise ValueError("input is an empty list; name at least one file")
     codes = [] if missing is None else missing if isinstance(missing, Iterable) else [missing]
-    return Files(
-        inputs, output, bool(overwrite), _names(features), _names(exclude) or [], _names(keep), list(codes)
-    )
+    # To pandas, 0 means that the first line is the header.
+    if isinstance(header, numbers.Number) and not isinstance(header, bool) or header not in _HEADERS:
+        raise ValueError(f"header must be True, False or None, not {header!r}")
+    columns = _names(features), _names(exclude) or [], _names(keep)
+    return Files(inputs, output, bool(overwrite), *columns, list(codes), _HEADERS[header])
 
 
 def _names(names: Names) -> list[str] | None:

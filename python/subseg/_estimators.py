@@ -80,10 +80,11 @@ class _Estimator(BaseEstimator):
 
     def _table(self, X: Rows, *, fitting: bool) -> bytes:
         """The features of `X`: its one vector column, its columns by name, or else its cells by position."""
-        frame = _frame(X)
+        named = [] if fitting else list(getattr(self, "feature_names_in_", []))
+        frame = _frame(X, set(named))
         if frame is not None:
-            named = hasattr(self, "feature_names_in_") and not fitting
-            if named and (known := [name for name in self.feature_names_in_ if name in frame.schema.names]):
+            present = set(frame.schema.names)
+            if known := [name for name in named if name in present]:
                 return encode(frame.select(known))
             vectors = [field.name for field in frame.schema if _is_vector(field.type)]
             if len(vectors) > 1:
@@ -105,11 +106,18 @@ class _Estimator(BaseEstimator):
         return decode(_native.transform(self.model_, self._table(X, fitting=False), self._resources()))
 
 
-def _frame(X: Rows) -> pa.Table | None:
-    """`X` as an Arrow table, if it is a data frame whose columns have names, or a column of vectors."""
+def _frame(X: Rows, features: set[str]) -> pa.Table | None:
+    """`X` as an Arrow table, if it is a data frame whose columns have names, or a column of vectors.
+
+    In pandas a name may be of any type, and counts as it prints. Where none is a string or one of a model's
+    `features`, they only number the columns.
+    """
     if hasattr(X, "iloc") and X.ndim == 2:
-        named = all(isinstance(name, str) for name in X.columns)
-        return pa.Table.from_pandas(X, preserve_index=False) if named else None
+        if any(known := [str(name) in features for name in X.columns]):
+            X = X.loc[:, known]
+        elif not any(isinstance(name, str) for name in X.columns):
+            return None
+        return pa.Table.from_pandas(X.set_axis(list(map(str, X.columns)), axis=1), preserve_index=False)
     if hasattr(X, "__arrow_c_stream__") or hasattr(X, "__arrow_c_array__"):
         column: Any = pa.chunked_array(X if hasattr(X, "__arrow_c_stream__") else [pa.array(X)])
         if pa.types.is_struct(column.type):

@@ -12,8 +12,14 @@ Method = Literal["auto", "lrss"]
 Sampling = Literal["adaptive", "uniform"]
 
 # An option of the command line in a message, outside the quotes that names from the data have.
-_OPTION = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![^\s(])(?:-(o)|--([a-z]+))\b')
-_OTHERWISE = {"o": "output", "overwrite": "overwrite=True", "robust": "robust=True"}
+_OPTION = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![^\s(])(?:-(o)|--(header (?:yes|no)|[a-z]+))\b')
+_OTHERWISE = {
+    "o": "output",
+    "overwrite": "overwrite=True",
+    "robust": "robust=True",
+    "header yes": "header=True",
+    "header no": "header=False",
+}
 
 
 class Resources(NamedTuple):

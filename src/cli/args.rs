@@ -154,6 +154,15 @@ pub struct ColumnArgs {
         help_heading = "Columns"
     )]
     missing: Vec<f64>,
+    /// Whether the first line of a text file holds names. Needed only where a line of numbers could be either
+    #[arg(long, value_enum, help_heading = "Columns")]
+    header: Option<Answer>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Answer {
+    Yes,
+    No,
 }
 
 impl ColumnArgs {
@@ -164,6 +173,7 @@ impl ColumnArgs {
             exclude: named(self.exclude),
             keep: self.keep.map(named),
             missing: self.missing,
+            header: self.header.map(|answer| answer == Answer::Yes),
             describe: None,
         }
     }

@@ -181,6 +181,13 @@ impl ParquetFile {
 fn varying_bytes(column: &ArrayRef) -> usize {
     match column.data_type() {
         fixed if fixed.is_primitive() => 0,
+        // All slices of a column may share one large dictionary, of which only the values in use are written.
+        _ if let Some(categories) = column.as_any_dictionary_opt()
+            && varying_bytes(categories.values()) >= ROW_GROUP_BYTES =>
+        {
+            let value = |key| varying_bytes(&categories.values().slice(key, 1));
+            categories.normalized_keys().into_iter().map(value).max().unwrap_or(0)
+        }
         _ => column.to_data().get_slice_memory_size().unwrap_or(0),
     }
 }

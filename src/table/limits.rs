@@ -3,7 +3,7 @@
 
 use bytesize::ByteSize;
 
-use crate::{InputError, Result, Runtime};
+use crate::{Error, InputError, Result, Runtime};
 
 /// Rows of a table: the graph numbers them in 32 bits, and keeps one number for "none".
 const MAX_ROWS: usize = u32::MAX as usize - 1;
@@ -15,7 +15,7 @@ const MAX_FEATURES: usize = 1 << 26;
 const MAX_FOOTER_BYTES: usize = 1 << 30;
 
 /// Bytes of a line of text.
-pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
+const MAX_LINE_BYTES: usize = 64 << 20;
 
 /// A line takes many times its length once it is split, so it gets only this fraction of the budget.
 const LINE_BUDGET_DIVISOR: usize = 64;
@@ -26,6 +26,16 @@ pub(super) fn max_line_bytes(runtime: &Runtime) -> usize {
 
 pub(super) fn budget_for_line(bytes: usize) -> usize {
     bytes * LINE_BUDGET_DIVISOR
+}
+
+/// The error for a line that is longer than `limit`.
+pub(super) fn long_line(line: u64, limit: usize) -> Error {
+    let [limit, most, budget] =
+        [limit, MAX_LINE_BYTES, budget_for_line(MAX_LINE_BYTES)].map(|bytes| ByteSize(bytes as u64));
+    let remedy = format!(
+        "look for a quote that is not closed there; the limit grows with --memory, up to {most} at {budget}"
+    );
+    InputError::new(format!("line {line} is longer than the limit of {limit}"), remedy).into()
 }
 
 pub(super) fn check_rows(count: usize) -> Result<()> {

@@ -15,7 +15,8 @@
 //
 // Imports run down this list, and a folder's `mod.rs` imports from its files, never they from it.
 //
-//   open              From paths to a checked table
+//   open              From files to a checked table
+//   list              From paths to files, each row in one of them
 //   read              Scans, slices and carried columns
 //   joined            The table: its files end to end
 //   formats           Parquet, Arrow, `.npy`, text and memory, each as a `Source`
@@ -31,6 +32,7 @@ mod columns;
 mod formats;
 mod joined;
 mod limits;
+mod list;
 mod messages;
 mod open;
 mod read;
@@ -43,8 +45,8 @@ pub(crate) use columns::{MissingCode, item, leaf_count, portable};
 pub(crate) use formats::parquet::thrift;
 pub(crate) use joined::FeatureField;
 pub use joined::Table;
+pub(crate) use list::Inputs;
 pub(crate) use messages::no_rows;
-pub(crate) use open::inputs::Inputs;
 pub(crate) use read::carried::Carried;
 pub(crate) use read::lane::View;
 pub(crate) use read::scan::{Block, Scan, Window};

@@ -90,6 +90,11 @@ impl DataFile {
         &self.path
     }
 
+    /// Whether its name has one of these endings, in any letter case.
+    pub fn ends_in(&self, endings: &[&str]) -> bool {
+        endings.iter().any(|ending| self.path.extension().unwrap_or_default().eq_ignore_ascii_case(ending))
+    }
+
     pub fn stamp(&self) -> Option<Stamp> {
         self.stamp
     }

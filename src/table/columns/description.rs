@@ -13,6 +13,9 @@ pub struct Selection {
     pub keep: Option<Vec<String>>,
     /// Values that stand for no reading, in every feature.
     pub missing: Vec<f64>,
+    /// Whether the first line of a text file holds names. `None` lets the file tell, which is an error where a line of
+    /// numbers could be either.
+    pub header: Option<bool>,
     /// The text column by which `segment` and `apply` describe each cluster. It need not be carried.
     pub describe: Option<String>,
 }

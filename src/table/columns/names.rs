@@ -21,6 +21,10 @@ pub(crate) enum Hint {
     /// Text of digits with leading zeros.
     Code,
     Partition,
+    /// Categories that are read as their plain values.
+    Category,
+    /// Its type is one that the readers do not know, and an empty struct stands in for it.
+    Unknown,
 }
 
 impl Hint {
@@ -29,13 +33,21 @@ impl Hint {
     }
 
     pub fn of(field: &Field) -> Option<Self> {
-        let all = [Self::PandasIndex, Self::Unnamed, Self::Dates, Self::Code, Self::Partition];
+        use Hint::*;
+        let all = [PandasIndex, Unnamed, Dates, Code, Partition, Category, Unknown];
         all.get(field.metadata().get(HINT_KEY)?.parse::<usize>().ok()?).copied()
     }
 
     pub fn erase(field: &mut Field) {
         field.metadata_mut().remove(HINT_KEY);
     }
+}
+
+/// What stands in for a column whose type is unknown.
+pub(crate) fn unknown_field(name: &str) -> Field {
+    let mut field = Field::new_struct(name, Fields::empty(), true);
+    Hint::Unknown.put(&mut field);
+    field
 }
 
 /// The fields of a schema, with hints, and with names that are neither empty nor repeated.

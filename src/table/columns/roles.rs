@@ -11,6 +11,19 @@ use super::types::{Kind, portable};
 use crate::table::messages::some_of;
 use crate::{Error, InputError, Result, Runtime};
 
+/// Columns that rise unevenly from which they are meters, whatever else the table has. It may well have three keys
+/// and timestamps.
+const MIN_METERS: usize = 4;
+
+/// How a column of integers strictly rises.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rise {
+    /// As a counter does.
+    Even,
+    /// As a timestamp may, or a meter.
+    Uneven,
+}
+
 pub(crate) struct Roles {
     pub columns: Vec<Column>,
     /// The column of each named feature, or of the vector. A model's feature may have none.
@@ -25,13 +38,13 @@ struct Settled {
     why_not: &'static str,
 }
 
-/// `rises` says whether a column is one of integers that strictly rise.
+/// `rise` says whether a column is one of integers that strictly rise.
 pub(crate) fn assign_roles(
     fields: &[FieldRef],
     selection: &Selection,
     model: Option<&Features>,
     runtime: &Runtime,
-    rises: impl Fn(usize) -> Result<bool>,
+    rise: impl Fn(usize) -> Result<Option<Rise>>,
 ) -> Result<Roles> {
     let places = fields.iter().enumerate().map(|(j, field)| (field.name().as_str(), j)).collect();
     let names = Names { fields, places };
@@ -75,6 +88,7 @@ pub(crate) fn assign_roles(
     let mut is_feature = vec![false; fields.len()];
     settled.iter().flat_map(|settled| &settled.features).flatten().for_each(|&j| is_feature[j] = true);
     let mut columns = Vec::with_capacity(fields.len());
+    let mut uneven = vec![];
     for (j, field) in fields.iter().enumerate() {
         let dropped = kept.as_ref().is_some_and(|kept| !kept[j]);
         let (role, reason) = match (&settled, by_name_and_type(field)) {
@@ -82,22 +96,40 @@ pub(crate) fn assign_roles(
             (Some(settled), _) if is_feature[j] => (Role::Feature, settled.why),
             _ if !dropped && portable(field.data_type()).is_none() => {
                 let name = field.name();
-                let message = format!(
-                    "column {name:?} is left out: its type, {}, cannot be carried",
-                    field.data_type()
-                );
+                let message = match Hint::of(field) {
+                    Some(Hint::Unknown) => format!("column {name:?} is left out: its type is unknown"),
+                    _ => format!(
+                        "column {name:?} is left out: its type, {}, cannot be carried",
+                        field.data_type()
+                    ),
+                };
                 runtime.warn("not_carried", message);
                 (Role::Excluded, "its type cannot be carried")
             }
             (_, Some(verdict)) => verdict,
             (Some(_), None) if dropped => (Role::Excluded, "not named by --keep"),
-            _ if rises(j)? => (Role::Key, "integers that only rise, like a counter or a timestamp"),
+            _ if let Some(rise) = rise(j)? => {
+                uneven.extend((rise == Rise::Uneven).then_some(j));
+                (Role::Key, "integers that only rise, like a counter or a timestamp")
+            }
             (Some(settled), None) => (Role::Carried, settled.why_not),
             (None, None) => (Role::Feature, "numeric"),
         };
-        let carried = role != Role::Excluded && if kept.is_some() { !dropped } else { role != Role::Feature };
-        let role = if role == Role::Carried && !carried { Role::Excluded } else { role };
-        columns.push(Column { name: field.name().clone(), role, reason: reason.into(), carried });
+        columns.push(Column { name: field.name().clone(), role, reason: reason.into(), carried: false });
+    }
+    let others = columns.iter().filter(|column| column.role == Role::Feature).count();
+    if settled.is_none() && (uneven.len() >= MIN_METERS || uneven.len() > others.max(1)) {
+        for j in uneven {
+            columns[j].role = Role::Feature;
+            columns[j].reason = "one of many that rise, like meters".into();
+        }
+    }
+    for (j, column) in columns.iter_mut().enumerate() {
+        let is_wanted = kept.as_ref().map_or(column.role != Role::Feature, |kept| kept[j]);
+        column.carried = is_wanted && column.role != Role::Excluded;
+        if column.role == Role::Carried && !column.carried {
+            column.role = Role::Excluded;
+        }
     }
 
     let numeric = || (0..fields.len()).filter(|&j| columns[j].role == Role::Feature).map(Some).collect();
@@ -122,22 +154,25 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
         (Some(Hint::PandasIndex), _) => (Role::Key, "a pandas index"),
         (Some(Hint::Unnamed), _) => (Role::Key, "a leading column with no name"),
         _ if is_key_name(field.name()) => (Role::Key, "named like a key"),
-        _ if is_time_name(&lower) => (Role::Time, "named like a timestamp"),
+        _ if is_time_name(&lower) => (Role::Time, "named like a date or a time"),
         _ if ["label", "target", "class"].contains(&&*lower) => (Role::Label, "named like a label"),
         (Some(Hint::Code), _) => (Role::Carried, "digits with leading zeros, like a code"),
+        (Some(Hint::Category), _) | (_, Kind::Category) => (Role::Carried, "categories"),
         (_, Kind::Number | Kind::Vector) => return None,
         (_, Kind::Boolean) => (Role::Carried, "true or false"),
-        (_, Kind::Category) => (Role::Carried, "categories"),
         (_, Kind::Text) => (Role::Carried, "text"),
         (_, Kind::Empty) => (Role::Carried, "empty"),
         (_, Kind::Other) => (Role::Carried, "neither a number nor a list of numbers"),
     })
 }
 
-/// `time` is not among these, since it is as often a duration.
+/// After another word, `time` is as often a duration, and `to_date` is a sum.
 fn is_time_name(lower: &str) -> bool {
-    let last = lower.rsplit(['_', '-', '.', ' ']).next().unwrap_or_default();
-    ["timestamp", "ts", "datetime", "unixtime"].contains(&last) || lower.ends_with("ed_at")
+    match Vec::from_iter(lower.rsplit(['_', '-', '.', ' ']))[..] {
+        ["date", "to", ..] => false,
+        ["time"] | ["date" | "timestamp" | "ts" | "datetime" | "unixtime", ..] => true,
+        _ => lower.ends_with("ed_at"),
+    }
 }
 
 pub(crate) fn is_key_name(name: &str) -> bool {

@@ -1,4 +1,4 @@
-//! What the Arrow type of a column means for its role, and one type for it across files.
+//! What the Arrow type of a column means for its role, and the type that it is written in.
 
 use std::sync::Arc;
 
@@ -59,13 +59,18 @@ pub(crate) fn item(data_type: &DataType) -> Option<&FieldRef> {
     }
 }
 
+/// The fields within a list, a map or a struct.
+pub(crate) fn children(data_type: &DataType) -> &[FieldRef] {
+    match data_type {
+        DataType::Struct(fields) => fields,
+        DataType::Map(entries, _) => std::slice::from_ref(entries),
+        other => item(other).map(std::slice::from_ref).unwrap_or_default(),
+    }
+}
+
 /// The columns that a type takes in a Parquet file.
 pub(crate) fn leaf_count(data_type: &DataType) -> usize {
-    match data_type {
-        DataType::Struct(fields) => fields.iter().map(|field| leaf_count(field.data_type())).sum(),
-        DataType::Map(entries, _) => leaf_count(entries.data_type()),
-        other => item(other).map_or(1, |item| leaf_count(item.data_type())),
-    }
+    children(data_type).iter().map(|child| leaf_count(child.data_type())).sum::<usize>().max(1)
 }
 
 /// Whether a column of this type can be one feature.
@@ -90,60 +95,43 @@ pub(crate) fn is_single(data_type: &DataType) -> bool {
 /// `None` if there is none.
 pub(crate) fn portable(data_type: &DataType) -> Option<DataType> {
     use DataType::*;
-    let child =
-        |field: &FieldRef| Some(Arc::new(Field::clone(field).with_data_type(portable(field.data_type())?)));
-    Some(match data_type {
+    let mut is_whole = true;
+    let portable = map_leaves(data_type, &mut |leaf| match leaf {
         // Parquet has neither seconds nor dates in milliseconds, and would store bare integers.
         Timestamp(TimeUnit::Second, zone) => Timestamp(TimeUnit::Millisecond, zone.clone()),
         Time32(TimeUnit::Second) => Time32(TimeUnit::Millisecond),
         Date64 => Date32,
-        Dictionary(_, values) if !values.is_string() => portable(values)?,
-        List(item) => List(child(item)?),
-        LargeList(item) => LargeList(child(item)?),
-        FixedSizeList(item, length) => FixedSizeList(child(item)?, *length),
-        Map(entries, sorted) => Map(child(entries)?, *sorted),
-        Struct(fields) if !fields.is_empty() => Struct(fields.iter().map(child).collect::<Option<Fields>>()?),
+        // Nor has it decimals that count in tens.
+        Decimal32(_, ..0) | Decimal64(_, ..0) | Decimal128(_, ..0) | Decimal256(_, ..0) => Decimal128(38, 0),
+        // A row group of the result may have the categories of many of the input.
+        Dictionary(_, values) if values.is_string() => Dictionary(Int32.into(), values.clone()),
+        Dictionary(_, values) if let Some(plain) = portable(values) => plain,
         // The Parquet reader drops the months of an interval.
-        Struct(_) | Interval(_) | Union(..) | RunEndEncoded(..) | ListView(_) | LargeListView(_) => {
-            return None;
+        Dictionary(..) | Struct(_) | Interval(_) | Union(..) | RunEndEncoded(..) | ListView(_)
+        | LargeListView(_) => {
+            is_whole = false;
+            Null
         }
         other => other.clone(),
-    })
+    });
+    is_whole.then_some(portable)
 }
 
-/// A type that holds the values of both, for a column that is carried from several files.
-pub(crate) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+/// A type with each of its leaves changed, in order. No category in it is ordered: see [`retyped`].
+pub(crate) fn map_leaves(data_type: &DataType, change: &mut dyn FnMut(&DataType) -> DataType) -> DataType {
     use DataType::*;
-    Some(match (a, b) {
-        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => common_type(values, other)?,
-        _ if a == b => a.clone(),
-        (Null, other) | (other, Null) => other.clone(),
-        _ if a.is_unsigned_integer() && b.is_unsigned_integer() => UInt64,
-        (UInt64, other) | (other, UInt64) if other.is_integer() => Decimal128(20, 0),
-        _ if a.is_integer() && b.is_integer() => Int64,
-        (Decimal128(_, first), Decimal128(_, second)) => Decimal128(38, *first.max(second)),
-        (Decimal128(_, scale), other) | (other, Decimal128(_, scale)) if other.is_integer() => {
-            Decimal128(38, *scale)
-        }
-        _ if a.is_numeric() && b.is_numeric() => Float64,
-        (Timestamp(first, zone), Timestamp(second, other)) => {
-            Timestamp(*first.max(second), zone.clone().or(other.clone()))
-        }
-        (Binary | LargeBinary | BinaryView, other) | (other, Binary | LargeBinary | BinaryView)
-            if !other.is_nested() =>
-        {
-            LargeBinary
-        }
-        (Struct(first), Struct(second))
-            if first.iter().map(|field| field.name()).eq(second.iter().map(|field| field.name())) =>
-        {
-            let common = |(a, b): (&FieldRef, &FieldRef)| {
-                Some(Field::new(a.name(), common_type(a.data_type(), b.data_type())?, true))
-            };
-            Struct(first.iter().zip(second).map(common).collect::<Option<Fields>>()?)
-        }
-        (Map(..), Map(..)) => a.clone(),
-        _ if !a.is_nested() && !b.is_nested() => Utf8,
-        _ => DataType::new_list(common_type(item(a)?.data_type(), item(b)?.data_type())?, true),
-    })
+    let mut child = |field: &FieldRef| Arc::new(retyped(field, map_leaves(field.data_type(), change)));
+    match data_type {
+        List(item) => List(child(item)),
+        LargeList(item) => LargeList(child(item)),
+        FixedSizeList(item, length) => FixedSizeList(child(item), *length),
+        Map(entries, sorted) => Map(child(entries), *sorted),
+        Struct(fields) if !fields.is_empty() => Struct(fields.iter().map(child).collect()),
+        leaf => change(leaf),
+    }
+}
+
+/// `field` in another type. Its categories lose their order, since Parquet's writer lists them as they first occur.
+pub(crate) fn retyped(field: &Field, data_type: DataType) -> Field {
+    Field::new(field.name(), data_type, field.is_nullable()).with_metadata(field.metadata().clone())
 }

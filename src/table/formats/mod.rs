@@ -1,4 +1,4 @@
-//! Which format a file has, going by its first bytes and never by its name.
+//! Which format a file has, going by its first bytes.
 
 pub(super) mod ipc;
 pub(super) mod memory;
@@ -13,10 +13,17 @@ use ::parquet::schema::types::TypePtr;
 use self::ipc::IpcSource;
 use self::npy::NpySource;
 use self::parquet::ParquetSource;
-use self::text::{Sniffed, TextSource};
+use self::text::TextSource;
 use super::bytes::{DataFile, Reader};
 use super::source::{Opening, Source};
 use crate::{InputError, Result};
+
+/// Bytes within which every binary format has a control character.
+const START_BYTES: u64 = 64;
+
+/// The endings that promise a format other than text.
+pub(super) const BINARY_ENDINGS: [&str; 8] =
+    ["parquet", "parq", "pq", "arrow", "arrows", "feather", "ipc", "npy"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -33,14 +40,21 @@ pub(crate) enum Format {
 impl Format {
     pub fn of(reader: &Reader) -> Result<Self> {
         let unpack = "unpack it first";
-        Ok(match &*reader.bytes(0, reader.file().length().min(8) as usize)? {
+        let start = reader.bytes(0, reader.file().length().min(START_BYTES) as usize)?;
+        Ok(match &*start {
+            // No other format can be empty. Spark writes such a part for a partition without rows.
+            [] if !reader.file().ends_in(&BINARY_ENDINGS) => Self::Text,
+            [] => Self::Foreign("empty", "write it again"),
+            // A header may open with the letters of a format's mark.
+            _ if !start.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace()) => {
+                Self::Text
+            }
             [b'P', b'A', b'R', b'1', ..] => Self::Parquet,
             [b'A', b'R', b'R', b'O', b'W', b'1', ..] => Self::ArrowFile,
             [0xff, 0xff, 0xff, 0xff, ..] => Self::ArrowStream,
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
-            [] => Self::Foreign("empty", "write it again"),
-            [b'P', b'A', b'R', b'E', _, 0..32, ..] => Self::Foreign("encrypted Parquet", "decrypt it first"),
-            [b'F', b'E', b'A', b'1', 0, ..] => Self::Foreign("Feather version 1", "save it as version 2"),
+            [b'P', b'A', b'R', b'E', ..] => Self::Foreign("encrypted Parquet", "decrypt it first"),
+            [b'F', b'E', b'A', b'1', ..] => Self::Foreign("Feather version 1", "save it as version 2"),
             [0x1f, 0x8b, ..] => Self::Foreign("compressed with gzip", unpack),
             [0x28, 0xb5, 0x2f, 0xfd, ..] => Self::Foreign("compressed with zstd", unpack),
             [0xfd, b'7', b'z', b'X', b'Z', ..] => Self::Foreign("compressed with xz", unpack),
@@ -60,13 +74,17 @@ impl Format {
 }
 
 /// Opens files one after the other. It remembers what the next is likely to share with the last.
-#[derive(Default)]
 pub(crate) struct Opener {
     parquet_schema: Option<TypePtr>,
-    sniffed: Sniffed,
+    /// See [`Selection::header`](crate::table::Selection::header).
+    has_header: Option<bool>,
 }
 
 impl Opener {
+    pub fn new(has_header: Option<bool>) -> Self {
+        Self { parquet_schema: None, has_header }
+    }
+
     /// Reads as much of a file as tells its columns and rows.
     pub fn open(&mut self, file: &Arc<DataFile>, opening: &mut Opening) -> Result<Box<dyn Source>> {
         let reader = opening.reading.open(file)?;
@@ -75,7 +93,7 @@ impl Opener {
             Format::ArrowFile => Box::new(IpcSource::open_file(&reader, opening)?),
             Format::ArrowStream => Box::new(IpcSource::open_stream(&reader, opening)?),
             Format::Npy => Box::new(NpySource::open(&reader)?),
-            Format::Text => Box::new(TextSource::open(&reader, &mut self.sniffed, opening)?),
+            Format::Text => Box::new(TextSource::open(&reader, self.has_header, opening)?),
             Format::Foreign(what, remedy) => {
                 return Err(InputError::new(format!("it is {what}"), remedy).into());
             }

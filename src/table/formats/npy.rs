@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayData, ArrayRef, make_array};
 use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, TypeStr};
+use py_literal::Value;
 
 use crate::table::bytes::{DataFile, Reader};
 use crate::table::limits;
@@ -45,25 +45,29 @@ impl NpySource {
             let cause = format!("its header has {start} bytes, and the limit is {MAX_HEADER_BYTES}");
             return Err(unusable(cause).into());
         }
-        let header = NpyHeader::from_reader(&*reader.bytes(0, start as usize)?).map_err(damaged)?;
-        let mistyped = || unusable(format!("its elements have the type {}", header.dtype().descr()));
-        let DType::Plain(dtype) = header.dtype() else { return Err(mistyped().into()) };
-        let item = item_type(&dtype).ok_or_else(mistyped)?;
-        let width = dtype.size_field() as usize;
-        let big_endian = dtype.endianness() == Endianness::Big;
-        let (&rows, axes) =
-            header.shape().split_first().ok_or_else(|| unusable("it holds one number".into()))?;
+        let header = Header::parse(&reader.bytes(0, start as usize)?);
+        let Header { descr, is_fortran, shape } =
+            header.ok_or_else(|| damaged("its header cannot be parsed"))?;
+        let item = item_type(descr.trim_start_matches(['<', '>', '=', '|']));
+        let item = item.ok_or_else(|| unusable(format!("its elements have the type {descr}")))?;
+        let width = item.primitive_width().unwrap_or(1);
+        let big_endian = descr.starts_with('>');
+        let (&rows, axes) = shape.split_first().ok_or_else(|| unusable("it holds one number".into()))?;
         let length = axes.iter().fold(1usize, |length, &axis| length.saturating_mul(axis as usize));
         limits::check_features(length)?;
         let expected = rows.saturating_mul((length * width) as u64);
         let found = reader.file().length() - start;
         if expected != found {
             let detail = format!("its header promises {expected} bytes of numbers, and {found} follow");
-            return Err(damaged(detail));
+            let remedy = "save each array in a file of its own";
+            return Err(if found < expected {
+                damaged(detail)
+            } else {
+                InputError::new(detail, remedy).into()
+            });
         }
         let field = Field::new("x", DataType::new_fixed_size_list(item.clone(), length as i32, true), true);
-        let fortran =
-            (header.order() == Order::Fortran).then(|| axes.iter().map(|&axis| axis as usize).collect());
+        let fortran = is_fortran.then(|| axes.iter().map(|&axis| axis as usize).collect());
         let file = reader.file().clone();
         let fields = vec![field].into();
         let rows = rows as usize;
@@ -71,19 +75,46 @@ impl NpySource {
     }
 }
 
-fn item_type(dtype: &TypeStr) -> Option<DataType> {
-    Some(match (dtype.type_char(), dtype.size_field()) {
-        (TypeChar::Float, 2) => DataType::Float16,
-        (TypeChar::Float, 4) => DataType::Float32,
-        (TypeChar::Float, 8) => DataType::Float64,
-        (TypeChar::Int, 1) => DataType::Int8,
-        (TypeChar::Int, 2) => DataType::Int16,
-        (TypeChar::Int, 4) => DataType::Int32,
-        (TypeChar::Int, 8) => DataType::Int64,
-        (TypeChar::Uint | TypeChar::Bool, 1) => DataType::UInt8,
-        (TypeChar::Uint, 2) => DataType::UInt16,
-        (TypeChar::Uint, 4) => DataType::UInt32,
-        (TypeChar::Uint, 8) => DataType::UInt64,
+struct Header {
+    descr: String,
+    is_fortran: bool,
+    shape: Vec<u64>,
+}
+
+impl Header {
+    /// Parses the Python dictionary with which `bytes` end.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let text = String::from_utf8_lossy(&bytes[if bytes.get(6)? == &1 { 10 } else { 12 }..]);
+        // Python 2 put an `L` after a long integer.
+        let header: Value = text.trim().replace("L,", ",").replace("L)", ")").parse().ok()?;
+        let entries = header.as_dict()?;
+        let get = |key: &str| {
+            entries.iter().find(|entry| entry.0 == Value::String(key.into())).map(|entry| &entry.1)
+        };
+        let descr = get("descr")?;
+        let axes = get("shape")?.as_tuple().or(get("shape")?.as_list())?;
+        Some(Self {
+            descr: descr.as_string().cloned().unwrap_or_else(|| descr.to_string()),
+            is_fortran: get("fortran_order")?.as_boolean()?,
+            shape: axes.iter().map(|axis| axis.as_integer()?.try_into().ok()).collect::<Option<_>>()?,
+        })
+    }
+}
+
+/// A type by any of NumPy's names for it whose width is the same on all machines.
+fn item_type(name: &str) -> Option<DataType> {
+    Some(match name {
+        "f2" | "e" | "float16" => DataType::Float16,
+        "f4" | "f" | "float32" => DataType::Float32,
+        "f8" | "d" | "float64" => DataType::Float64,
+        "i1" | "b" | "int8" => DataType::Int8,
+        "i2" | "h" | "int16" => DataType::Int16,
+        "i4" | "i" | "int32" => DataType::Int32,
+        "i8" | "q" | "int64" => DataType::Int64,
+        "u1" | "B" | "uint8" | "b1" | "?" | "bool" => DataType::UInt8,
+        "u2" | "H" | "uint16" => DataType::UInt16,
+        "u4" | "I" | "uint32" => DataType::UInt32,
+        "u8" | "Q" | "uint64" => DataType::UInt64,
         _ => return None,
     })
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::probe::first_length_in;
-use crate::table::columns::{Features, Hint, Kind, common_type, is_scalar, portable};
-use crate::table::joined::Table;
+use crate::table::bytes::Reading;
+use crate::table::columns::{Features, Hint, Keep, Kind, common_type, is_scalar, portable, retyped};
+use crate::table::joined::{Table, TableFile};
 use crate::table::messages::some_of;
 use crate::table::source::Opening;
 use crate::{Error, InputError, Result};
@@ -87,7 +88,9 @@ impl Table {
     pub(super) fn unify_features(&self, fields: &[FieldRef]) -> SchemaRef {
         let unify = |column: usize| {
             let field = &fields[column];
-            let common = self.types(column).try_fold(DataType::Null, |all, (_, own)| common_type(&all, own));
+            let common = self
+                .types(column)
+                .try_fold(DataType::Null, |all, (_, own)| common_type(&all, own, Keep::Fractions));
             let common = match (common.map(|common| (Kind::of(&common), common)), self.vector_length(column))
             {
                 (Some((Kind::Vector, vector)), Some(_)) => vector,
@@ -101,32 +104,49 @@ impl Table {
     }
 
     /// The carried columns, each in a type that holds its values in all files. Fails if there is none.
-    pub(super) fn unify_carried(&self, fields: &[FieldRef]) -> Result<SchemaRef> {
-        let mut carried = vec![];
-        for (column, field) in fields.iter().enumerate().filter(|(column, _)| self.columns[*column].carried) {
-            let mut types = self.types(column);
-            let mut common = types.next().map_or(DataType::Null, |(_, data_type)| data_type.clone());
-            for (file, data_type) in types {
-                let clash = || {
-                    let cause = format!("its type is {data_type} here, and {common} in the files before");
-                    InputError::new(cause, "give it one type, or leave it out with --exclude").into()
-                };
-                common =
-                    file.guarded(Some(field.name()), || common_type(&common, data_type).ok_or_else(clash))?;
+    pub(super) fn unify_carried(&self, fields: &[FieldRef], reading: &Reading) -> Result<SchemaRef> {
+        let carried = fields.iter().enumerate().filter(|(column, _)| self.columns[*column].carried);
+        let unify = |(column, field): (usize, &FieldRef)| {
+            let exact = self.exact_type(column, Keep::Fractions, reading).or_else(|error| match error {
+                Error::Input(_) => self.exact_type(column, Keep::Range, reading).map_err(|_| error),
+                other => Err(other),
+            });
+            Ok(with_type(field, exact?))
+        };
+        Ok(Arc::new(Schema::new(carried.map(unify).collect::<Result<Vec<_>>>()?)))
+    }
+
+    fn exact_type(&self, column: usize, keep: Keep, reading: &Reading) -> Result<DataType> {
+        let refuse = |file: &TableFile, cause: String| {
+            let error =
+                InputError::new(cause, "give it one type in all files, or leave it out with --exclude");
+            file.guarded(Some(&self.columns[column].name), || Err(error.into()))
+        };
+        let mut types = self.types(column);
+        let mut common = types.next().map_or(DataType::Null, |(_, data_type)| data_type.clone());
+        for (file, own) in types {
+            match common_type(&common, own, keep).filter(|wider| portable(wider).is_some()) {
+                Some(wider) => common = wider,
+                None => {
+                    return refuse(file, format!("its type is {own} here, and {common} in the files before"));
+                }
             }
-            carried.push(with_type(field, portable(&common).unwrap_or(common)));
         }
-        Ok(Arc::new(Schema::new(carried)))
+        let common = portable(&common).unwrap_or(common);
+        match self.first_misfit(column, &common, reading)? {
+            Some((file, own)) => {
+                refuse(file, format!("its values are {own} here, and would change as {common}"))
+            }
+            None => Ok(common),
+        }
     }
 }
 
 /// `field` as it is written out. It keeps its metadata only with its type.
 fn with_type(field: &Field, data_type: DataType) -> Field {
-    let mut field = if data_type == *field.data_type() {
-        field.clone().with_nullable(true)
-    } else {
-        Field::new(field.name(), data_type, true)
-    };
+    let is_own = data_type == *field.data_type() || portable(field.data_type()).as_ref() == Some(&data_type);
+    let mut field =
+        if is_own { retyped(field, data_type) } else { Field::new(field.name(), data_type, true) };
     Hint::erase(&mut field);
-    field
+    field.with_nullable(true)
 }

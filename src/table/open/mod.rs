@@ -1,7 +1,6 @@
 //! Opening a table: its files are indexed, and their columns matched and given roles.
 
 mod checks;
-pub(super) mod inputs;
 mod probe;
 
 use std::path::Path;
@@ -10,7 +9,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, FieldRef, Schema};
 
-use self::inputs::Inputs;
 use super::bytes::{DataFile, Staging};
 use super::columns::{
     Column, Features, Hint, Matched, MissingCode, Role, Selection, assign_roles, is_single, partitions,
@@ -19,6 +17,7 @@ use super::formats::Opener;
 use super::formats::memory::MemorySource;
 use super::joined::{Table, TableFile, guarded};
 use super::limits;
+use super::list::Inputs;
 use super::messages::{no_rows, some_of};
 use super::source::{Opening, Source, Use};
 use crate::math::{Matrix, Real};
@@ -53,7 +52,7 @@ impl Table {
         inputs.report(runtime);
         let stage = runtime.stage("open", inputs.files.len(), "files");
         let mut opening = Opening::new(runtime, Staging::new(scratch.folder()));
-        let mut opener = Opener::default();
+        let mut opener = Opener::new(selection.header);
         let mut sources = vec![];
         let refusal = |opened: usize| {
             move |mut error| {
@@ -161,8 +160,8 @@ impl Table {
             }
             folder_columns.push((column, values));
         }
-        let rises = |column| probe::rises(&files, column, &reading);
-        let roles = assign_roles(&fields, selection, model, reading.runtime, rises)?;
+        let rise = |column| probe::rise(&files, column, &reading);
+        let roles = assign_roles(&fields, selection, model, reading.runtime, rise)?;
         let vector = roles.features[0].filter(|_| roles.is_vector);
         let features = match (model, vector) {
             (Some(model), _) => model.clone(),
@@ -196,14 +195,18 @@ impl Table {
 
         let is_double = |&column: &usize| table.types(column).any(|(_, data_type)| !is_single(data_type));
         table.double = table.feature_columns.iter().flatten().any(is_double);
-        table.carried_schema = table.unify_carried(&fields)?;
+        table.carried_schema = table.unify_carried(&fields, &reading)?;
         table.feature_schema = table.unify_features(&fields);
         table.memory = Mutex::new(opening.finish());
         Ok(table)
     }
 
     fn prepare_files(&mut self, opening: &mut Opening) -> Result<()> {
-        let usages: Vec<Use> = (0..self.columns.len()).map(|column| self.usage(column)).collect();
+        let usage = |column| match self.usage(column) {
+            usage if usage.is_carried() && self.types(column).any(|(_, own)| own.is_string()) => Use::Text,
+            usage => usage,
+        };
+        let usages: Vec<Use> = (0..self.columns.len()).map(usage).collect();
         for file in &mut self.files {
             opening.reading.runtime.check()?;
             let mut uses = vec![Use::Nothing; file.source.fields().len()];

@@ -3,9 +3,9 @@
 use arrow::datatypes::DataType;
 
 use crate::table::bytes::Reading;
-use crate::table::columns::Kind;
+use crate::table::columns::{Kind, Rise};
 use crate::table::joined::TableFile;
-use crate::table::source::{FIRST_LOOK_ROWS, Request, first_length};
+use crate::table::source::{FIRST_LOOK_ROWS, Request, Steps, first_length};
 use crate::{InputError, Result};
 
 /// Rises in a row from which a column is taken for a counter. Chance gives five once in 720 times.
@@ -14,25 +14,29 @@ const MIN_RISES: usize = 5;
 /// Rises needed if the count starts again in each file, where chance has more ways.
 const MIN_RISES_WITHIN_FILES: usize = 32;
 
-/// Whether a column is of integers that strictly rise, through the table or within each file.
-pub(super) fn rises(files: &[TableFile], column: usize, reading: &Reading) -> Result<bool> {
-    let mut throughout = true;
-    let mut before = None;
+/// Whether a column is of integers that strictly rise, through the table or within each file, and how.
+pub(super) fn rise(files: &[TableFile], column: usize, reading: &Reading) -> Result<Option<Rise>> {
+    let mut throughout = Steps::default();
+    let mut within_files = Steps::default();
     for file in files {
-        let Some(place) = file.place(column) else { return Ok(false) };
+        let Some(place) = file.place(column) else { return Ok(None) };
         let field = &file.source.fields()[place];
         if !field.data_type().is_integer() {
-            return Ok(false);
+            return Ok(None);
         }
-        let Some((first, last)) = file.guarded(Some(field.name()), || file.source.rise(place, reading))?
-        else {
-            return Ok(false);
+        let Some(steps) = file.guarded(Some(field.name()), || file.source.rise(place, reading))? else {
+            return Ok(None);
         };
-        throughout &= before < Some(first);
-        before = Some(last);
+        throughout.add(steps);
+        within_files.add_apart(steps);
     }
     let rows = files.last().map_or(0, |file| file.rows.end);
-    Ok(throughout && rows > MIN_RISES || rows - files.len() >= MIN_RISES_WITHIN_FILES)
+    let steps = if rows - files.len() >= MIN_RISES_WITHIN_FILES {
+        Some(within_files)
+    } else {
+        Some(throughout).filter(|steps| steps.rise() && rows > MIN_RISES)
+    };
+    Ok(steps.map(|steps| if steps.are_even() { Rise::Even } else { Rise::Uneven }))
 }
 
 /// The length of the first vector in any file.

@@ -2,15 +2,15 @@
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_empty_array};
 use arrow::datatypes::{DataType, SchemaRef};
+use arrow::error::ArrowError;
 
 use super::cursor::TableCursor;
 use super::staged::{PageLimit, max_page_bytes};
 use crate::runtime::{Case, MIB, Outlook, Reservation};
 use crate::table::bytes::{Access, Reading};
-use crate::table::columns::{Column, leaf_count};
+use crate::table::columns::{Column, convert, leaf_count};
 use crate::table::joined::{Table, TableFile};
 use crate::table::source::{Cursor, Footprint, MIN_SLICE_BYTES, Request};
 use crate::{Error, InputError, Result, Runtime};
@@ -163,7 +163,8 @@ impl Carried<'_> {
                 column.slice = new_empty_array(&DataType::Null);
                 column.rows = 0..0;
                 let array = column.cursor.array(row..if follows { rows } else { asked_end })?;
-                column.slice = file.guarded(Some(field.name()), || convert(array, field.data_type()))?;
+                column.slice =
+                    file.guarded(Some(field.name()), || convert(&array, field.data_type()).map_err(misfit))?;
                 column.rows = row..row + column.slice.len();
             }
         }
@@ -175,16 +176,7 @@ impl Carried<'_> {
     }
 }
 
-fn convert(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    let misfit = |error| {
-        let cause =
-            format!("its values do not fit {data_type}, the type that it has across the files ({error})");
-        InputError::new(cause, "give it one type, or leave it out with --exclude").into()
-    };
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
-    match array.data_type() {
-        same if same == data_type => Ok(array),
-        DataType::Null => Ok(new_null_array(data_type, array.len())),
-        _ => cast_with_options(&array, data_type, &strict).map_err(misfit),
-    }
+fn misfit(error: ArrowError) -> Error {
+    let cause = format!("its values do not fit the type that it has across the files ({error})");
+    InputError::new(cause, "give it one type, or leave it out with --exclude").into()
 }

@@ -2,6 +2,7 @@
 
 pub(super) mod carried;
 mod cursor;
+mod exact;
 pub(super) mod lane;
 mod needs;
 pub(super) mod scan;

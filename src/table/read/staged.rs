@@ -175,7 +175,7 @@ impl Table {
 }
 
 impl TableFile {
-    fn copy_bytes(&self, column: usize) -> usize {
+    pub(super) fn copy_bytes(&self, column: usize) -> usize {
         let Footprint { bytes, value_bytes, .. } = self.footprint(column);
         bytes + STAGED_VALUE_COPIES * value_bytes
     }

@@ -2,6 +2,7 @@
 
 mod cells;
 mod opening;
+mod steps;
 
 use std::ops::Range;
 
@@ -11,7 +12,9 @@ use arrow::datatypes::{DataType, Fields, Int64Type};
 
 pub(super) use self::cells::{Cells, Scaling, first_length, number_width};
 pub(super) use self::opening::Opening;
+pub(super) use self::steps::Steps;
 use super::bytes::Reading;
+use super::columns::fits;
 use super::messages::damaged;
 use crate::Result;
 use crate::runtime::MIB;
@@ -73,23 +76,33 @@ pub(crate) trait Source: Send + Sync {
         })))
     }
 
-    /// The first and last value of an integer column, if each is greater than the one before.
-    fn rise(&self, column: usize, reading: &Reading) -> Result<Option<(i64, i64)>> {
+    /// Whether every value of a column comes back from the type `to` as it was.
+    fn fits(&self, column: usize, to: &DataType, request: Request) -> Result<bool> {
+        for slice in self.slices(column, 0..self.rows(), request)? {
+            if !fits(&slice?, to) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The steps of an integer column, if each value is greater than the one before.
+    fn rise(&self, column: usize, reading: &Reading) -> Result<Option<Steps>> {
         let first_look = Request { max_rows: FIRST_LOOK_ROWS, ..Request::new(reading) };
         let looked = FIRST_LOOK_ROWS.min(self.rows());
-        let mut ends = None;
+        let mut steps = Steps::default();
         for (rows, request) in [(0..looked, first_look), (looked..self.rows(), Request::new(reading))] {
             for slice in self.slices(column, rows, request)? {
                 for value in cast(&slice?, &DataType::Int64).map_err(damaged)?.as_primitive::<Int64Type>() {
-                    ends = match (ends, value) {
-                        (None, Some(value)) => Some((value, value)),
-                        (Some((first, last)), Some(value)) if value > last => Some((first, value)),
-                        _ => return Ok(None),
-                    };
+                    let Some(value) = value else { return Ok(None) };
+                    steps.add(Steps::of(value));
+                }
+                if !steps.rise() {
+                    return Ok(None);
                 }
             }
         }
-        Ok(ends)
+        Ok(Some(steps))
     }
 }
 
@@ -115,12 +128,14 @@ pub(crate) enum Use {
     Feature,
     /// Carried, and to be joined on: its spelling matters.
     Key,
+    /// Carried as text, which it is in some file.
+    Text,
     Carried,
 }
 
 impl Use {
     pub fn is_carried(self) -> bool {
-        matches!(self, Self::Key | Self::Carried)
+        matches!(self, Self::Key | Self::Text | Self::Carried)
     }
 }
 

@@ -14,7 +14,6 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{DataType, Field};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
-use npyz::Order;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
@@ -30,6 +29,13 @@ struct Ipc {
     batch_rows: usize,
     is_stream: bool,
     codec: Option<CompressionType>,
+}
+
+/// How a `.npy` file is written.
+#[derive(PartialEq)]
+enum Order {
+    C,
+    Fortran,
 }
 
 /// An uncompressed file of one batch.

@@ -5,19 +5,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::layout;
-use arrow::datatypes::{DataType, FieldRef, Fields};
-use arrow::ipc::convert::try_fb_to_schema;
+use arrow::datatypes::{DataType, Fields};
 use arrow::ipc::{self, CompressionType, Message, root_as_message};
 
+use super::schema::{PREFIX_BYTES, is_known, node_dictionaries, node_types, read_schema, unknown_node_types};
 use crate::table::bytes::DataFile;
-use crate::table::columns::describe;
+use crate::table::columns::{Hint, describe};
 use crate::table::limits;
 use crate::table::messages::damaged;
 use crate::table::source::{Footprint, Opening};
 use crate::{InputError, Result};
-
-/// Bytes before the metadata of a message that Arrow's writer makes: a mark and a length.
-const PREFIX_BYTES: usize = 8;
 
 /// Arrow batches in an input file, or in the scratch file.
 pub(crate) struct IpcSource {
@@ -27,6 +24,9 @@ pub(crate) struct IpcSource {
     /// For each node, the dictionary that it refers to.
     pub(super) dictionary_ids: Vec<Option<i64>>,
     pub(super) batches: Vec<Batch>,
+    /// The values of each dictionary: a first batch, and the deltas that followed it. These only append, so the whole
+    /// serves the rows before them too.
+    pub(super) dictionaries: Vec<Vec<Batch>>,
     /// Of the columns in use that have long values or dictionaries.
     pub(super) footprints: BTreeMap<usize, Footprint>,
 }
@@ -38,11 +38,9 @@ pub(super) struct Batch {
     pub rows: Range<usize>,
     pub nodes: Vec<Node>,
     pub buffers: Vec<Range<u64>>,
-    pub dictionaries: Arc<HashMap<i64, Dictionary>>,
+    /// For each id, the place in [`IpcSource::dictionaries`].
+    pub dictionaries: Arc<HashMap<i64, usize>>,
 }
-
-/// The values of a dictionary: a first batch, and the deltas that followed it.
-pub(super) type Dictionary = Arc<Vec<Arc<Batch>>>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Node {
@@ -64,7 +62,8 @@ pub(super) struct IpcIndexer {
     file: Arc<DataFile>,
     /// The type of each node.
     types: Vec<DataType>,
-    dictionaries: Arc<HashMap<i64, Dictionary>>,
+    /// Those of the next batch.
+    dictionaries: Arc<HashMap<i64, usize>>,
 }
 
 impl IpcIndexer {
@@ -73,7 +72,7 @@ impl IpcIndexer {
         if !schema.endianness().equals_to_target_endianness() {
             return Err(InputError::new("it is big-endian Arrow", "save it as Parquet").into());
         }
-        let fields = opening.share(describe(&try_fb_to_schema(schema).map_err(damaged)?))?;
+        let fields = opening.share(describe(&read_schema(schema)?))?;
         let indexer = Self::with_fields(schema, fields, file);
         opening.keep(size_of_val(&*indexer.index.columns) + size_of_val(&*indexer.index.dictionary_ids))?;
         Ok(indexer)
@@ -89,13 +88,23 @@ impl IpcIndexer {
         let mut columns = vec![];
         let mut types = vec![];
         let mut dictionary_ids = vec![];
-        for field in &fields {
+        for (field, stored) in fields.iter().zip(schema.fields().into_iter().flatten()) {
             columns.push(types.len());
-            node_types(field.data_type(), &mut types);
+            if is_known(stored) {
+                node_types(field.data_type(), &mut types);
+            } else {
+                unknown_node_types(stored, &mut types);
+            }
+            node_dictionaries(stored, &mut dictionary_ids);
         }
-        schema.fields().into_iter().flatten().for_each(|field| node_dictionaries(field, &mut dictionary_ids));
-        let index =
-            IpcSource { fields, columns, dictionary_ids, batches: vec![], footprints: BTreeMap::new() };
+        let index = IpcSource {
+            fields,
+            columns,
+            dictionary_ids,
+            batches: vec![],
+            dictionaries: vec![],
+            footprints: BTreeMap::new(),
+        };
         Self { index, file: file.clone(), types, dictionaries: Arc::default() }
     }
 
@@ -130,12 +139,14 @@ impl IpcIndexer {
         if let Some(compression) = header.compression() {
             unpack(&mut batch, compression.codec())?;
         }
-        let mut grown = 2 * size_of::<Batch>() + size_of_val(&*batch.nodes) + size_of_val(&*batch.buffers);
+        let grown = 2 * size_of::<Batch>() + size_of_val(&*batch.nodes) + size_of_val(&*batch.buffers);
         if let Some(dictionary) = dictionary {
-            let values = Arc::make_mut(&mut self.dictionaries).entry(dictionary.id()).or_default();
-            let earlier = if dictionary.isDelta() { values.as_slice() } else { &[] };
-            *values = Arc::new([earlier, &[Arc::new(batch)]].concat());
-            grown += size_of_val(values.as_slice());
+            if let Some(&place) = self.dictionaries.get(&dictionary.id()).filter(|_| dictionary.isDelta()) {
+                self.index.dictionaries[place].push(batch);
+            } else {
+                Arc::make_mut(&mut self.dictionaries).insert(dictionary.id(), self.index.dictionaries.len());
+                self.index.dictionaries.push(vec![batch]);
+            }
         } else if self.index.columns.iter().any(|&node| batch.nodes[node].length != batch.rows.len()) {
             return Err(damaged("the columns of a batch differ in length"));
         } else if !batch.rows.is_empty() {
@@ -186,30 +197,11 @@ impl IpcIndexer {
         }
         let is_within = buffers.iter().all(|buffer| buffer.end <= body.end);
         if nodes.len() != types.len() || used != buffers.len() || !is_within {
-            return Err(damaged("a batch does not match the schema"));
+            let unknown = self.index.fields.iter().find(|field| Hint::of(field) == Some(Hint::Unknown));
+            let Some(field) = unknown else { return Err(damaged("a batch does not match the schema")) };
+            let cause = "its type is unknown, and so is where the next column begins";
+            return Err(InputError::new(cause, "save the table without it").column(field.name()).into());
         }
         Ok(Batch { file: self.file.clone(), rows, nodes, buffers, dictionaries: Arc::default() })
-    }
-}
-
-/// Appends the type of each node of a column, depth first.
-pub(super) fn node_types(data_type: &DataType, types: &mut Vec<DataType>) {
-    use DataType::*;
-    types.push(data_type.clone());
-    let children: Vec<&FieldRef> = match data_type {
-        List(item) | LargeList(item) | FixedSizeList(item, _) | Map(item, _) => vec![item],
-        ListView(item) | LargeListView(item) => vec![item],
-        Struct(fields) => fields.iter().collect(),
-        Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
-        RunEndEncoded(ends, values) => vec![ends, values],
-        _ => vec![],
-    };
-    children.into_iter().for_each(|child| node_types(child.data_type(), types));
-}
-
-fn node_dictionaries(field: ipc::Field, ids: &mut Vec<Option<i64>>) {
-    ids.push(field.dictionary().map(|dictionary| dictionary.id()));
-    if field.dictionary().is_none() {
-        field.children().into_iter().flatten().for_each(|child| node_dictionaries(child, ids));
     }
 }

@@ -1,10 +1,12 @@
 //! The longest value and the largest dictionary of a column, found from a few of its offsets.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ops::Range;
 
 use arrow::datatypes::DataType;
 
-use super::index::{Batch, IpcSource, node_types};
+use super::index::{Batch, IpcSource};
+use super::schema::node_types;
 use super::slice::{BatchNode, STRINGS, VALUES};
 use crate::Result;
 use crate::table::bytes::Reading;
@@ -12,6 +14,9 @@ use crate::table::source::Footprint;
 
 /// Rows that are measured at once, which bounds the views that are read.
 const STRIP_ROWS: usize = 1 << 14;
+
+/// Bytes that a delta of a dictionary takes beside its values, as an array.
+const DELTA_BYTES: usize = 512;
 
 impl IpcSource {
     /// Values of up to `short` bytes are not told apart.
@@ -21,22 +26,24 @@ impl IpcSource {
         node_types(data_type, &mut types);
         let nodes = self.columns[column]..self.columns[column] + types.len();
         let mut footprint = Footprint::default();
+        // Batches mostly share their dictionaries, so each is measured once.
+        let mut measured = HashMap::new();
         for batch in &self.batches {
             let mut longest = longest(data_type, batch, nodes.clone(), short, reading)?;
             let mut dictionaries = 0;
             for (id, data_type) in self.dictionary_ids.iter().skip(nodes.start).zip(&types) {
-                let deltas = id.and_then(|id| batch.dictionaries.get(&id));
-                let (DataType::Dictionary(_, values), Some(deltas)) = (data_type, deltas) else { continue };
-                let bytes: usize = deltas.iter().map(|delta| stored_bytes(delta, 0..delta.nodes.len())).sum();
-                // Batches mostly share a dictionary, and only one that has grown is measured again.
-                if 2 * bytes > footprint.dictionary_bytes {
-                    for delta in deltas.iter() {
+                let place = id.and_then(|id| batch.dictionaries.get(&id));
+                let (DataType::Dictionary(_, values), Some(&place)) = (data_type, place) else { continue };
+                if let Entry::Vacant(entry) = measured.entry(place) {
+                    let bytes = entry.insert(0);
+                    for delta in &self.dictionaries[place] {
                         let nodes = 0..delta.nodes.len();
+                        // As it is read, and joined to the others.
+                        *bytes += 2 * stored_bytes(delta, nodes.clone()) + DELTA_BYTES;
                         longest = longest.max(self::longest(values, delta, nodes, short, reading)?);
                     }
                 }
-                // As it is read, and with its deltas joined.
-                dictionaries += 2 * bytes;
+                dictionaries += measured[&place];
             }
             footprint.value_bytes = footprint.value_bytes.max(longest);
             footprint.dictionary_bytes = footprint.dictionary_bytes.max(dictionaries);

@@ -6,6 +6,7 @@
 
 mod index;
 mod measure;
+mod schema;
 mod slice;
 mod staged;
 mod unpack;
@@ -17,14 +18,15 @@ use bytes::Bytes;
 
 use self::index::IpcIndexer;
 pub(crate) use self::index::IpcSource;
+pub(super) use self::schema::schema_of_message;
 use self::slice::IpcCursor;
 pub(crate) use self::staged::StagedCopy;
-use crate::Result;
 use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::limits;
 use crate::table::messages::damaged;
 use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use, short_bytes};
+use crate::{InputError, Result};
 
 /// Memory taken while metadata is parsed, over its size in the file.
 const METADATA_EXPANSION: usize = 6;
@@ -47,18 +49,24 @@ impl IpcSource {
         Ok(indexer.finish())
     }
 
-    /// A stream must have its end mark: without it, one cut between two batches would look whole.
     pub fn open_stream(reader: &Reader, opening: &mut Opening) -> Result<Self> {
         let (start, length) = frame(reader, 0)?;
         let (first, _memory) = metadata(reader, start, length, opening)?;
         let schema = root_as_message(&first).ok().and_then(|message| message.header_as_schema());
         let mut indexer = IpcIndexer::new(schema, reader.file(), opening)?;
         let mut offset = start + length as u64;
-        while let Some(next) = add_message(&mut indexer, reader, offset, opening)? {
+        let end = reader.file().length();
+        while offset < end
+            && let Some(next) = add_message(&mut indexer, reader, offset, opening)?
+        {
             offset = next;
         }
-        if frame(reader, offset)?.0 != reader.file().length() {
-            return Err(damaged("more bytes follow the end of the Arrow stream"));
+        if offset == end {
+            let message = "the stream has no end mark, so a cut between two batches would not show";
+            opening.remark("no_end_mark", reader.file(), message.into());
+        } else if frame(reader, offset)?.0 != end {
+            let cause = "more bytes follow the end of its Arrow stream";
+            return Err(InputError::new(cause, "save each stream in a file of its own").into());
         }
         Ok(indexer.finish())
     }

@@ -11,7 +11,8 @@ use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::concat;
 use arrow::datatypes::DataType;
 
-use super::index::{Batch, Dictionary, IpcSource, node_types};
+use super::index::{Batch, IpcSource};
+use super::schema::node_types;
 use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
 use crate::table::messages::damaged;
@@ -31,7 +32,7 @@ pub(super) struct IpcCursor<'a> {
     pub first_row: usize,
     reader: Option<Reader>,
     /// The dictionaries in use, by their id: where each is, its values, and their memory.
-    loaded: HashMap<i64, (Dictionary, ArrayData, Vec<Reservation>)>,
+    loaded: HashMap<i64, (usize, ArrayData, Vec<Reservation>)>,
     /// Bytes that the slice under way may still take.
     room: usize,
     /// Whether it must be built whatever its size, and the memory taken for that.
@@ -260,11 +261,11 @@ impl<'a> IpcCursor<'a> {
 
     fn dictionary(&mut self, values: &DataType, at: BatchNode) -> Result<ArrayData, Stop> {
         let id = self.source.dictionary_ids.get(at.node).copied().flatten();
-        let Some((&id, batches)) = id.and_then(|id| at.batch.dictionaries.get_key_value(&id)) else {
+        let Some((&id, &place)) = id.and_then(|id| at.batch.dictionaries.get_key_value(&id)) else {
             // A column of nulls needs none. In any other, the keys then fail their check.
             return Ok(ArrayData::new_empty(values));
         };
-        if let Some((_, data, _)) = self.loaded.get(&id).filter(|(loaded, ..)| Arc::ptr_eq(loaded, batches)) {
+        if let Some((_, data, _)) = self.loaded.get(&id).filter(|(loaded, ..)| *loaded == place) {
             return Ok(data.clone());
         }
         self.loaded.remove(&id);
@@ -272,12 +273,12 @@ impl<'a> IpcCursor<'a> {
         whole.room = self.request.max_bytes;
         whole.excess = Some(vec![]);
         let mut deltas = vec![];
-        for batch in batches.iter() {
+        for batch in &self.source.dictionaries[place] {
             deltas.push(make_array(whole.slice(values, BatchNode { batch, node: 0 }, batch.rows.clone())?));
         }
         let deltas: Vec<&dyn Array> = deltas.iter().map(AsRef::as_ref).collect();
         let data = concat(&deltas).map_err(damaged)?.to_data();
-        self.loaded.insert(id, (batches.clone(), data.clone(), whole.excess.unwrap_or_default()));
+        self.loaded.insert(id, (place, data.clone(), whole.excess.unwrap_or_default()));
         Ok(data)
     }
 }

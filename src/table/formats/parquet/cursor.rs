@@ -4,12 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use parquet::schema::types::{SchemaDescPtr, SchemaDescriptor, Type};
+use parquet::schema::types::SchemaDescPtr;
 
 use super::direct::DirectDecoder;
 use super::general::{GeneralDecoder, Leaf};
 use super::index::ParquetSource;
 use super::pages::{Directory, Loader};
+use super::schema::alone;
 use crate::Result;
 use crate::runtime::{MIB, Reservation};
 use crate::table::bytes::Reader;
@@ -52,9 +53,7 @@ struct OpenGroup {
 
 impl<'a> ColumnCursor<'a> {
     pub fn new(source: &'a ParquetSource, column: usize, request: Request<'a>) -> Result<Self> {
-        let root =
-            Type::group_type_builder("schema").with_fields(vec![source.schema.get_fields()[column].clone()]);
-        let schema = Arc::new(SchemaDescriptor::new(Arc::new(root.build().map_err(damaged)?)));
+        let schema = Arc::new(alone(&source.schema.get_fields()[column]).map_err(damaged)?);
         let data_type = source.fields[column].data_type();
         let direct = schema.columns().first().and_then(|leaf| DirectDecoder::new(data_type, leaf));
         let reader = request.reading.open(&source.file)?;

@@ -4,16 +4,13 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
-use parquet::arrow::{ARROW_SCHEMA_META_KEY, parquet_to_arrow_schema};
-use parquet::basic::{Compression, Type};
-use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaDataReader};
+use parquet::basic::Compression;
+use parquet::file::metadata::{FileMetaData, ParquetMetaDataReader};
 
 use super::pages::ColumnChunk;
 use super::thrift::{self, I32, I64, LIST, ROW_GROUPS_FIELD, STRUCT, Thrift};
 use crate::runtime::Reservation;
 use crate::table::bytes::Reader;
-use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::damaged;
 use crate::table::source::Opening;
@@ -57,31 +54,6 @@ impl Footer {
         Ok(Self { metadata, bytes, groups, _memory: [raw, parsed] })
     }
 
-    pub fn fields(&self) -> Result<Vec<Field>> {
-        let descriptor = self.metadata.schema_descr();
-        let notes = self.metadata.key_value_metadata();
-        // The Arrow schema that a writer leaves is only a hint, and not every writer's can be followed.
-        let is_plain = |note: &&KeyValue| note.key != ARROW_SCHEMA_META_KEY;
-        let unhinted = || notes.map(|notes| notes.iter().filter(is_plain).cloned().collect());
-        let schema = parquet_to_arrow_schema(descriptor, notes)
-            .or_else(|_| parquet_to_arrow_schema(descriptor, unhinted().as_ref()));
-        let mut fields = describe(&schema.map_err(damaged)?);
-        for (field, stored) in fields.iter_mut().zip(descriptor.root_schema().get_fields()) {
-            let is_int96 = stored.is_primitive() && stored.get_physical_type() == Type::INT96;
-            field.set_data_type(match field.data_type().clone() {
-                // The reader panics on this hint, which pandas leaves for a category of true and false.
-                DataType::Dictionary(_, values) if *values == DataType::Boolean => *values,
-                // Spark's timestamps. In nanoseconds the year 9999 would overflow, and Spark could not
-                // read the result.
-                DataType::Timestamp(TimeUnit::Nanosecond, zone) if is_int96 => {
-                    DataType::Timestamp(TimeUnit::Microsecond, zone)
-                }
-                other => other,
-            });
-        }
-        Ok(fields)
-    }
-
     /// The first row of each row group that has any, followed by the count of rows; and the chunks
     /// of those groups.
     pub fn row_groups(
@@ -116,7 +88,8 @@ impl Footer {
                 rows => groups.push(groups[groups.len() - 1].saturating_add(rows)),
             }
         }
-        if groups[groups.len() - 1] as i64 != self.metadata.num_rows()
+        // Early writers left the file's count of rows at 0.
+        if ![0, groups[groups.len() - 1] as i64].contains(&self.metadata.num_rows())
             || chunks.iter().any(|chunk| chunk.bytes.end > file_length)
         {
             return Err(senseless());

@@ -8,10 +8,10 @@ use parquet::schema::types::{Type, TypePtr};
 
 use super::footer::Footer;
 use super::pages::{ColumnChunk, Directory, PageEntry};
+use super::schema::FileSchema;
 use crate::Result;
 use crate::runtime::lock;
 use crate::table::bytes::{DataFile, Reader};
-use crate::table::messages::damaged;
 use crate::table::source::{Footprint, Opening};
 
 /// Bytes of a chunk up to which its own size stands for that of its pages, which saves a read.
@@ -27,6 +27,8 @@ pub(crate) struct ParquetSource {
     pub(super) file: Arc<DataFile>,
     pub(super) fields: Fields,
     pub(super) schema: TypePtr,
+    /// See [`FileSchema::rounded`].
+    pub(super) rounded: Vec<usize>,
     /// The first leaf of each column, and then the count of leaves.
     leaves: Vec<u32>,
     /// The first row of each row group that has any, and then the count of rows.
@@ -43,8 +45,8 @@ impl ParquetSource {
     /// `last_schema` is that of the file before, which is shared if it is the same.
     pub fn open(reader: &Reader, last_schema: &mut Option<TypePtr>, opening: &mut Opening) -> Result<Self> {
         let footer = Footer::read(reader, opening.reading.runtime)?;
-        let descriptor = footer.metadata.schema_descr();
-        let fields = opening.share(footer.fields()?)?;
+        let FileSchema { stored: descriptor, fields, rounded } = FileSchema::of(&footer.metadata)?;
+        let fields = opening.share(fields)?;
         let schema = match last_schema.clone().filter(|last| **last == *descriptor.root_schema()) {
             Some(shared) => shared,
             None => {
@@ -55,9 +57,6 @@ impl ParquetSource {
         let mut leaves = vec![0; schema.get_fields().len() + 1];
         (0..descriptor.num_columns()).for_each(|leaf| leaves[descriptor.get_column_root_idx(leaf) + 1] += 1);
         (1..leaves.len()).for_each(|column| leaves[column] += leaves[column - 1]);
-        if leaves.len() != fields.len() + 1 {
-            return Err(damaged("a column has no values"));
-        }
 
         opening.keep(leaves.len() * (size_of::<u32>() + size_of::<Footprint>()))?;
         let (groups, chunks) = footer.row_groups(reader.file().length(), opening)?;
@@ -67,7 +66,7 @@ impl ParquetSource {
             (uncompressed / PAGE_BYTES_PER_DIRECTORY_BYTE).min(file.length() / FILE_BYTES_PER_DIRECTORY_BYTE);
         opening.keep(kept as usize)?;
         let directory_room = AtomicUsize::new(kept as usize);
-        Ok(Self { file, fields, schema, leaves, groups, chunks, footprints: vec![], directory_room })
+        Ok(Self { file, fields, schema, rounded, leaves, groups, chunks, footprints: vec![], directory_room })
     }
 
     pub(super) fn chunks(&self, group: usize, column: usize) -> &[ColumnChunk] {

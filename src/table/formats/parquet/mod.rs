@@ -11,15 +11,17 @@ mod header;
 mod index;
 mod pages;
 mod runs;
+mod schema;
 pub(crate) mod thrift;
 
-use arrow::datatypes::Fields;
+use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 
 use self::index::MAX_SMALL_CHUNK_BYTES;
 pub(crate) use self::index::ParquetSource;
 use self::pages::Directory;
 use crate::Result;
 use crate::table::bytes::Reading;
+use crate::table::columns::{map_leaves, retyped};
 use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use, short_bytes};
 
 impl Source for ParquetSource {
@@ -38,6 +40,11 @@ impl Source for ParquetSource {
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
         let _kept_open = opening.reading.open(&self.file)?;
         self.footprints = vec![Footprint::default(); uses.len()];
+        for column in
+            std::mem::take(&mut self.rounded).into_iter().filter(|&column| uses[column].is_carried())
+        {
+            self.keep_nanoseconds(column, opening)?;
+        }
         let short = short_bytes(uses.iter().copied());
         for column in (0..uses.len()).filter(|&column| uses[column] != Use::Nothing) {
             self.footprints[column] = self.measure(column, uses[column], short, &opening.reading)?;
@@ -51,6 +58,27 @@ impl Source for ParquetSource {
 }
 
 impl ParquetSource {
+    /// Reads a column of INT96 times in nanoseconds, if it has some and all its years are within their range.
+    fn keep_nanoseconds(&mut self, column: usize, opening: &mut Opening) -> Result<()> {
+        let rounded = self.fields.clone();
+        let exact = map_leaves(rounded[column].data_type(), &mut |leaf| match leaf {
+            DataType::Timestamp(TimeUnit::Microsecond, None) => {
+                DataType::Timestamp(TimeUnit::Nanosecond, None)
+            }
+            other => other.clone(),
+        });
+        if !self.fits(column, &exact, Request::new(&opening.reading))? {
+            return Ok(());
+        }
+        let mut fields: Vec<Field> = rounded.iter().map(|field| Field::clone(field)).collect();
+        fields[column] = retyped(&fields[column], exact);
+        self.fields = opening.share(fields)?;
+        if self.fits(column, rounded[column].data_type(), Request::new(&opening.reading))? {
+            self.fields = rounded;
+        }
+        Ok(())
+    }
+
     /// Numbers are judged by the row group in which they are largest. A long text or list may be in any.
     fn measure(&self, column: usize, usage: Use, short: usize, reading: &Reading) -> Result<Footprint> {
         let size = |&group: &usize| self.chunks(group, column).iter().map(|chunk| chunk.uncompressed).max();

@@ -92,6 +92,8 @@ impl Directory {
         let even = [1, length]
             .into_iter()
             .find(|&each| rows.checked_mul(each) == Some(self.levels) && (each == 1 || repeated));
+        // Up to pyarrow 11, a header counted a list's values as rows.
+        let stated: Option<usize> = self.pages.iter().map(|entry| Some(entry.header.rows? as usize)).sum();
         let mut started = 0;
         // The page and the level at which the last row started.
         let mut last = (0, 0);
@@ -103,7 +105,7 @@ impl Directory {
                 started = (entry.first_level + entry.header.levels as usize).div_ceil(each);
             } else if !repeated {
                 started += entry.header.levels as usize;
-            } else if let Some(rows) = entry.header.rows.filter(|_| length > 1) {
+            } else if let Some(rows) = entry.header.rows.filter(|_| length > 1 && stated == Some(rows)) {
                 started += rows as usize;
             } else {
                 runtime.check()?;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use csv::ByteRecord;
+use csv::StringRecord;
 
 use super::heading::Heading;
 use super::records::Records;
 use crate::runtime::{MIB, Tasks, lock};
+use crate::table::limits;
 use crate::{InputError, Result, Runtime};
 
 /// Bytes that a cell takes beside its text: its place, its value, and the value's staged copy.
@@ -38,28 +39,12 @@ pub(super) struct TextBatch {
     pub first_row: usize,
     /// The line of each row.
     pub lines: Vec<u64>,
-    cells: ByteRecord,
-    width: usize,
+    /// Row after row.
+    pub cells: StringRecord,
+    pub width: usize,
 }
 
 impl TextBatch {
-    pub fn rows(&self) -> usize {
-        self.lines.len()
-    }
-
-    pub fn cell(&self, row: usize, column: usize) -> &[u8] {
-        &self.cells[row * self.width + column]
-    }
-
-    /// Gives a cell as text, if it is UTF-8. Checking all at once is several times faster.
-    pub fn text<'a>(&'a self) -> impl Fn(usize, usize) -> Option<&'a str> + Copy {
-        let whole = str::from_utf8(self.cells.as_slice()).ok();
-        move |row, column| match whole {
-            Some(whole) => whole.get(self.cells.range(row * self.width + column)?),
-            None => str::from_utf8(self.cell(row, column)).ok(),
-        }
-    }
-
     fn bytes(&self) -> usize {
         2 * self.cells.as_slice().len() + CELL_BYTES * self.cells.len()
     }
@@ -73,35 +58,34 @@ pub(super) fn batch_bytes(width: usize, budget: usize) -> usize {
 pub(super) struct Body<'a> {
     pub records: Records,
     heading: &'a Heading,
-    /// The next record and its line. Looking ahead tells which is the last.
-    ahead: Option<(ByteRecord, u64)>,
-    spare: ByteRecord,
-    rows: usize,
+    /// The next record. Looking ahead tells which is the last.
+    ahead: Option<StringRecord>,
+    pub rows: usize,
     pub batches: usize,
     /// Of all those batches.
     pub bytes: usize,
     /// The line of totals, if the file ended with one.
-    pub totals: Option<u64>,
+    totals: Option<u64>,
+    /// The line since which rows have had nothing but separators.
+    bare_end: Option<u64>,
 }
 
 impl<'a> Body<'a> {
     pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
-        let mut record = ByteRecord::new();
-        let mut more = true;
-        for _ in 0..=heading.records {
-            more = records.next(&mut record)?;
-        }
-        let ahead = more.then_some((record, records.line));
-        Ok(Self {
-            records,
-            heading,
-            ahead,
-            spare: ByteRecord::new(),
-            rows: 0,
-            batches: 0,
-            bytes: 0,
-            totals: None,
-        })
+        let ahead = (0..=heading.records).try_fold(None, |spare, _| records.next(spare))?;
+        Ok(Self { records, heading, ahead, rows: 0, batches: 0, bytes: 0, totals: None, bare_end: None })
+    }
+
+    /// The code and message of each warning, once all rows are read.
+    pub fn remarks(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let units = "the words between the header and the numbers are taken for units, not for a row";
+        let units = self.heading.has_units.then(|| units.to_owned());
+        let totals = self.totals.map(|line| format!("line {line} is taken for totals, not for a row"));
+        let bare = self
+            .bare_end
+            .map(|line| format!("the bare separators from line {line} on count as unobserved rows"));
+        let remarks = [("skipped_lines", totals), ("skipped_lines", units), ("empty_rows", bare)];
+        remarks.into_iter().filter_map(|(code, message)| Some((code, message?)))
     }
 
     /// Runs `work` on each batch, and hands the results to `consume` in order.
@@ -111,7 +95,7 @@ impl<'a> Body<'a> {
         work: impl Fn(&TextBatch) -> Result<R> + Sync,
         mut consume: impl FnMut(R) -> Result<()> + Send,
     ) -> Result<()> {
-        let batch_bytes = batch_bytes(self.heading.names.len(), runtime.memory());
+        let batch_bytes = batch_bytes(self.heading.width, runtime.memory());
         let count = 1 + BATCH_EXPANSION * self.records.file_bytes / batch_bytes;
         let tasks = Tasks { count, worker_bytes: WORKER_BATCHES * batch_bytes };
         let mut waiting = BTreeMap::new();
@@ -141,38 +125,39 @@ impl<'a> Body<'a> {
     }
 
     fn fill(&mut self, batch: &mut TextBatch, bytes: usize) -> Result<()> {
-        let width = self.heading.names.len();
+        let width = self.heading.width;
         batch.first_row = self.rows;
         batch.width = width;
         batch.cells.clear();
         batch.lines.clear();
         self.batches += 1;
+        let mut spare = None;
         while batch.bytes() < bytes
-            && let Some((record, line)) = self.ahead.take()
+            && let Some(record) = self.ahead.take()
         {
-            let mut following = std::mem::take(&mut self.spare);
-            let is_last = !self.records.next(&mut following)?;
-            let first =
-                record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
+            let line = self.records.line;
+            self.ahead = self.records.next(spare)?;
+            let first = record.iter().map(str::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
             let fits = record.len() >= self.heading.required
                 && (width..record.len()).all(|j| record[j].trim_ascii().is_empty());
-            let word = first.strip_suffix(b":").unwrap_or(first);
-            if is_last && TOTALS.iter().any(|total| word.eq_ignore_ascii_case(total.as_bytes())) {
+            if self.ahead.is_none()
+                && TOTALS.iter().any(|total| first.trim_end_matches(':').eq_ignore_ascii_case(total))
+            {
                 self.totals = Some(line);
             } else if fits && !(first.is_empty() && self.heading.is_labelled) {
                 (0..width).for_each(|j| batch.cells.push_field(record.get(j).unwrap_or_default()));
                 batch.lines.push(line);
                 self.rows += 1;
-            } else if !first.is_empty() && !first.starts_with(b"#") {
+                self.bare_end = self.bare_end.or(Some(line)).filter(|_| first.is_empty());
+            } else if !first.is_empty() && !first.starts_with('#') {
                 let required = self.heading.required;
                 let cause = format!("line {line} has {} cells, where the table has {required}", record.len());
                 let remedy = "complete or remove that line, and quote any cell that holds the separator";
                 return Err(InputError::new(cause, remedy).row(self.rows).into());
             }
-            self.ahead = (!is_last).then_some((following, self.records.line));
-            self.spare = record;
+            spare = Some(record);
         }
         self.bytes += batch.bytes();
-        Ok(())
+        limits::check_rows(self.rows)
     }
 }

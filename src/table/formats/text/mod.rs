@@ -13,21 +13,20 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Fields, Schema};
 
-pub(crate) use self::records::Sniffed;
-
 use self::body::{Body, TextBatch, WORKER_BATCHES, batch_bytes};
+use self::convert::Notation;
 use self::heading::Heading;
-use self::profile::{CellCounts, CellKind, Profile};
+use self::profile::{CellCounts, Profile};
 use self::records::{Dialect, Records};
-use self::spelling::Decimal;
+use self::spelling::{Decimal, Spelling};
 use super::ipc::{IpcSource, StagedCopy};
 use crate::runtime::THREAD_BYTES;
 use crate::table::bytes::{DataFile, Reader, Reading};
 use crate::table::columns::describe;
 use crate::table::limits;
 use crate::table::messages::{changed, some_of};
-use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Use, short_bytes};
-use crate::{Error, InputError, Result};
+use crate::table::source::{Cursor, Footprint, Opening, Request, Source, Steps, Use};
+use crate::{Error, Result};
 
 /// Bytes that the index of the copy takes for each column, beside its batches.
 const STAGED_COLUMN_BYTES: usize = 40;
@@ -36,97 +35,61 @@ pub(crate) struct TextSource {
     file: Arc<DataFile>,
     dialect: Dialect,
     heading: Heading,
-    rows: usize,
-    /// A bound on the bytes of a line.
-    longest_line: usize,
+    notation: Notation,
     fields: Fields,
     /// One for each field.
     profiles: Vec<Profile>,
-    /// The decimal mark, or else the places in a line where it is in doubt.
-    decimal: Result<Decimal, Vec<(usize, InputError)>>,
-    /// The copy of the columns in use, and those columns.
-    staged: Option<(IpcSource, Vec<usize>)>,
-    batches: Batches,
+    rows: usize,
+    /// A bound on the bytes of a line.
+    longest_line: usize,
+    staged: Option<Staged>,
 }
 
-/// The batches in which it was copied. A smaller budget makes more of them.
-#[derive(Default)]
-struct Batches {
-    count: usize,
-    bytes: usize,
+/// The copy, and the batches in which it was made. A smaller budget makes more of them.
+struct Staged {
+    copy: IpcSource,
+    batches: usize,
+    batch_bytes: usize,
     index_bytes: usize,
 }
 
 impl TextSource {
-    pub fn open(reader: &Reader, sniffed: &mut Sniffed, opening: &mut Opening) -> Result<Self> {
+    pub fn open(reader: &Reader, has_header: Option<bool>, opening: &mut Opening) -> Result<Self> {
         let file = reader.file().clone();
         let reading = &opening.reading;
         let runtime = reading.runtime;
-        let dialect = Dialect::of(reader, sniffed, runtime)?;
-        let mut heading = Heading::read(Records::new(&file, dialect, reading)?, runtime)?;
-        let width = heading.names.len();
-        let counts_bytes = (1 + 2 * runtime.threads()) * width * size_of::<CellCounts>();
+        let dialect = Dialect::of(reader, reading)?;
+        let mut heading = Heading::read(Records::new(&file, dialect, reading)?, has_header, runtime)?;
+        let counts_bytes = (1 + 2 * runtime.threads()) * heading.width * size_of::<CellCounts>();
         let _memory = runtime.reserve(counts_bytes, "the columns of a text file")?;
-        let mut counts = vec![CellCounts::default(); width];
-        let mut rows = 0;
-        let add = |(batch_rows, later): (usize, Vec<CellCounts>)| {
-            counts.iter_mut().zip(later).for_each(|(counts, later)| counts.add(later));
-            rows += batch_rows;
-            limits::check_rows(rows)
-        };
+        let mut counts = vec![CellCounts::default(); heading.width];
+        // The fields keep the names, and files that are alike share one copy of those.
+        let names = heading.names.take();
         let mut body = Body::new(Records::new(&file, dialect, reading)?, &heading)?;
-        body.for_each(runtime, |batch| Ok((batch.rows(), CellCounts::of(batch, width))), add)?;
-        let longest_line = body.records.longest_line;
-        if let Some(line) = body.totals {
-            opening.remark("skipped_lines", &file, format!("line {line} is taken for totals, not for a row"));
-        }
-        if heading.below_header > 0 {
-            let message = "the words between the header and the numbers are taken for units, not for a row";
-            opening.remark("skipped_lines", &file, message.into());
-        }
-
-        let mut profiles = vec![];
-        let mut fields = vec![];
-        for (place, name) in heading.names.iter_mut().enumerate() {
-            let profile = counts[place].profile(place);
-            // The fields keep the names, and files that are alike share one copy of those.
-            let name = std::mem::take(name);
-            if profile.kind != CellKind::Empty || !name.is_empty() {
-                let name = if heading.has_header { name } else { format!("column_{}", fields.len() + 1) };
-                fields.push(profile.kind.field(name));
-                profiles.push(profile);
-            }
-        }
-        let fields = opening.share(describe(&Schema::new(fields)))?;
-        opening.keep(size_of_val(&*profiles) + size_of_val(&*heading.names))?;
-        let decimal = profile::decimal_mark(&counts, dialect.separator);
-        let batches = Batches::default();
-        Ok(Self {
-            file,
-            dialect,
-            heading,
-            rows,
-            longest_line,
-            fields,
-            profiles,
-            decimal,
-            staged: None,
-            batches,
-        })
-    }
-
-    /// The decimal mark. Fails if it is in doubt for a feature.
-    fn decimal(&self, uses: &[Use]) -> Result<Decimal> {
-        let doubts = match &self.decimal {
-            Ok(decimal) => return Ok(*decimal),
-            Err(doubts) => doubts,
+        let add = |later: Vec<CellCounts>| {
+            counts.iter_mut().zip(later).for_each(|(counts, later)| counts.add(later));
+            Ok(())
         };
-        for column in (0..uses.len()).filter(|&column| uses[column] == Use::Feature) {
-            if let Ok(doubt) = doubts.binary_search_by_key(&self.profiles[column].place, |doubt| doubt.0) {
-                return Err(doubts[doubt].1.clone().column(self.fields[column].name()).into());
-            }
-        }
-        Ok(Decimal::usual_with(self.dialect.separator))
+        body.for_each(runtime, |batch| Ok(CellCounts::of(batch)), add)?;
+        body.remarks().for_each(|(code, message)| opening.remark(code, &file, message));
+
+        let name =
+            |j: usize| names.as_ref().map_or_else(|| format!("column_{}", j + 1), |names| names[j].clone());
+        let mut profiles = Vec::from_iter(counts.iter().map(CellCounts::profile));
+        while profiles.len() > heading.required
+            && profiles.pop_if(|last| last.kind == Spelling::Missing).is_some()
+        {}
+        let fields = Vec::from_iter(profiles.iter().enumerate().map(|(j, profile)| profile.field(name(j))));
+        let fields = opening.share(describe(&Schema::new(fields)))?;
+        opening.keep(size_of_val(&*profiles))?;
+        let numeric = || counts.iter().filter(|column| column.is_numeric());
+        let [points, commas]: [usize; 2] =
+            [Spelling::Point, Spelling::Comma].map(|mark| numeric().map(|column| column.sum(&[mark])).sum());
+        let is_shown = points + commas > 0;
+        let is_comma = if is_shown { commas > points } else { dialect.separator == b';' };
+        let notation = Notation { decimal: if is_comma { Decimal::Comma } else { Decimal::Point }, is_shown };
+        let Body { rows, records: Records { longest_line, .. }, .. } = body;
+        Ok(Self { file, dialect, heading, notation, fields, profiles, rows, longest_line, staged: None })
     }
 }
 
@@ -140,76 +103,63 @@ impl Source for TextSource {
     }
 
     fn opening_bytes(&self, budget: usize) -> usize {
-        let worker = WORKER_BATCHES * batch_bytes(self.heading.names.len(), budget) + THREAD_BYTES;
+        let worker = WORKER_BATCHES * batch_bytes(self.heading.width, budget) + THREAD_BYTES;
         worker.max(limits::budget_for_line(self.longest_line))
     }
 
     fn further_index_bytes(&self, budget: usize) -> usize {
-        let Batches { count, bytes, index_bytes } = self.batches;
-        let then = bytes.div_ceil(batch_bytes(self.heading.names.len(), budget)).min(self.rows);
-        then.saturating_sub(count) * index_bytes.div_ceil(count.max(1))
+        let Some(staged) = &self.staged else { return 0 };
+        let then = staged.batch_bytes.div_ceil(batch_bytes(self.heading.width, budget)).min(self.rows);
+        then.saturating_sub(staged.batches) * staged.index_bytes.div_ceil(staged.batches)
     }
 
     fn is_untyped(&self) -> bool {
         true
     }
 
-    fn rise(&self, column: usize, _: &Reading) -> Result<Option<(i64, i64)>> {
-        Ok(self.profiles[column].rise)
+    fn rise(&self, column: usize, _: &Reading) -> Result<Option<Steps>> {
+        Ok(Some(self.profiles[column].steps).filter(|steps| steps.rise()))
     }
 
     fn prepare(&mut self, uses: &[Use], opening: &mut Opening) -> Result<()> {
-        let decimal = self.decimal(uses)?;
         let runtime = opening.reading.runtime;
         let staging = opening.staging.clone();
-        let name = |column: usize| self.fields[column].name().as_str();
-        let used: Vec<usize> = (0..uses.len()).filter(|&column| uses[column] != Use::Nothing).collect();
-        let carried = (0..uses.len()).filter(|&column| uses[column] == Use::Carried);
-        let quantities = carried.filter(|&column| self.profiles[column].kind == CellKind::Quantities);
+        let name = |j: usize| self.fields[j].name().as_str();
+        let spells = |j: usize, kind| self.profiles[j].kind == kind;
+        let quantities = (0..uses.len()).filter(|&j| uses[j].is_carried() && spells(j, Spelling::Quantity));
         let quantities = some_of(quantities.map(name));
         if !quantities.is_empty() {
             let message = format!("numbers with units or currencies are text, not features: {quantities}");
             opening.remark("numbers_as_text", &self.file, message);
         }
-        let known = self.decimal.as_ref().ok().copied();
-        let stored_type = |column: usize| convert::stored_type(self.profiles[column], uses[column], known);
-        let fields = (0..uses.len()).map(|column| Field::new(name(column), stored_type(column), true));
+        let fields =
+            (0..uses.len()).map(|j| Field::new(name(j), self.profiles[j].stored_type(uses[j]), true));
         let fields = opening.share(fields.collect())?;
-        let convert_batch = |batch: &TextBatch| {
-            let text = batch.text();
-            let convert = |&j: &usize| convert::column(batch, text, self.profiles[j], &fields[j], decimal);
-            used.iter().map(convert).collect::<Result<Vec<_>>>()
+        let convert = |batch: &TextBatch| {
+            let column = |j| convert::column(batch, j, &fields[j], self.notation, spells(j, Spelling::Date));
+            (0..uses.len()).map(column).collect()
         };
-        let mut copy = StagedCopy::new(&staging, used.iter().map(|&j| fields[j].clone()).collect())?;
+        let mut copy = StagedCopy::new(&staging, fields.clone())?;
         let mut body = Body::new(Records::new(&self.file, self.dialect, &opening.reading)?, &self.heading)?;
         let mut index_bytes = 0;
         let push = |arrays| opening.keep(copy.push(arrays).inspect(|grown| index_bytes += grown)?);
-        body.for_each(runtime, convert_batch, push)?;
-        self.batches = Batches { count: body.batches, bytes: body.bytes, index_bytes };
-        let mut copy = copy.finish();
-        if copy.rows() != self.rows {
+        body.for_each(runtime, convert, push)?;
+        if body.rows != self.rows {
             return Err(changed(self.file.path()));
         }
-        let short = short_bytes(uses.iter().copied());
-        for place in (0..used.len()).filter(|&place| uses[used[place]].is_carried()) {
-            copy.measure(place, short, &opening.reading)?;
-        }
-        opening.keep(uses.len() * STAGED_COLUMN_BYTES)?;
+        let mut copy = copy.finish();
+        copy.prepare(uses, opening)?;
+        self.staged = Some(Staged { copy, batches: body.batches, batch_bytes: body.bytes, index_bytes });
         self.fields = fields;
-        self.staged = Some((copy, used));
-        Ok(())
+        opening.keep(uses.len() * STAGED_COLUMN_BYTES)
     }
 
     fn cursor<'a>(&'a self, column: usize, request: Request<'a>) -> Result<Box<dyn Cursor + 'a>> {
-        let Some((copy, used)) = &self.staged else {
-            return Err(Error::Internal("text was read before it was converted".into()));
-        };
-        copy.cursor(used.partition_point(|&other| other < column), request)
+        let early = || Error::Internal("text was read before it was converted".into());
+        self.staged.as_ref().ok_or_else(early)?.copy.cursor(column, request)
     }
 
     fn footprint(&self, column: usize) -> Footprint {
-        let of_copy =
-            |(copy, used): &(IpcSource, Vec<usize>)| Some(copy.footprint(used.binary_search(&column).ok()?));
-        self.staged.as_ref().and_then(of_copy).unwrap_or_default()
+        self.staged.as_ref().map(|staged| staged.copy.footprint(column)).unwrap_or_default()
     }
 }

@@ -1,229 +1,114 @@
 //! What each column of a text file holds, going by all its cells.
 
 use arrow::datatypes::{DataType, Field};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::body::TextBatch;
-use super::spelling::{Decimal, boolean, is_date, is_decorated, is_missing, parse};
+use super::spelling::Spelling::{self, *};
+use super::spelling::is_long;
 use crate::table::columns::Hint;
-use crate::{InputError, Result};
-
-/// Bytes that are kept of a column's first word. A longer one is no marker of an unobserved cell.
-const MAX_WORD_BYTES: usize = 64;
+use crate::table::source::{Steps, Use};
 
 /// The counts of one column's cells, by what they spell.
 #[derive(Debug, Clone, Default)]
 pub(super) struct CellCounts {
-    numbers: usize,
-    /// Numbers that are spelt as a 64-bit integer prints.
-    integers: usize,
-    /// Digits with a leading zero.
-    codes: usize,
-    /// Numbers only if the decimal mark is the point, and only if it is the comma.
-    need_point: usize,
-    need_comma: usize,
-    /// The first cell that is a different number under each mark, with its row.
-    ambiguous: Option<(usize, String)>,
-    /// All that are neither numbers nor missing. The next three are among them.
-    words: usize,
-    decorated: usize,
-    dates: usize,
-    booleans: usize,
-    /// The first word, and whether there is any other.
-    word: Option<Vec<u8>>,
-    varied: bool,
-    /// The first and the last integer, and whether one was not above the one before it.
-    ends: Option<(i64, i64)>,
-    falls: bool,
+    counts: [usize; Missing as usize + 1],
+    /// The bits that are set in the hash of any word, and those that are clear in any.
+    word_bits: (u64, u64),
+    has_long_numbers: bool,
+    steps: Steps,
 }
 
 impl CellCounts {
     /// The counts of each column.
-    pub fn of(batch: &TextBatch, width: usize) -> Vec<Self> {
-        let mut all_counts = vec![Self::default(); width];
-        for row in 0..batch.rows() {
-            for (column, counts) in all_counts.iter_mut().enumerate() {
-                counts.count(batch.cell(row, column).trim_ascii(), batch.first_row + row);
+    pub fn of(batch: &TextBatch) -> Vec<Self> {
+        let mut columns = vec![Self::default(); batch.width];
+        for (cell, column) in batch.cells.iter().map(str::trim_ascii).zip((0..batch.width).cycle()) {
+            let own = &mut columns[column];
+            let spelling = Spelling::of(cell);
+            own.counts[spelling as usize] += 1;
+            if spelling == Integer {
+                own.steps.add(cell.parse().map(Steps::of).unwrap_or_default());
+            } else if Spelling::WORDS.contains(&spelling) {
+                let hash = xxh3_64(cell.as_bytes());
+                own.word_bits = (own.word_bits.0 | hash, own.word_bits.1 | !hash);
             }
+            own.has_long_numbers = own.has_long_numbers || is_long(cell);
         }
-        all_counts
-    }
-
-    fn count(&mut self, cell: &[u8], row: usize) {
-        let unsigned = cell.strip_prefix(b"-").unwrap_or(cell);
-        let digits = |bytes: &[u8]| bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let is_exponent = |bytes: &[u8]| match bytes {
-            [b'e' | b'E', b'+' | b'-', power @ ..] => {
-                (1..=3).contains(&power.len()) && digits(power) == power.len()
-            }
-            rest => rest.is_empty(),
-        };
-        // Nearly every cell is one of the first three cases, which need no arithmetic on fractions.
-        match unsigned.split_at(digits(unsigned)) {
-            ([b'0', _, ..], []) => {
-                self.numbers += 1;
-                self.codes += 1;
-            }
-            ([_, ..], []) => {
-                self.numbers += 1;
-                if let Some(value) = str::from_utf8(cell).ok().and_then(|text| text.parse().ok()) {
-                    self.integers += 1;
-                    self.rise(Some((value, value)));
-                }
-            }
-            (whole @ [first, ..], [mark @ (b'.' | b','), rest @ ..])
-                if is_exponent(&rest[digits(rest)..]) =>
-            {
-                self.numbers += 1;
-                if rest.len() == 3 && digits(rest) == 3 && whole.len() <= 3 && *first != b'0' {
-                    self.ambiguous.get_or_insert_with(|| (row, String::from_utf8_lossy(cell).into()));
-                } else if *mark == b',' {
-                    self.need_comma += 1;
-                } else {
-                    self.need_point += 1;
-                }
-            }
-            _ => self.count_slowly(String::from_utf8_lossy(cell).trim(), row),
-        }
-    }
-
-    fn count_slowly(&mut self, cell: &str, row: usize) {
-        if is_missing(cell) {
-            return;
-        }
-        match (parse(cell, Decimal::Point), parse(cell, Decimal::Comma)) {
-            (None, None) => {
-                self.words += 1;
-                self.dates += usize::from(is_date(cell));
-                self.decorated += usize::from(is_decorated(cell));
-                self.booleans += usize::from(boolean(cell).is_some());
-                self.varied = self.varied
-                    || self.word.get_or_insert_with(|| cell.bytes().take(MAX_WORD_BYTES).collect())
-                        != cell.as_bytes();
-                return;
-            }
-            (Some(_), None) => self.need_point += 1,
-            (None, Some(_)) => self.need_comma += 1,
-            (point, comma) if point != comma => {
-                _ = self.ambiguous.get_or_insert_with(|| (row, cell.to_owned()))
-            }
-            _ => {}
-        }
-        self.numbers += 1;
-    }
-
-    fn rise(&mut self, later: Option<(i64, i64)>) {
-        self.falls |= self.ends.zip(later).is_some_and(|(before, after)| before.1 >= after.0);
-        self.ends = self.ends.zip(later).map(|(before, after)| (before.0, after.1)).or(self.ends).or(later);
+        columns
     }
 
     /// Adds the counts of the rows that follow.
     pub fn add(&mut self, later: Self) {
-        self.numbers += later.numbers;
-        self.integers += later.integers;
-        self.codes += later.codes;
-        self.need_point += later.need_point;
-        self.need_comma += later.need_comma;
-        self.ambiguous = self.ambiguous.take().or(later.ambiguous);
-        self.words += later.words;
-        self.decorated += later.decorated;
-        self.dates += later.dates;
-        self.booleans += later.booleans;
-        self.varied |= later.varied || self.word.is_some() && later.word.is_some() && self.word != later.word;
-        self.word = self.word.take().or(later.word);
-        self.falls |= later.falls;
-        self.rise(later.ends);
+        self.counts.iter_mut().zip(later.counts).for_each(|(count, later)| *count += later);
+        self.word_bits = (self.word_bits.0 | later.word_bits.0, self.word_bits.1 | later.word_bits.1);
+        self.has_long_numbers |= later.has_long_numbers;
+        self.steps.add(later.steps);
+    }
+
+    pub fn sum(&self, spellings: &[Spelling]) -> usize {
+        spellings.iter().map(|&spelling| self.counts[spelling as usize]).sum()
     }
 
     /// Whether the column is one of numbers, perhaps with strays: most of its cells are numbers, or
     /// all the others are one and the same word.
-    fn is_numeric(&self) -> bool {
-        self.numbers > 0
-            && (self.numbers + 2 * self.decorated >= self.words || !self.varied && self.numbers > 1)
+    pub fn is_numeric(&self) -> bool {
+        let numbers = self.sum(&Spelling::NUMBERS);
+        let is_one_word = self.word_bits.0 & self.word_bits.1 == 0 && self.sum(&[Boolean]) == 0;
+        let are_most = numbers + 2 * self.sum(&[Quantity]) >= self.sum(&Spelling::WORDS);
+        numbers > 0 && are_most || numbers > 1 && is_one_word
     }
 
-    pub fn profile(&self, place: usize) -> Profile {
-        let kind = match self {
-            Self { numbers: 0, words: 0, .. } => CellKind::Empty,
-            _ if self.codes > 0 && self.codes + self.integers == self.numbers && self.is_numeric() => {
-                CellKind::Codes
-            }
-            _ if self.is_numeric() && self.integers == self.numbers => CellKind::Integers,
-            _ if self.is_numeric() => CellKind::Reals,
-            _ if 2 * self.dates > self.words => CellKind::Dates,
-            _ if 2 * self.decorated > self.words => CellKind::Quantities,
-            _ if self.booleans == self.words => CellKind::Booleans,
-            _ => CellKind::Words,
+    pub fn profile(&self) -> Profile {
+        let numbers = self.sum(&Spelling::NUMBERS);
+        let words = self.sum(&Spelling::WORDS);
+        let kind = match self.is_numeric() {
+            true if self.sum(&[Integer]) == numbers => Integer,
+            true if self.sum(&[Integer, Code]) == numbers => Code,
+            true => Number,
+            false if words == 0 => Missing,
+            false if 2 * self.sum(&[Date]) > words => Date,
+            false if 2 * self.sum(&[Quantity]) > words => Quantity,
+            false if self.sum(&[Boolean]) == numbers + words => Boolean,
+            false => Word,
         };
-        Profile { place, kind, has_words: self.words > 0, rise: self.ends.filter(|_| !self.falls) }
+        let is_rounded = kind == Number && self.has_long_numbers;
+        Profile { kind, is_plain: words + self.sum(&[Code]) == 0 && !is_rounded, steps: self.steps }
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum CellKind {
-    Empty,
-    Integers,
-    Reals,
-    Codes,
-    Dates,
-    /// Numbers with units or currencies.
-    Quantities,
-    Booleans,
-    Words,
 }
 
 /// What is kept of a [`CellCounts`].
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Profile {
-    /// Where the column is in a line.
-    pub place: usize,
-    pub kind: CellKind,
-    pub has_words: bool,
-    /// The first and the last integer, if they strictly rise.
-    pub rise: Option<(i64, i64)>,
+    /// What the column as a whole is taken to spell.
+    pub kind: Spelling,
+    /// Whether all its cells are numbers, which its type holds.
+    is_plain: bool,
+    pub steps: Steps,
 }
 
-impl CellKind {
+impl Profile {
     /// The field from which the column's role is chosen.
     pub fn field(self, name: String) -> Field {
-        let data_type = match self {
-            Self::Empty => DataType::Null,
-            Self::Integers => DataType::Int64,
-            Self::Reals => DataType::Float64,
-            Self::Booleans => DataType::Boolean,
-            Self::Codes | Self::Dates | Self::Quantities | Self::Words => DataType::Utf8,
-        };
-        let mut field = Field::new(name, data_type, true);
-        match self {
-            Self::Codes => Hint::Code.put(&mut field),
-            Self::Dates => Hint::Dates.put(&mut field),
+        let mut field = Field::new(name, Self { is_plain: true, ..self }.stored_type(Use::Carried), true);
+        match self.kind {
+            Code => Hint::Code.put(&mut field),
+            Date => Hint::Dates.put(&mut field),
             _ => {}
         }
         field
     }
-}
 
-/// The decimal mark that most numbers need. Where all are like `1,234`, the separator decides, and
-/// if it cannot, the column and the error to give should that column be a feature.
-pub(super) fn decimal_mark(
-    all_counts: &[CellCounts],
-    separator: u8,
-) -> Result<Decimal, Vec<(usize, InputError)>> {
-    let numeric = || all_counts.iter().enumerate().filter(|(_, counts)| counts.is_numeric());
-    let point: usize = numeric().map(|(_, counts)| counts.need_point).sum();
-    let comma: usize = numeric().map(|(_, counts)| counts.need_comma).sum();
-    if point + comma > 0 {
-        return Ok(if comma > point { Decimal::Comma } else { Decimal::Point });
+    /// The type that the column is staged in. A carried one is text unless another type loses nothing.
+    pub fn stored_type(self, usage: Use) -> DataType {
+        match (self.kind, usage) {
+            (_, Use::Text) => DataType::Utf8,
+            (Missing, _) | (_, Use::Nothing) => DataType::Null,
+            (Boolean, _) => DataType::Boolean,
+            (Integer, _) if self.is_plain => DataType::Int64,
+            (_, Use::Feature) => DataType::Float64,
+            (Number, Use::Carried) if self.is_plain => DataType::Float64,
+            _ => DataType::Utf8,
+        }
     }
-    let usual = Decimal::usual_with(separator);
-    let unusual = if usual == Decimal::Comma { '.' } else { ',' };
-    let doubt = |(column, counts): (usize, &CellCounts)| {
-        let (row, cell) = counts.ambiguous.as_ref().filter(|(_, cell)| cell.contains(unusual))?;
-        let cause = format!(
-            "nothing in the file tells whether the {unusual:?} in {cell:?} marks decimals or thousands"
-        );
-        let remedy = "save it with decimal points and no marks for thousands, separated by commas";
-        Some((column, InputError::new(cause, remedy).row(*row)))
-    };
-    let doubts: Vec<_> = numeric().filter_map(doubt).collect();
-    if doubts.is_empty() { Ok(usual) } else { Err(doubts) }
 }

@@ -20,15 +20,77 @@ pub(super) enum Decimal {
 }
 
 impl Decimal {
-    /// The mark that usually goes with a separator.
-    pub fn usual_with(separator: u8) -> Self {
-        if separator == b';' { Self::Comma } else { Self::Point }
+    /// The mark itself, and the other, which marks thousands.
+    pub fn marks(self) -> (char, char) {
+        if self == Self::Point { ('.', ',') } else { (',', '.') }
     }
+}
+
+/// What a cell is, as far as the type of its column and the decimal mark depend on it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spelling {
+    Integer,
+    /// Digits with a leading zero.
+    Code,
+    /// A number only if the decimal mark is the point, and only if it is the comma.
+    Point,
+    Comma,
+    /// Any other.
+    Number,
+    Date,
+    /// A number with a currency, a unit, brackets or a trailing sign.
+    Quantity,
+    Boolean,
+    Word,
+    Missing,
+}
+
+impl Spelling {
+    pub const NUMBERS: [Self; 5] = [Self::Integer, Self::Code, Self::Point, Self::Comma, Self::Number];
+    pub const WORDS: [Self; 4] = [Self::Date, Self::Quantity, Self::Boolean, Self::Word];
+
+    pub fn of(cell: &str) -> Self {
+        // Nearly every cell is one of the first four cases, which need no arithmetic on fractions.
+        match split_digits(cell.strip_prefix('-').unwrap_or(cell).as_bytes()) {
+            ([b'0', _, ..], []) => Self::Code,
+            ([_, ..], []) if cell.parse::<i64>().is_ok() => Self::Integer,
+            ([_, ..], [b'.', rest @ ..]) if rest.len() != 3 && rest.iter().all(u8::is_ascii_digit) => {
+                Self::Point
+            }
+            ([_, ..], [b',', rest @ ..]) if rest.len() != 3 && rest.iter().all(u8::is_ascii_digit) => {
+                Self::Comma
+            }
+            _ => match [Decimal::Point, Decimal::Comma].map(|mark| parse(trimmed(cell), mark).is_some()) {
+                [true, true] => Self::Number,
+                [true, false] => Self::Point,
+                [false, true] => Self::Comma,
+                _ if is_missing(trimmed(cell)) => Self::Missing,
+                _ if is_date(trimmed(cell)) => Self::Date,
+                _ if is_quantity(trimmed(cell)) => Self::Quantity,
+                _ => boolean(trimmed(cell)).map_or(Self::Word, |_| Self::Boolean),
+            },
+        }
+    }
+}
+
+fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
+    bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count())
+}
+
+/// Whether a number has digits that an `f64` would lose. One printed from an `f64` has up to 17, or an exponent.
+pub(super) fn is_long(cell: &str) -> bool {
+    let (whole, rest) = split_digits(cell.strip_prefix('-').unwrap_or(cell).as_bytes());
+    let has_long_fraction = whole != b"0" && whole.len() + rest.len() > 18;
+    whole.len() > f64::DIGITS as usize || has_long_fraction && split_digits(&rest[1..]).1.is_empty()
 }
 
 /// After a padded separator, the reader leaves a cell's quotes on it.
 pub(super) fn unquoted(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
+}
+
+pub(super) fn trimmed(cell: &str) -> &str {
+    unquoted(cell.trim())
 }
 
 pub(super) fn is_missing(cell: &str) -> bool {
@@ -46,7 +108,7 @@ pub(super) fn either(cell: &str) -> Option<f64> {
 
 /// The number in a trimmed cell. Thousands may be marked, if every group has three digits.
 pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
-    let (mark, other) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
+    let (mark, other) = decimal.marks();
     if let Some(value) = (mark == '.' || !cell.contains('.')).then(|| cell.parse::<f64>().ok()).flatten() {
         return Some(value).filter(|value| !value.is_nan());
     }
@@ -70,8 +132,7 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
     Some(sign * plain.parse::<f64>().ok()?)
 }
 
-/// Whether a cell is a number with a currency, a unit, brackets or a trailing sign.
-pub(super) fn is_decorated(cell: &str) -> bool {
+fn is_quantity(cell: &str) -> bool {
     let bare = cell.trim_start_matches(['$', '€', '£', '¥', '(', '<', '>', '-', ' ']);
     let number = bare.trim_end_matches(|letter: char| !letter.is_ascii_digit());
     let unit = &bare[number.len()..];
@@ -86,7 +147,7 @@ pub(super) fn boolean(cell: &str) -> Option<bool> {
 
 /// Whether a cell opens like `2026-01-31`, `31/01/2026`, `1.31.26` or `12:30`. Arrow's parser knows
 /// only the first order of year, month and day, so the others are put into that one.
-pub(super) fn is_date(cell: &str) -> bool {
+fn is_date(cell: &str) -> bool {
     let opening = cell.split([' ', 'T']).next().unwrap_or_default();
     let is_day = |year: &str, month: &str, day: &str| {
         matches!(year.len(), 2 | 4) && Date32Type::parse(&format!("{year:0>4}-{month}-{day}")).is_some()
