@@ -62,6 +62,7 @@ def test_decompose_and_sample_find_one_rank(corrupted):
         ({"clusters": 5000}, ValueError, "distinct"),
         ({"method": "best"}, ValueError, "lrss"),
         ({"features": ["g*"]}, ValueError, "matches no column"),
+        ({"header": 0}, ValueError, "True, False or None"),
         ({"memory": "plenty"}, ValueError, "512MiB"),
         ({"memory": 1 << 20}, MemoryError, "too small"),
     ],
@@ -113,6 +114,17 @@ def test_missing_values_are_gaps_and_the_clean_table_may_be_skipped(corrupted, t
     summary = subseg.decompose(tmp_path / "rows.npy", tmp_path / "out", missing=0, no_clean=True)
     assert summary["missing_cells"] == 200
     assert not (tmp_path / "out/clean.parquet").exists()
+
+
+def test_a_line_of_numbers_that_could_be_names_asks_for_header(corrupted, tmp_path):
+    rows = corrupted[1]
+    path = tmp_path / "detectors.csv"
+    pd.DataFrame(rows, columns=np.random.default_rng(0).permutation(rows.shape[1]) + 7000).to_csv(
+        path, index=False
+    )
+    with pytest.raises(ValueError, match="header=True or header=False"):
+        subseg.sample(path, tmp_path / "out")
+    assert subseg.sample(path, tmp_path / "out", header=True)["rows"] == len(rows)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

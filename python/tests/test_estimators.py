@@ -73,6 +73,17 @@ def test_named_features_are_matched_by_name(table):
         clone(model).fit(frame.assign(note="text"))
 
 
+def test_names_that_are_not_strings_are_matched_too(table):
+    frame, truth = named(table[0]), table[1]
+    later = frame.iloc[:, ::-1].copy()
+    later[0] = object()
+    assert (SubspaceClustering().fit(frame).predict(later) == truth).all()
+    mixed = frame.rename(columns={"f3": 3})
+    assert (SubspaceClustering().fit(mixed).predict(mixed.iloc[:, ::-1]) == truth).all()
+    numbered = pd.DataFrame(table[0])
+    assert (SubspaceClustering().fit(numbered.rename(columns=str)).predict(numbered.iloc[:, ::-1]) == truth).all()
+
+
 def test_empty_rows_and_outliers_keep_their_places(table):
     rows = table[0].copy()
     rows[0], rows[1], rows[2], rows[3, :5] = 0, np.nan, np.random.default_rng(1).normal(size=30), np.nan

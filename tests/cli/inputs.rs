@@ -71,6 +71,17 @@ fn unusable_input_gets_its_place_and_leaves_nothing() {
 }
 
 #[test]
+fn a_line_of_numbers_that_could_be_names_asks_for_header() {
+    let sandbox = Sandbox::new();
+    let rows = (0..50).map(|i| format!("{}.5,{}.5,{}.25\n", i % 7, 2 * (i % 7), i % 7));
+    fs::write(sandbox.path("t.csv"), "773869,717447,767542\n".to_owned() + &String::from_iter(rows)).unwrap();
+    sandbox.refuses("inspect t.csv", 3, &["t.csv", "773869", "--header yes"]);
+    assert_eq!(sandbox.run("inspect t.csv --header no")["rows"], 51);
+    assert_eq!(sandbox.run("decompose t.csv --header yes -o out")["rows"], 50);
+    assert_eq!(sandbox.read("out/clean.parquet").schema().field(1).name(), "773869");
+}
+
+#[test]
 fn the_budget_that_inspect_names_allows_the_longest_line() {
     let sandbox = Sandbox::new();
     let line =

@@ -32,6 +32,7 @@ fn read_all(setup: &Setup, bytes: &[u8]) -> Result<usize> {
     Ok(setup.carried(&table)?.num_rows())
 }
 
+/// But for one between the batches of a stream, which leaves a sound stream and gets a warning.
 #[test]
 fn every_cut_is_refused() {
     let setup = Setup::new();
@@ -39,7 +40,12 @@ fn every_cut_is_refused() {
         let bytes = std::fs::read(path).unwrap();
         assert_eq!(read_all(&setup, &bytes).unwrap(), 12);
         for length in 0..bytes.len() {
-            assert_refused(read_all(&setup, &bytes[..length]), 3, &["altered"]);
+            match read_all(&setup, &bytes[..length]) {
+                Ok(rows) => {
+                    assert!([8, 12].contains(&rows) && setup.warnings().ends_with(&["no_end_mark".into()]))
+                }
+                refusal => assert_refused(refusal, 3, &["altered"]),
+            }
         }
     }
 }

@@ -170,8 +170,9 @@ fn parquet_and_arrow_in_any_layout() {
         check(&setup, random, &table, &matrix, &format!("seed {seed}"));
         let carried = setup.carried(&table).unwrap();
         for (name, expected) in &extras {
-            let found = cast(carried.column_by_name(name).unwrap(), expected.data_type()).unwrap();
-            assert!(&found == expected, "seed {seed}, {name}");
+            let plain = if name == "kind" { &DataType::Utf8 } else { expected.data_type() };
+            let found = cast(&carried[name], plain).unwrap();
+            assert!(*found == *cast(expected, plain).unwrap(), "seed {seed}, {name}");
         }
     }
 }

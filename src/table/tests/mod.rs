@@ -1,9 +1,12 @@
 //! Tests of the table as a whole, and the writers and readers that they share.
 
+mod carried;
 mod damage;
 mod layouts;
+mod listing;
 mod roles;
 mod text;
+mod writers;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

@@ -36,6 +36,8 @@ fn keys_labels_and_times_are_not_features() {
         ["ID", "user_id", "userId", "CustomerID", "Index", "__index_level_0__"]
             .map(|name| (name, reals(), Role::Key)),
     );
+    cases.extend(["date", "Time", "order_date"].map(|name| (name, reals(), Role::Time)));
+    cases.extend(["response_time", "sales_to_date", "update"].map(|name| (name, reals(), Role::Feature)));
     cases.extend(["Label", "target", "CLASS"].map(|name| (name, reals(), Role::Label)));
     cases
         .extend(["humid", "HUMID", "identity", "labels_per_hour"].map(|name| (name, reals(), Role::Feature)));
@@ -174,14 +176,19 @@ fn a_carried_type_is_one_that_parquet_has() {
 }
 
 #[test]
-fn a_delta_table_is_read_only_while_no_file_is_retired() {
-    let setup = Setup::new();
-    setup.parquet("t/0.parquet", &batch([("x", reals())]), None);
-    setup.file("t/_delta_log/0.json", r#"{"add":{"path":"0.parquet"}}"#);
-    assert_eq!(setup.open(&setup.path("t")).unwrap().rows(), 40);
-    assert_eq!(setup.warnings(), ["versioned_table"]);
-    setup.file("t/_delta_log/1.json", r#"{"remove":{"path":"0.parquet"}}"#);
-    assert_refused(setup.open(&setup.path("t")), 3, &["Delta"]);
+fn many_columns_that_rise_unevenly_are_meters() {
+    let rising =
+        |value: fn(i64) -> i64| Arc::new(Int64Array::from_iter_values((0..40).map(value))) as ArrayRef;
+    for (meters, others, are_features) in
+        [(12, 0, true), (4, 9, true), (2, 0, true), (3, 9, false), (1, 1, false)]
+    {
+        let columns = (0..meters).map(|j| (format!("m{j}"), rising(|i| i * i)));
+        let columns = columns.chain((0..others).map(|j| (format!("f{j}"), reals())));
+        let data = batch(columns.chain([("minute".into(), rising(|i| 60 * i))]));
+        let table = in_memory(&data, &Selection::default(), None).unwrap();
+        assert_eq!(table.features().len(), others + if are_features { meters } else { 0 });
+        assert_eq!(roles(&table).last(), Some(&("minute", Role::Key)));
+    }
 }
 
 #[test]

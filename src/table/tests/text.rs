@@ -29,6 +29,8 @@ fn every_dialect_gives_the_same_numbers() {
     let texts = [
         ("plain", plain.clone()),
         ("no header", body.clone()),
+        ("names like a mark", plain.replacen('a', "PAR1", 1)),
+        ("names like another", plain.replacen('a', "ARROW1", 1)),
         ("no last line break", plain.trim_end().into()),
         ("Windows", format!("\u{feff}{}", plain.replace('\n', "\r\n"))),
         ("old Mac", plain.replace('\n', "\r")),
@@ -127,5 +129,112 @@ fn what_is_wrong_or_in_doubt_is_shown() {
         (format!("a,b,c\n{body}"), &["line 2", "4 cells"]),
     ] {
         assert_refused(setup.cells(&setup.file("t.csv", text)), 3, words);
+    }
+    let late = [b"a,b,c,d\n", long.as_bytes(), b"1,2,3,\xb0\n"].concat();
+    assert_refused(setup.cells(&setup.file("t.csv", late)), 3, &["line 90002", "UTF-8"]);
+}
+
+#[test]
+fn the_separator_is_found_whatever_the_width_and_the_words() {
+    let setup = Setup::new();
+    for seed in 0..300 {
+        let mut random = Random::new(seed, "dialects");
+        let separator = [",", ", ", ";", "\t", " | ", " ", "    "][random.below(7)];
+        let mark = if !separator.contains(',') && random.below(3) == 0 { "," } else { "." };
+        let words = ["r7", "2026-01-31", "2026-01-31 12:00:00", "Room 12 north", "a:b/c"];
+        let words = words[random.below(if separator.trim_matches(' ').is_empty() { 2 } else { 5 })];
+        let rows = [3, 40][random.below(2)];
+        let width = [2, 9, 120, 400][random.below(4)];
+        let matrix = Matrix::from_fn(rows, width, |_, _| random.below(4000) as f32 - 1999.75);
+        let line = |cells: Vec<String>| cells.join(separator) + "\n";
+        let header = line((0..=width).map(|j| format!("f{j}")).collect());
+        let mut text = ["", &header, &format!("Sensor export\n\n{header}")][random.below(3)].to_owned();
+        for row in matrix.iter_rows() {
+            let numbers = row.iter().map(|value| value.to_string().replace('.', mark));
+            text += &line([words.to_owned()].into_iter().chain(numbers).collect());
+        }
+        let cells =
+            setup.cells(&setup.file("t.csv", text)).unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        assert_same(&cells, &matrix, &format!("seed {seed}"));
+    }
+}
+
+#[test]
+fn a_first_line_of_numbers_is_names_or_a_row_or_a_question() {
+    let setup = Setup::new();
+    let mut random = Random::new(0, "header");
+    let mut body = |decimals: usize| -> String {
+        let mut cell =
+            |j| format!("{:.decimals$}{}", 4000.0 * random.uniform(), if j == 7 { "\n" } else { "," });
+        (0..30 * 8).map(|place| cell(place % 8)).collect()
+    };
+    let (reals, counts) = (body(2), body(0));
+    for (first, body, expected) in [
+        ("0,1,2,3,4,5,6,7", &counts, Some(true)),
+        ("2001,2002,2003,2004,2005,2006,2007,2008", &counts, Some(true)),
+        ("1960,1990,2000,2010,2015,2018,2019,2020", &reals, Some(true)),
+        ("400.12,401.37,402.61,403.86,405.1,406.35,407.6,408.84", &reals, Some(true)),
+        ("0,0,0,0,0,0,0,0", &reals, Some(false)),
+        ("17,1203,5,88,3000,41,960,2", &counts, Some(false)),
+        ("9e9,8.5e9,9.1e9,7e9,8e9,9.9e9,6e9,7.5e9", &reals, Some(false)),
+        ("1.5,20.25,33.1,470.0,512.9,2000.1,2100.7,3900.2", &reals, None),
+        (",1.5,20.25,33.1,470.0,512.9,2000.1,2100.7", &reals, Some(false)),
+        ("17,1203,5,88,3000,41,960,2", &reals, None),
+        ("773869,767541,767542,717447,717446,717445,773062,767620", &counts, None),
+    ] {
+        let path = setup.file("t.csv", format!("{first}\n{body}"));
+        let has_header = |header| {
+            Ok(setup.open_with(&path, &Selection { header, ..Selection::default() }, None)?.rows() == 30)
+        };
+        match expected {
+            Some(_) => assert_eq!(has_header(None).ok(), expected, "{first}"),
+            None => assert_refused(has_header(None), 3, &["--header yes", "t.csv"]),
+        }
+        assert!(has_header(Some(true)).unwrap() && !has_header(Some(false)).unwrap(), "{first}");
+    }
+}
+
+#[test]
+fn parts_with_no_header_line_up_though_some_are_empty() {
+    let setup = Setup::new();
+    let nan = f32::NAN;
+    for (part, text) in ["", ",,\n1.5,2.5,3.5\n4.5,5.5,6.5\n", "7.5,,9.5\n"].iter().enumerate() {
+        setup.file(&format!("t/part-{part}.csv"), text);
+    }
+    let expected = Matrix::from_vec(4, 3, vec![nan, nan, nan, 1.5, 2.5, 3.5, 4.5, 5.5, 6.5, 7.5, nan, 9.5]);
+    assert_same(&setup.cells(&setup.path("t")).unwrap(), &expected, "");
+    setup.file("t/part-3.parquet", "");
+    assert_refused(setup.open(&setup.path("t")), 3, &["part-3.parquet", "empty"]);
+}
+
+#[test]
+fn a_carried_cell_gets_a_type_only_if_that_loses_nothing() {
+    let setup = Setup::new();
+    let selection = Selection { features: Some(vec!["x".into()]), ..Selection::default() };
+    for files in [
+        &[&["true", "false", "1"][..]][..],
+        &[&["true", "true", "true", "1", "1"]],
+        &[&["12345678901234567890", "1"]],
+        &[&["12345678901234.56789", "1.5"]],
+        &[&["007", "1.5"]],
+        &[&["1.10", "NA"], &["TRUE"], &["v2"]],
+    ] {
+        let _ = std::fs::remove_dir_all(setup.path("t"));
+        for (file, cells) in files.iter().enumerate() {
+            setup.file(&format!("t/{file}.csv"), format!("x,c\n0.5,{}\n", cells.join("\n0.5,")));
+        }
+        let carried = setup.carried(&setup.open_with(&setup.path("t"), &selection, None).unwrap()).unwrap();
+        assert_eq!(Vec::from_iter(carried["c"].as_string::<i32>().iter().flatten()), files.concat());
+    }
+}
+
+#[test]
+fn what_is_not_read_as_it_looks_gets_a_warning() {
+    let setup = Setup::new();
+    for (text, code) in
+        [("a,b\n1,2\n3,5\n,\n,\n", "empty_rows"), ("a,b\n1,2 kg\n3,5 kg\n", "numbers_as_text")]
+    {
+        setup.open(&setup.file("t.csv", text)).unwrap();
+        assert_eq!(setup.warnings(), [code]);
     }
 }
