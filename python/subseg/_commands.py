@@ -1,7 +1,6 @@
 """The commands that read files and write a result folder. Each returns the content of `summary.json`."""
 
 import json
-import numbers
 import os
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
@@ -182,8 +181,8 @@ def _files(
     if not inputs:
         raise ValueError("input is an empty list; name at least one file")
     codes = [] if missing is None else missing if isinstance(missing, Iterable) else [missing]
-    # To pandas, 0 means that the first line is the header.
-    if isinstance(header, numbers.Number) and not isinstance(header, bool) or header not in _HEADERS:
+    # Not 0, which equals False, and to pandas means that the first line is the header.
+    if not isinstance(header, bool | str | None) or header not in _HEADERS:
         raise ValueError(f"header must be True, False or None, not {header!r}")
     columns = _names(features), _names(exclude) or [], _names(keep)
     return Files(inputs, output, bool(overwrite), *columns, list(codes), _HEADERS[header])

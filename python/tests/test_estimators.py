@@ -81,7 +81,8 @@ def test_names_that_are_not_strings_are_matched_too(table):
     mixed = frame.rename(columns={"f3": 3})
     assert (SubspaceClustering().fit(mixed).predict(mixed.iloc[:, ::-1]) == truth).all()
     numbered = pd.DataFrame(table[0])
-    assert (SubspaceClustering().fit(numbered.rename(columns=str)).predict(numbered.iloc[:, ::-1]) == truth).all()
+    model = SubspaceClustering().fit(numbered.rename(columns=str))
+    assert (model.predict(numbered.iloc[:, ::-1]) == truth).all()
 
 
 def test_empty_rows_and_outliers_keep_their_places(table):

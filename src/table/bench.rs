@@ -23,7 +23,7 @@ pub fn open(path: &Path, scratch: &Scratch, runtime: &Runtime) -> Result<Table> 
 /// The first step of [`open`], which reads a footer or unpacks Arrow batches. Returns the count of rows.
 pub fn index(path: &Path, scratch: &Scratch, runtime: &Runtime) -> Result<usize> {
     let mut opening = Opening::new(runtime, Staging::new(scratch.folder()));
-    Ok(Opener::default().open(&list(path)?.files[0], &mut opening)?.rows())
+    Ok(Opener::new(None).open(&list(path)?.files[0], &mut opening)?.rows())
 }
 
 /// Goes through all blocks, and does nothing with them.
