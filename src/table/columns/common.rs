@@ -14,7 +14,7 @@ const UTC: [&str; 5] = ["UTC", "Etc/UTC", "GMT", "Z", "+00:00"];
 
 /// What to keep where no type holds all that two others can. Only the values tell which will do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Keep {
+pub(crate) enum Prefer {
     /// Floats rather than integers, and the finer unit.
     Fractions,
     /// Integers rather than floats, and the coarser unit.
@@ -22,15 +22,17 @@ pub(crate) enum Keep {
 }
 
 /// A type for the values of both, if there is any.
-pub(crate) fn common_type(a: &DataType, b: &DataType, keep: Keep) -> Option<DataType> {
+pub(crate) fn common_type(a: &DataType, b: &DataType, prefer: Prefer) -> Option<DataType> {
     use DataType::*;
-    let common = |a: &FieldRef, b: &FieldRef| common_type(a.data_type(), b.data_type(), keep);
-    let unit = |a: &TimeUnit, b: &TimeUnit| *if keep == Keep::Fractions { a.max(b) } else { a.min(b) };
+    let common = |a: &FieldRef, b: &FieldRef| common_type(a.data_type(), b.data_type(), prefer);
+    let unit = |a: &TimeUnit, b: &TimeUnit| *if prefer == Prefer::Fractions { a.max(b) } else { a.min(b) };
     Some(match (a, b) {
-        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => common_type(values, other, keep)?,
+        (Dictionary(_, values), other) | (other, Dictionary(_, values)) => {
+            common_type(values, other, prefer)?
+        }
         _ if a == b => a.clone(),
         (Null, other) | (other, Null) => other.clone(),
-        _ if a.is_numeric() && b.is_numeric() => common_number(a, b, keep),
+        _ if a.is_numeric() && b.is_numeric() => common_number(a, b, prefer),
         (Timestamp(first, Some(zone)), Timestamp(second, Some(_))) => {
             Timestamp(unit(first, second), Some(zone.clone()))
         }
@@ -70,7 +72,7 @@ pub(crate) fn common_type(a: &DataType, b: &DataType, keep: Keep) -> Option<Data
     })
 }
 
-fn common_number(a: &DataType, b: &DataType, keep: Keep) -> DataType {
+fn common_number(a: &DataType, b: &DataType, prefer: Prefer) -> DataType {
     use DataType::*;
     let scale = |number: &DataType| match *number {
         Decimal32(_, scale) | Decimal64(_, scale) | Decimal128(_, scale) | Decimal256(_, scale) => {
@@ -78,10 +80,10 @@ fn common_number(a: &DataType, b: &DataType, keep: Keep) -> DataType {
         }
         _ => 0,
     };
-    match (a.is_floating(), b.is_floating(), keep) {
-        (true, true, _) | (true, _, Keep::Fractions) | (_, true, Keep::Fractions) => Float64,
-        (true, false, Keep::Range) => common_number(b, b, keep),
-        (false, true, Keep::Range) => common_number(a, a, keep),
+    match (a.is_floating(), b.is_floating(), prefer) {
+        (true, true, _) | (true, _, Prefer::Fractions) | (_, true, Prefer::Fractions) => Float64,
+        (true, false, Prefer::Range) => common_number(b, b, prefer),
+        (false, true, Prefer::Range) => common_number(a, a, prefer),
         _ if a.is_unsigned_integer() && b.is_unsigned_integer() && (a != b || *a == UInt64) => UInt64,
         _ if a.is_integer() && b.is_integer() && *a != UInt64 && *b != UInt64 => Int64,
         _ if a.is_integer() && b.is_integer() => Decimal128(20, 0),

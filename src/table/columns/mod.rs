@@ -7,7 +7,7 @@ mod partitions;
 mod roles;
 mod types;
 
-pub(super) use common::{Keep, always_fits, common_type, convert, fits};
+pub(super) use common::{Prefer, always_fits, common_type, convert, fits};
 pub use description::{Column, Features, MissingCode, Role, Selection};
 pub(super) use names::{Hint, Matched, describe, unknown_field};
 pub(super) use partitions::partitions;

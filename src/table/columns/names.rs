@@ -121,7 +121,10 @@ impl Matched {
         }
         let winner = |votes: &Votes| {
             let cast = votes.iter().rev().filter_map(|&(rows, field)| Some((rows, field?)));
-            cast.max_by_key(|&(rows, _)| rows).map(|(_, field)| field.clone())
+            let most = cast.max_by_key(|&(rows, _)| rows)?.1;
+            // Leading zeros in one file make codes of the integers in all.
+            let codes = votes[Kind::Text as usize].1.filter(|field| Hint::of(field) == Some(Hint::Code));
+            Some(codes.filter(|_| most.data_type().is_integer()).unwrap_or(most).clone())
         };
         Self { fields: votes.iter().filter_map(winner).collect(), places }
     }

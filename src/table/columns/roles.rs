@@ -154,7 +154,7 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
         (Some(Hint::PandasIndex), _) => (Role::Key, "a pandas index"),
         (Some(Hint::Unnamed), _) => (Role::Key, "a leading column with no name"),
         _ if is_key_name(field.name()) => (Role::Key, "named like a key"),
-        _ if is_time_name(&lower) => (Role::Time, "named like a date or a time"),
+        _ if is_time_name(field.name()) => (Role::Time, "named like a date or a time"),
         _ if ["label", "target", "class"].contains(&&*lower) => (Role::Label, "named like a label"),
         (Some(Hint::Code), _) => (Role::Carried, "digits with leading zeros, like a code"),
         (Some(Hint::Category), _) | (_, Kind::Category) => (Role::Carried, "categories"),
@@ -167,7 +167,8 @@ fn by_name_and_type(field: &Field) -> Option<(Role, &'static str)> {
 }
 
 /// After another word, `time` is as often a duration, and `to_date` is a sum.
-fn is_time_name(lower: &str) -> bool {
+fn is_time_name(name: &str) -> bool {
+    let lower = name.trim().replace("ToDate", "_to_date").replace("Date", "_date").to_lowercase();
     match Vec::from_iter(lower.rsplit(['_', '-', '.', ' ']))[..] {
         ["date", "to", ..] => false,
         ["time"] | ["date" | "timestamp" | "ts" | "datetime" | "unixtime", ..] => true,

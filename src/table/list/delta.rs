@@ -98,6 +98,8 @@ pub(super) fn current_files(table: &Path) -> Result<BTreeSet<PathBuf>, String> {
         Err("with files outside its folder".into())
     } else if files.iter().any(|file| file.path.matches('=').count() < partitions) {
         Err("whose partitions are not in the names of its folders".into())
+    } else if let Some(file) = files.iter().find(|file| !table.join(&file.path).exists()) {
+        Err(format!("whose log has the file {:?}, which is missing", file.path))
     } else {
         Ok(files.into_iter().map(|file| file.path.into()).collect())
     }

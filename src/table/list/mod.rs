@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use self::search::Search;
 use super::bytes::{Access, DataFile};
 use super::messages::{and_more, unreadable};
-use crate::{Error, InputError, Result, Runtime};
+use crate::{Error, Result, Runtime};
 
 /// Bytes at the end of a file that go into the fingerprint: in Parquet and Arrow, the footer.
 const FINGERPRINT_TAIL_BYTES: u64 = 4096;
@@ -38,12 +38,7 @@ impl Inputs {
         let mut inputs = Self { files: vec![], fingerprint: 0, notes: vec![] };
         let mut search = Search::new(is_result);
         for path in paths {
-            let files = search.files(path)?;
-            if files.is_empty() {
-                let remedy = "give Parquet, Arrow, .npy or CSV files, or a folder of them";
-                return Err(InputError::new("no table was found there", remedy).file(path).into());
-            }
-            inputs.files.extend(files);
+            inputs.files.extend(search.files(path)?);
         }
         if inputs.files.is_empty() {
             return Err(Error::Options("no input was given".into()));

@@ -41,9 +41,13 @@ impl Search {
             let refuse = |cause: &str, remedy: &str| Err(InputError::new(cause, remedy).file(&path).into());
             let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, error))?;
             if metadata.is_file() {
-                match self.versions.around(path.parent().unwrap_or(&path))?.filter(|table| !table.has(&path))
-                {
-                    None => files.push(DataFile::new(path, Some(Stamp::of(&metadata)))),
+                let folder = path.parent().unwrap_or(&path);
+                let file = DataFile::new(path.clone(), Some(Stamp::of(&metadata)));
+                // Named outright, a file that cannot be the table's own is meant.
+                let is_other = pattern.is_none() && (!file.ends_in(&["parquet"]) || (self.is_result)(folder));
+                let table = if is_other { None } else { self.versions.around(folder)? };
+                match table.filter(|table| !table.has(&path)) {
+                    None => files.push(file),
                     Some(_) if pattern.is_some() => {}
                     // It may come from the shell's glob, or be meant.
                     Some(table) => {
@@ -66,6 +70,20 @@ impl Search {
                     "save it as a file first",
                 );
             }
+        }
+        if files.is_empty() {
+            let table = if given.is_dir() { self.versions.around(given)? } else { None };
+            let error = match table {
+                Some(table) => InputError::new(
+                    format!("{} table has no current file there", table.format()),
+                    "check the job that wrote it",
+                ),
+                None => InputError::new(
+                    "no table was found there",
+                    "give Parquet, Arrow, .npy or CSV files, or a folder of them",
+                ),
+            };
+            return Err(error.file(given).into());
         }
         files.sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
         Ok(files)

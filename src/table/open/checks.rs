@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::probe::first_length_in;
 use crate::table::bytes::Reading;
-use crate::table::columns::{Features, Hint, Keep, Kind, common_type, is_scalar, portable, retyped};
+use crate::table::columns::{Features, Hint, Kind, Prefer, common_type, is_scalar, portable, retyped};
 use crate::table::joined::{Table, TableFile};
 use crate::table::messages::some_of;
 use crate::table::source::Opening;
@@ -83,14 +83,17 @@ impl Table {
         })
     }
 
+    /// The common type of a column in all files, going by the types alone.
+    pub(super) fn widest_type(&self, column: usize) -> Option<DataType> {
+        self.types(column).try_fold(DataType::Null, |all, (_, own)| common_type(&all, own, Prefer::Fractions))
+    }
+
     /// The columns of the features, each in a type that holds its values in all files: `f64`, if nothing
     /// else does.
     pub(super) fn unify_features(&self, fields: &[FieldRef]) -> SchemaRef {
         let unify = |column: usize| {
             let field = &fields[column];
-            let common = self
-                .types(column)
-                .try_fold(DataType::Null, |all, (_, own)| common_type(&all, own, Keep::Fractions));
+            let common = self.widest_type(column);
             let common = match (common.map(|common| (Kind::of(&common), common)), self.vector_length(column))
             {
                 (Some((Kind::Vector, vector)), Some(_)) => vector,
@@ -107,8 +110,8 @@ impl Table {
     pub(super) fn unify_carried(&self, fields: &[FieldRef], reading: &Reading) -> Result<SchemaRef> {
         let carried = fields.iter().enumerate().filter(|(column, _)| self.columns[*column].carried);
         let unify = |(column, field): (usize, &FieldRef)| {
-            let exact = self.exact_type(column, Keep::Fractions, reading).or_else(|error| match error {
-                Error::Input(_) => self.exact_type(column, Keep::Range, reading).map_err(|_| error),
+            let exact = self.exact_type(column, Prefer::Fractions, reading).or_else(|error| match error {
+                Error::Input(_) => self.exact_type(column, Prefer::Range, reading).map_err(|_| error),
                 other => Err(other),
             });
             Ok(with_type(field, exact?))
@@ -116,7 +119,7 @@ impl Table {
         Ok(Arc::new(Schema::new(carried.map(unify).collect::<Result<Vec<_>>>()?)))
     }
 
-    fn exact_type(&self, column: usize, keep: Keep, reading: &Reading) -> Result<DataType> {
+    fn exact_type(&self, column: usize, prefer: Prefer, reading: &Reading) -> Result<DataType> {
         let refuse = |file: &TableFile, cause: String| {
             let error =
                 InputError::new(cause, "give it one type in all files, or leave it out with --exclude");
@@ -125,7 +128,7 @@ impl Table {
         let mut types = self.types(column);
         let mut common = types.next().map_or(DataType::Null, |(_, data_type)| data_type.clone());
         for (file, own) in types {
-            match common_type(&common, own, keep).filter(|wider| portable(wider).is_some()) {
+            match common_type(&common, own, prefer).filter(|wider| portable(wider).is_some()) {
                 Some(wider) => common = wider,
                 None => {
                     return refuse(file, format!("its type is {own} here, and {common} in the files before"));

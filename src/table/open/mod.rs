@@ -202,8 +202,9 @@ impl Table {
     }
 
     fn prepare_files(&mut self, opening: &mut Opening) -> Result<()> {
+        let is_text = |column| self.widest_type(column).is_some_and(|widest| widest.is_string());
         let usage = |column| match self.usage(column) {
-            usage if usage.is_carried() && self.types(column).any(|(_, own)| own.is_string()) => Use::Text,
+            usage if usage.is_carried() && is_text(column) => Use::Text,
             usage => usage,
         };
         let usages: Vec<Use> = (0..self.columns.len()).map(usage).collect();

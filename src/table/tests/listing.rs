@@ -105,8 +105,13 @@ fn a_delta_table_is_its_current_files_by_any_way_in() {
     assert_eq!(listed(&setup, &["t/d=a b", current[1]]).unwrap(), current);
     assert_eq!(listed(&setup, &["today"]).unwrap(), ["today/kept.parquet"]);
     assert_refused(listed(&setup, &["t/d=a b/old.parquet"]), 3, &["old.parquet", "Delta", "quoted pattern"]);
+    let others = ["t/export.csv", "t/out/clean.parquet"];
+    others.iter().chain(&["t/out/summary.json"]).for_each(|name| _ = setup.file(name, "data"));
+    assert_eq!(listed(&setup, &others).unwrap(), others);
     std::fs::remove_file(setup.path(current[1])).unwrap();
-    assert_refused(listed(&setup, &["t"]), 3, &["kept.parquet", "no such file"]);
+    for path in ["t", "t/*/*.parquet"] {
+        assert_refused(listed(&setup, &[path]), 3, &["kept.parquet", "log", "missing"]);
+    }
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn keys_labels_and_times_are_not_features() {
         ["ID", "user_id", "userId", "CustomerID", "Index", "__index_level_0__"]
             .map(|name| (name, reals(), Role::Key)),
     );
-    cases.extend(["date", "Time", "order_date"].map(|name| (name, reals(), Role::Time)));
+    cases.extend(["date", "Time", "order_date", "orderDate"].map(|name| (name, reals(), Role::Time)));
     cases.extend(["response_time", "sales_to_date", "update"].map(|name| (name, reals(), Role::Feature)));
     cases.extend(["Label", "target", "CLASS"].map(|name| (name, reals(), Role::Label)));
     cases

@@ -62,6 +62,28 @@ fn every_dialect_gives_the_same_numbers() {
         ("title", format!("Sensor export\n\n{plain}\n  \n")),
         ("padded title", format!("Sensor export,,,\nYear,2026,,\n,,,\n{plain}")),
         ("comments", format!("# made by hand, twice\n{plain}# the end\n")),
+        (
+            "a list between tabs",
+            each_line(&body, &|_, line| line.replace(',', "\t") + "\t1234567890,1234567890,1,2,3"),
+        ),
+        (
+            "quoted commas between spaces",
+            each_line(&body, &|_, line| line.replace(',', " ") + " \"Smith, J,\""),
+        ),
+        (
+            "a word above ids",
+            each_line(&body, &|i, line| format!("w{},{line}", if i == 0 { "" } else { "7" })),
+        ),
+        ("many comments", "# sensor 7 ok\n".repeat(120) + &plain),
+        ("many gaps", format!("id,a,b,c,d\n{numbered}Total,1,2,3,4\n{}", ",,,,\n".repeat(900))),
+        (
+            "spaces in names and cells",
+            format!("a,b,c,d,store name\n{}", body.replace('\n', ",Store 1234567890123456789012\n")),
+        ),
+        (
+            "quantiles",
+            format!(",0.05,0.25,0.5,0.95\n{}", each_line(&body, &|i, line| format!("s{i},{line}"))),
+        ),
         ("units", format!("a,b,c,d\nkg,kg,m,s\n{body}")),
         (
             "totals",
@@ -118,6 +140,7 @@ fn what_is_wrong_or_in_doubt_is_shown() {
     let long = body.repeat(3000);
     for (text, words) in [
         (format!("a,b,c,d\n{long}\n1,2,1.2.3,4\n"), &["row 90000", "line 90003", "\"c\"", "1.2.3"][..]),
+        (format!("12,20,100,?\n{body}"), &["--header"]),
         (format!("a,b,c,d\n1,oops,3,4\n{body}"), &["row 0", "\"b\"", "oops"]),
         (format!("a,b,c,d\n{body}1,2,\"3,5\",4\n"), &["row 30", "3,5"]),
         (format!("a,b,c,d\n{body}1,2,inf,4\n"), &["row 30", "infinite"]),
@@ -126,6 +149,7 @@ fn what_is_wrong_or_in_doubt_is_shown() {
         ("a,b\n1,?\n2,?\n4,5\n3,?\n1,6\n".into(), &["row 0", "\"?\""]),
         ("a\tb\n1,234\t7\n5,678\t2\n".into(), &["\"a\"", "1,234", "thousands"]),
         ("a,b,c,d\n".into(), &["no rows"]),
+        (format!("# note,\"open\na,b,c,d\n{body}"), &["line 1", "never closed"]),
         (format!("a,b,c\n{body}"), &["line 2", "4 cells"]),
     ] {
         assert_refused(setup.cells(&setup.file("t.csv", text)), 3, words);
@@ -217,6 +241,9 @@ fn a_carried_cell_gets_a_type_only_if_that_loses_nothing() {
         &[&["12345678901234567890", "1"]],
         &[&["12345678901234.56789", "1.5"]],
         &[&["007", "1.5"]],
+        &[&["1700000000.1234567", "1700000000.1234568"]],
+        &[&["+14155550100", "1"]],
+        &[&["TRUE"], &["1.50", "2"]],
         &[&["1.10", "NA"], &["TRUE"], &["v2"]],
     ] {
         let _ = std::fs::remove_dir_all(setup.path("t"));
@@ -229,11 +256,41 @@ fn a_carried_cell_gets_a_type_only_if_that_loses_nothing() {
 }
 
 #[test]
+fn a_quote_in_a_cell_is_kept_however_it_is_escaped() {
+    let setup = Setup::new();
+    let first = "1.5,a\n".repeat(20_000);
+    for (cell, expected) in [
+        (r#""""Hi""""#, r#""Hi""#),
+        (r#""say \"a, b\"""#, r#"say "a, b""#),
+        (r#""C:\dir\""#, r"C:\dir\"),
+        (r#""x\""y""#, r#"x\"y"#),
+        (r#" "padded""#, "padded"),
+    ] {
+        let table = setup.open(&setup.file("t.csv", format!("x,c\n{first}2.5,{cell}\n"))).unwrap();
+        assert_eq!(setup.carried(&table).unwrap()["c"].as_string::<i32>().value(20_000), expected);
+    }
+}
+
+#[test]
+fn leading_zeros_in_one_file_make_codes_in_all() {
+    let setup = Setup::new();
+    setup.file("t/0.csv", "x,zip\n1.5,02134\n");
+    setup.file("t/1.csv", "x,zip\n2.5,94110\n3.5,10001\n");
+    let carried = setup.carried(&setup.open(&setup.path("t")).unwrap()).unwrap();
+    assert_eq!(
+        Vec::from_iter(carried["zip"].as_string::<i32>().iter().flatten()),
+        ["02134", "94110", "10001"]
+    );
+}
+
+#[test]
 fn what_is_not_read_as_it_looks_gets_a_warning() {
     let setup = Setup::new();
-    for (text, code) in
-        [("a,b\n1,2\n3,5\n,\n,\n", "empty_rows"), ("a,b\n1,2 kg\n3,5 kg\n", "numbers_as_text")]
-    {
+    for (text, code) in [
+        ("a,b\n1,2\n3,5\n,\n,\n", "empty_rows"),
+        ("a,b\n1,2 kg\n3,5 kg\n", "numbers_as_text"),
+        ("2001,2002,2003,2004\n1.5,0.5,2.5,0.5\n", "numeric_header"),
+    ] {
         setup.open(&setup.file("t.csv", text)).unwrap();
         assert_eq!(setup.warnings(), [code]);
     }

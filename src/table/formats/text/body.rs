@@ -64,28 +64,14 @@ pub(super) struct Body<'a> {
     pub batches: usize,
     /// Of all those batches.
     pub bytes: usize,
-    /// The line of totals, if the file ended with one.
-    totals: Option<u64>,
-    /// The line since which rows have had nothing but separators.
-    bare_end: Option<u64>,
+    /// The warning that the last lines so far deserve.
+    pub remark: Option<(&'static str, String)>,
 }
 
 impl<'a> Body<'a> {
     pub fn new(mut records: Records, heading: &'a Heading) -> Result<Self> {
         let ahead = (0..=heading.records).try_fold(None, |spare, _| records.next(spare))?;
-        Ok(Self { records, heading, ahead, rows: 0, batches: 0, bytes: 0, totals: None, bare_end: None })
-    }
-
-    /// The code and message of each warning, once all rows are read.
-    pub fn remarks(&self) -> impl Iterator<Item = (&'static str, String)> {
-        let units = "the words between the header and the numbers are taken for units, not for a row";
-        let units = self.heading.has_units.then(|| units.to_owned());
-        let totals = self.totals.map(|line| format!("line {line} is taken for totals, not for a row"));
-        let bare = self
-            .bare_end
-            .map(|line| format!("the bare separators from line {line} on count as unobserved rows"));
-        let remarks = [("skipped_lines", totals), ("skipped_lines", units), ("empty_rows", bare)];
-        remarks.into_iter().filter_map(|(code, message)| Some((code, message?)))
+        Ok(Self { records, heading, ahead, rows: 0, batches: 0, bytes: 0, remark: None })
     }
 
     /// Runs `work` on each batch, and hands the results to `consume` in order.
@@ -137,18 +123,25 @@ impl<'a> Body<'a> {
         {
             let line = self.records.line;
             self.ahead = self.records.next(spare)?;
+            while self.heading.is_labelled && self.ahead.as_ref().is_some_and(|gap| gap.as_slice().is_empty())
+            {
+                self.ahead = self.records.next(None)?;
+            }
             let first = record.iter().map(str::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
             let fits = record.len() >= self.heading.required
                 && (width..record.len()).all(|j| record[j].trim_ascii().is_empty());
             if self.ahead.is_none()
                 && TOTALS.iter().any(|total| first.trim_end_matches(':').eq_ignore_ascii_case(total))
             {
-                self.totals = Some(line);
+                self.remark =
+                    Some(("skipped_lines", format!("line {line} is taken for totals, not for a row")));
             } else if fits && !(first.is_empty() && self.heading.is_labelled) {
                 (0..width).for_each(|j| batch.cells.push_field(record.get(j).unwrap_or_default()));
                 batch.lines.push(line);
                 self.rows += 1;
-                self.bare_end = self.bare_end.or(Some(line)).filter(|_| first.is_empty());
+                let bare =
+                    || ("empty_rows", format!("bare separators from line {line} on are unobserved rows"));
+                self.remark = first.is_empty().then(|| self.remark.take().unwrap_or_else(bare));
             } else if !first.is_empty() && !first.starts_with('#') {
                 let required = self.heading.required;
                 let cause = format!("line {line} has {} cells, where the table has {required}", record.len());

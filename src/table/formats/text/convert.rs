@@ -46,7 +46,10 @@ pub(super) fn column(
         Err(InputError::new(cause, remedy).row(batch.first_row + row).column(field.name()).into())
     };
     // Spaces around a cell pad the line, and are no part of what was typed.
-    let word = |cell| Some(unquoted(str::trim_matches(cell, ' '))).filter(|cell| !cell.is_empty());
+    let word = |cell| {
+        let bare = str::trim_matches(cell, ' ');
+        Some(if cell.starts_with(' ') { unquoted(bare) } else { bare }).filter(|cell| !cell.is_empty())
+    };
     let cells = (0..batch.lines.len()).map(|row| &batch.cells[row * batch.width + place]);
     Ok(match field.data_type() {
         DataType::Null => Arc::new(NullArray::new(cells.len())),

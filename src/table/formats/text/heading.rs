@@ -1,22 +1,12 @@
 //! Where the rows of numbers begin, and which line above them names the columns.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use super::records::Records;
-use super::spelling::{either, is_missing, is_number, trimmed};
+use super::first_line::has_names;
+use super::records::{Records, usual_width};
+use super::spelling::{is_missing, is_number, is_whole, trimmed};
 use crate::table::columns::is_key_name;
-use crate::{InputError, Result, Runtime};
-
-/// Numbers from which a strict order is no accident: chance puts eight in order once in 20,000 times.
-const MIN_ORDERED_NUMBERS: usize = 8;
-
-/// Numbers from which even steps are no accident, and the share by which a step may differ from the first.
-const MIN_EVEN_NUMBERS: usize = 4;
-const MAX_STEP_ERROR: f64 = 0.1;
-
-/// A number is far from a column of at least this many if it lies that many times their range outside it.
-const MIN_RANGE_NUMBERS: usize = 8;
-const FAR_RANGES: f64 = 3.0;
+use crate::{Result, Runtime};
 
 /// Bytes that a cell of the first records takes beside its text.
 const HEAD_CELL_BYTES: usize = 64;
@@ -31,8 +21,8 @@ pub(super) struct Heading {
     pub width: usize,
     /// The records above the first row.
     pub records: usize,
-    /// Whether some of those lie between the header and the rows.
-    pub has_units: bool,
+    /// The warning for a line that was taken for no row, and could be one.
+    pub remark: Option<(&'static str, String)>,
     /// The cells that a row must have. The others come from separators at the ends of lines.
     pub required: usize,
     /// Whether rows have a key or a text. A line of nothing but separators is then a gap in a
@@ -56,7 +46,9 @@ impl Heading {
         let header = match (has_header, shape.names_among(above), first) {
             (Some(false), ..) => None,
             (_, named @ Some(_), _) => named,
-            (None, None, Some(first)) => shape.are_names(&head[first], &head[first + 1..])?.then_some(first),
+            (None, None, Some(first)) => {
+                has_names(&head[first], &head[first + 1..], shape.has_corner(&head[first]))?.then_some(first)
+            }
             (_, None, _) => first,
         };
         let below = above.iter().skip(header.map_or(above.len(), |header| header + 1));
@@ -76,7 +68,16 @@ impl Heading {
         names.iter_mut().for_each(|names| names.resize(width, String::new()));
         let has_key = |names: &Record| names[0].is_empty() || names.iter().any(|name| is_key_name(name));
         let is_labelled = shape.numeric.contains(&false) || names.as_ref().is_some_and(has_key);
-        Ok(Self { names, width, required, records, has_units: units > 0, is_labelled })
+        let is_counted = |names: &Record| names.iter().filter(|name| is_number(name)).take(2).eq(["0", "1"]);
+        let remark = if has_header.is_none() && header == first && !names.as_ref().is_none_or(is_counted) {
+            Some((
+                "numeric_header",
+                "its first numbers are taken for names; --header yes or --header no settles it".into(),
+            ))
+        } else {
+            (units > 0).then(|| ("skipped_lines", "the words below its header are taken for units".into()))
+        };
+        Ok(Self { names, width, records, remark, required, is_labelled })
     }
 }
 
@@ -92,11 +93,12 @@ struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     fn of(head: &'a [Record]) -> Self {
-        let later = &head[head.len() / 2..];
-        let mut widths = BTreeMap::new();
-        later.iter().for_each(|record| *widths.entry(record.len()).or_insert(0) += 1);
-        let width = widths.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
-        let rows: Vec<&Record> = later.iter().filter(|record| record.len() == width).collect();
+        let written =
+            Vec::from_iter(head.iter().filter(|record| not_empty(record) > 0 && !is_comment(record)));
+        let mut rows =
+            if written.len() > 1 { written[written.len() / 2..].into() } else { Vec::from_iter(head.last()) };
+        let width = usual_width(rows.iter().map(|record| record.len()));
+        rows.retain(|record| record.len() == width);
         let is_numeric = |j: usize| {
             let cells = || rows.iter().map(|row| &row[j]).filter(|cell| !is_missing(cell));
             2 * cells().filter(|cell| is_number(cell)).count() >= cells().count()
@@ -117,7 +119,7 @@ impl<'a> Shape<'a> {
 
     /// Whether a record has a cell for each column, and is no comment.
     fn spans(&self, record: &Record) -> bool {
-        record.len() >= self.filled && !record[0].starts_with("# ")
+        record.len() >= self.filled && !is_comment(record)
     }
 
     /// The first record of numbers. One that is mostly empty may be a title, such as `Year,2026,,`.
@@ -169,31 +171,12 @@ impl<'a> Shape<'a> {
         HashSet::<_>::from_iter(labels).len() == self.rows.len()
     }
 
-    /// Whether a first `line` of numbers is a header. Two signs of one settle it, and a single one is an error.
-    fn are_names(&self, line: &Record, rows: &[Record]) -> Result<bool> {
-        let numbers = |record: &Record| Vec::from_iter(record.iter().filter_map(|cell| either(cell)));
-        let own = numbers(line);
-        let cells = Vec::from_iter(line.iter().enumerate().filter(|(_, cell)| is_number(cell)));
-        let are_codes = cells.iter().all(|(_, cell)| is_whole(cell))
-            && HashSet::<_>::from_iter(cells.iter().map(|(_, cell)| cell)).len() == cells.len();
-        if !are_codes && !is_ordered(&own) && !is_even(&own) {
-            return Ok(false);
-        }
-        let only_it = |has: fn(&[f64]) -> bool| has(&own) && !rows.iter().any(|row| has(&numbers(row)));
-        let is_counted =
-            are_codes && only_it(|numbers| numbers.iter().zip(0..).all(|(&x, j)| x == f64::from(j)));
-        let is_unlike = 2 * cells.iter().filter(|(j, cell)| is_unlike(cell, *j, rows)).count() > cells.len();
-        let signs = [is_counted, only_it(is_ordered), only_it(is_even), is_unlike];
-        let has_corner = line[0].is_empty() && self.has_row_labels() || self.words(line) > 0;
-        match signs.into_iter().filter(|&sign| sign).count() {
-            1 if !has_corner => {
-                let opening = line[..line.len().min(4)].join(", ");
-                let cause =
-                    format!("its first line of numbers, {opening:?} and so on, could be names or a row");
-                Err(InputError::new(cause, "say which, with --header yes or --header no").into())
-            }
-            signs => Ok(signs > 0),
-        }
+    /// Whether the first cell of `line` is empty above row labels, or a name above labels with digits.
+    fn has_corner(&self, line: &Record) -> bool {
+        let has_digit = |cell: &str| cell.contains(|letter: char| letter.is_ascii_digit());
+        let is_name =
+            is_word(&line[0]) && !has_digit(&line[0]) && self.rows.iter().all(|row| has_digit(&row[0]));
+        is_name || line[0].is_empty() && self.has_row_labels()
     }
 }
 
@@ -202,36 +185,14 @@ fn filled(record: &[String]) -> usize {
     record.iter().rposition(|cell| !cell.is_empty()).map_or(0, |last| last + 1)
 }
 
+fn is_comment(record: &Record) -> bool {
+    record[0].starts_with("# ")
+}
+
 fn not_empty(record: &Record) -> usize {
     record.iter().filter(|cell| !cell.is_empty()).count()
 }
 
 fn is_word(cell: &str) -> bool {
     !is_missing(cell) && !is_number(cell)
-}
-
-fn is_whole(cell: &str) -> bool {
-    cell.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn is_ordered(numbers: &[f64]) -> bool {
-    let is_strict = numbers.is_sorted_by(|a, b| a < b) || numbers.is_sorted_by(|a, b| a > b);
-    numbers.len() >= MIN_ORDERED_NUMBERS && is_strict
-}
-
-fn is_even(numbers: &[f64]) -> bool {
-    let is_usual =
-        |pair: &[f64]| ((pair[1] - pair[0]) / (numbers[1] - numbers[0]) - 1.0).abs() < MAX_STEP_ERROR;
-    numbers.len() >= MIN_EVEN_NUMBERS && numbers.windows(2).all(is_usual)
-}
-
-/// Whether a number is whole where most of its `column` has decimals, or is far from all of it.
-fn is_unlike(cell: &str, column: usize, rows: &[Record]) -> bool {
-    let cells = Vec::from_iter(rows.iter().filter_map(|row| row.get(column)).filter(|cell| is_number(cell)));
-    let numbers = || cells.iter().filter_map(|cell| either(cell));
-    let lowest = numbers().fold(f64::INFINITY, f64::min);
-    let highest = numbers().fold(f64::NEG_INFINITY, f64::max);
-    let is_far = |x: f64| (lowest - x).max(x - highest) > FAR_RANGES * (highest - lowest);
-    is_whole(cell) && 2 * cells.iter().filter(|cell| cell.contains(['.', ','])).count() > cells.len()
-        || cells.len() >= MIN_RANGE_NUMBERS && either(cell).is_some_and(is_far)
 }

@@ -4,6 +4,8 @@
 
 mod body;
 mod convert;
+mod dialect;
+mod first_line;
 mod heading;
 mod profile;
 mod records;
@@ -71,7 +73,10 @@ impl TextSource {
             Ok(())
         };
         body.for_each(runtime, |batch| Ok(CellCounts::of(batch)), add)?;
-        body.remarks().for_each(|(code, message)| opening.remark(code, &file, message));
+        let Body { rows, remark, records: Records { longest_line, .. }, .. } = body;
+        for (code, message) in heading.remark.take().into_iter().chain(remark) {
+            opening.remark(code, &file, message);
+        }
 
         let name =
             |j: usize| names.as_ref().map_or_else(|| format!("column_{}", j + 1), |names| names[j].clone());
@@ -88,7 +93,6 @@ impl TextSource {
         let is_shown = points + commas > 0;
         let is_comma = if is_shown { commas > points } else { dialect.separator == b';' };
         let notation = Notation { decimal: if is_comma { Decimal::Comma } else { Decimal::Point }, is_shown };
-        let Body { rows, records: Records { longest_line, .. }, .. } = body;
         Ok(Self { file, dialect, heading, notation, fields, profiles, rows, longest_line, staged: None })
     }
 }

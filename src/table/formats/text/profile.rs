@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::body::TextBatch;
 use super::spelling::Spelling::{self, *};
-use super::spelling::is_long;
+use super::spelling::is_inexact;
 use crate::table::columns::Hint;
 use crate::table::source::{Steps, Use};
 
@@ -15,7 +15,7 @@ pub(super) struct CellCounts {
     counts: [usize; Missing as usize + 1],
     /// The bits that are set in the hash of any word, and those that are clear in any.
     word_bits: (u64, u64),
-    has_long_numbers: bool,
+    is_inexact: bool,
     steps: Steps,
 }
 
@@ -33,7 +33,7 @@ impl CellCounts {
                 let hash = xxh3_64(cell.as_bytes());
                 own.word_bits = (own.word_bits.0 | hash, own.word_bits.1 | !hash);
             }
-            own.has_long_numbers = own.has_long_numbers || is_long(cell);
+            own.is_inexact = own.is_inexact || spelling != Word && is_inexact(cell);
         }
         columns
     }
@@ -42,7 +42,7 @@ impl CellCounts {
     pub fn add(&mut self, later: Self) {
         self.counts.iter_mut().zip(later.counts).for_each(|(count, later)| *count += later);
         self.word_bits = (self.word_bits.0 | later.word_bits.0, self.word_bits.1 | later.word_bits.1);
-        self.has_long_numbers |= later.has_long_numbers;
+        self.is_inexact |= later.is_inexact;
         self.steps.add(later.steps);
     }
 
@@ -72,7 +72,7 @@ impl CellCounts {
             false if self.sum(&[Boolean]) == numbers + words => Boolean,
             false => Word,
         };
-        let is_rounded = kind == Number && self.has_long_numbers;
+        let is_rounded = kind == Number && self.is_inexact;
         Profile { kind, is_plain: words + self.sum(&[Code]) == 0 && !is_rounded, steps: self.steps }
     }
 }

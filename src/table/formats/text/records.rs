@@ -1,33 +1,24 @@
-//! From bytes to records: the dialect, and the limit on a line.
+//! From bytes to records, with a limit on a line.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use csv::StringRecord;
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::spelling::{is_number, trimmed};
 use crate::runtime::MIB;
-use crate::table::bytes::{Access, DataFile, Reader, Reading};
+use crate::table::bytes::{Access, DataFile, Reading};
 use crate::table::limits;
 use crate::{Error, InputError, Result};
 
-/// Bytes from which the code page is told, and that are read at a time.
-const READ_BYTES: usize = 64 << 10;
-
-/// Of two that do equally well, the earlier is taken.
-const SEPARATORS: [u8; 5] = *b",;\t| ";
+/// Bytes that are read at a time.
+pub(super) const READ_BYTES: usize = 64 << 10;
 
 /// Records of a file's head: more than any title takes. Long ones end at a mebibyte, but not before the fewest.
 const MAX_HEAD_RECORDS: usize = 200;
 const MIN_HEAD_RECORDS: usize = 8;
-
-/// Where more than one byte in this many is a control character, the file is not text.
-const MIN_BYTES_PER_CONTROL: usize = 50;
 
 /// A line put after the text. It is lost only inside a quote that was never closed.
 const END_LINE: &str = "\n\0end\0\n";
@@ -35,53 +26,16 @@ const END_LINE: &str = "\n\0end\0\n";
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Dialect {
     pub separator: u8,
-    /// `None` for UTF-8, which passes unchanged. A byte-order mark overrides it.
-    code_page: Option<&'static Encoding>,
+    /// A byte-order mark overrides it.
+    pub encoding: &'static Encoding,
+    pub escape: Option<u8>,
 }
 
-impl Dialect {
-    /// The separator is the one that makes the most lines a table of numbers. A general sniffer does not look for
-    /// numbers, and is misled by decimal commas, aligned columns and wide tables.
-    pub fn of(reader: &Reader, reading: &Reading) -> Result<Self> {
-        let start = reader.bytes(0, reader.file().length().min(READ_BYTES as u64) as usize)?;
-        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        detector.feed(&start, start.len() < READ_BYTES);
-        let code_page = Some(detector.guess(None, Utf8Detection::Allow)).filter(|&found| found != UTF_8);
-        let dialect = |separator| Self { separator, code_page };
-
-        let mut top = vec![];
-        dialect(b',').text(reader).take(READ_BYTES as u64).read_to_end(&mut top).map_err(failure)?;
-        let controls = top.iter().filter(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
-        if MIN_BYTES_PER_CONTROL * controls.count() > top.len() {
-            let cause = "it is not Parquet, Arrow, .npy or delimited text, or its first bytes are damaged";
-            return Err(InputError::new(cause, "save the table in one of those formats").into());
-        }
-        // For each separator and count of cells: the lines that have it, and the digits that are in numbers there.
-        let mut tables = BTreeMap::<(usize, usize), (usize, usize)>::new();
-        let present =
-            SEPARATORS.into_iter().enumerate().filter(|(place, mark)| *place == 0 || top.contains(mark));
-        for (place, separator) in present {
-            // Spaces after another separator only pad it.
-            let is_padding = |cell: &str| separator == b' ' && cell.ends_with(SEPARATORS.map(char::from));
-            let head = Records::new(reader.file(), dialect(separator), reading)?.head();
-            for record in head.filter(|record| !record.iter().any(is_padding)) {
-                let (lines, digits) = tables.entry((place, record.len())).or_default();
-                let numbers = record.iter().filter(|cell| is_number(trimmed(cell)));
-                *digits += numbers.flat_map(str::bytes).filter(u8::is_ascii_digit).count();
-                *lines += 1;
-            }
-        }
-        let best = tables.into_iter().max_by_key(|&((place, cells), (lines, digits))| {
-            (digits > 0, lines, digits, cells > 1, Reverse(place))
-        });
-        Ok(dialect(SEPARATORS[best.map_or(0, |((place, _), _)| place)]))
-    }
-
-    fn text(self, reader: &Reader) -> impl Read + Send + use<> {
-        let bytes = reader.stream(0..reader.file().length());
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        decoder.encoding(self.code_page).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes)
-    }
+/// The most common of some counts of cells.
+pub(super) fn usual_width(widths: impl Iterator<Item = usize>) -> usize {
+    let mut counts = BTreeMap::new();
+    widths.for_each(|width| *counts.entry(width).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width)
 }
 
 /// The records of a file, without its empty lines.
@@ -97,11 +51,18 @@ pub(super) struct Records {
 
 impl Records {
     pub fn new(file: &Arc<DataFile>, dialect: Dialect, reading: &Reading) -> Result<Self> {
-        let text = dialect.text(&file.open(Access::Sequential, &reading.traffic)?).chain(END_LINE.as_bytes());
+        // UTF-8 passes unchanged, so that a byte that breaks it is an error.
+        let text = DecodeReaderBytesBuilder::new()
+            .encoding(Some(dialect.encoding).filter(|&encoding| encoding != UTF_8))
+            .bom_override(true)
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(file.open(Access::Sequential, &reading.traffic)?.stream(0..file.length()))
+            .chain(END_LINE.as_bytes());
         let text = Limited { text: Box::new(text), limit: limits::max_line_bytes(reading.runtime), taken: 0 };
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(dialect.separator).has_headers(false).flexible(true).buffer_capacity(READ_BYTES);
-        let csv = builder.from_reader(text);
+        let csv = builder.escape(dialect.escape).from_reader(text);
         Ok(Self {
             csv,
             separator: dialect.separator,
@@ -134,7 +95,9 @@ impl Records {
                 Err(csv::ErrorKind::Io(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
                     return Err(limits::long_line(self.line, self.csv.get_ref().limit));
                 }
-                Err(csv::ErrorKind::Io(error)) => return Err(failure(error)),
+                Err(csv::ErrorKind::Io(error)) => {
+                    return Err(error.downcast().unwrap_or_else(Error::internal));
+                }
                 Err(_) => return refuse("is not UTF-8, as the file's start is", "save the file as UTF-8"),
                 Ok(_) if record.as_slice().ends_with(END_LINE) => {
                     return refuse("has a quote that is never closed", "close it, or double it");
@@ -174,9 +137,4 @@ impl Read for Limited {
         }
         self.text.read(bytes).inspect(|count| self.taken += count)
     }
-}
-
-/// The error that a file's stream wrapped.
-fn failure(error: io::Error) -> Error {
-    error.downcast().unwrap_or_else(Error::internal)
 }

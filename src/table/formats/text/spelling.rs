@@ -50,16 +50,14 @@ impl Spelling {
     pub const WORDS: [Self; 4] = [Self::Date, Self::Quantity, Self::Boolean, Self::Word];
 
     pub fn of(cell: &str) -> Self {
+        // Three digits may be a group of thousands.
+        let is_fraction = |rest: &[u8]| !matches!(rest.len(), 0 | 3) && rest.iter().all(u8::is_ascii_digit);
         // Nearly every cell is one of the first four cases, which need no arithmetic on fractions.
         match split_digits(cell.strip_prefix('-').unwrap_or(cell).as_bytes()) {
             ([b'0', _, ..], []) => Self::Code,
             ([_, ..], []) if cell.parse::<i64>().is_ok() => Self::Integer,
-            ([_, ..], [b'.', rest @ ..]) if rest.len() != 3 && rest.iter().all(u8::is_ascii_digit) => {
-                Self::Point
-            }
-            ([_, ..], [b',', rest @ ..]) if rest.len() != 3 && rest.iter().all(u8::is_ascii_digit) => {
-                Self::Comma
-            }
+            ([_, ..], [b'.', rest @ ..]) if is_fraction(rest) => Self::Point,
+            ([_, ..], [b',', rest @ ..]) if is_fraction(rest) => Self::Comma,
             _ => match [Decimal::Point, Decimal::Comma].map(|mark| parse(trimmed(cell), mark).is_some()) {
                 [true, true] => Self::Number,
                 [true, false] => Self::Point,
@@ -77,11 +75,19 @@ fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
     bytes.split_at(bytes.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }
 
-/// Whether a number has digits that an `f64` would lose. One printed from an `f64` has up to 17, or an exponent.
-pub(super) fn is_long(cell: &str) -> bool {
-    let (whole, rest) = split_digits(cell.strip_prefix('-').unwrap_or(cell).as_bytes());
-    let has_long_fraction = whole != b"0" && whole.len() + rest.len() > 18;
-    whole.len() > f64::DIGITS as usize || has_long_fraction && split_digits(&rest[1..]).1.is_empty()
+/// Whether a number would not come back from an `f64`. Printing is slow, so it is spared for measurements as floats
+/// print them: those with an exponent, or with up to six whole digits and 23 characters.
+pub(super) fn is_inexact(cell: &str) -> bool {
+    let is_long = cell.len() > 23
+        || cell.len() > 15 && split_digits(cell.trim_start_matches('-').as_bytes()).0.len() > 6;
+    let digits =
+        |text: &str| text.replace(|letter: char| !letter.is_ascii_digit(), "").trim_matches('0').to_owned();
+    let is_rounded = || number(cell).is_some_and(|value| digits(&value.to_string()) != digits(cell));
+    cell.starts_with('+') || is_long && !cell.contains(['e', 'E']) && is_rounded()
+}
+
+pub(super) fn is_whole(cell: &str) -> bool {
+    cell.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 /// After a padded separator, the reader leaves a cell's quotes on it.
@@ -99,10 +105,10 @@ pub(super) fn is_missing(cell: &str) -> bool {
 
 /// Whether a trimmed cell is a number under either decimal mark.
 pub(super) fn is_number(cell: &str) -> bool {
-    either(cell).is_some()
+    number(cell).is_some()
 }
 
-pub(super) fn either(cell: &str) -> Option<f64> {
+pub(super) fn number(cell: &str) -> Option<f64> {
     parse(cell, Decimal::Point).or_else(|| parse(cell, Decimal::Comma))
 }
 
@@ -117,7 +123,7 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
         .map_or((1.0, cell.strip_prefix('+').unwrap_or(cell)), |rest| (-1.0, rest));
     let (whole, fraction) =
         digits.split_once(mark).map_or((digits, None), |(whole, fraction)| (whole, Some(fraction)));
-    if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark) {
+    if !digits.starts_with(|first: char| first.is_ascii_digit() || first == mark) || digits.ends_with(',') {
         return None;
     }
     let mut plain = String::with_capacity(cell.len());
