@@ -264,6 +264,8 @@ fn a_quote_in_a_cell_is_kept_however_it_is_escaped() {
         (r#""say \"a, b\"""#, r#"say "a, b""#),
         (r#""C:\dir\""#, r"C:\dir\"),
         (r#""x\""y""#, r#"x\"y"#),
+        (r#""27\"""#, r#"27""#),
+        (r#""{""a"":""\""b\"", c""}""#, r#"{"a":"\"b\", c"}"#),
         (r#" "padded""#, "padded"),
     ] {
         let table = setup.open(&setup.file("t.csv", format!("x,c\n{first}2.5,{cell}\n"))).unwrap();

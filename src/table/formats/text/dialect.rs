@@ -75,17 +75,21 @@ impl Fit {
     }
 }
 
-/// Whether some `\"` neither ends a cell nor is doubled, so that it can only be a quote as Spark writes it.
+/// Whether quotes are escaped as Spark does: some `\"` does not end its cell, and no quote is doubled before a word.
 fn has_escaped_quote(reader: &Reader, reading: &Reading) -> Result<bool> {
     let reader = reader.file().open(Access::Sequential, &reading.traffic)?;
     let length = reader.file().length();
+    let mut is_escaped = false;
     for start in (0..length).step_by(READ_BYTES) {
         reading.runtime.check()?;
-        let bytes = reader.bytes(start, (length - start).min(READ_BYTES as u64 + 2) as usize)?;
-        let is_escape = |three: &[u8]| three.starts_with(b"\\\"") && !b"\",;\t|\r\n".contains(&three[2]);
-        if bytes.contains(&b'\\') && bytes.windows(3).any(is_escape) {
-            return Ok(true);
+        let bytes = reader.bytes(start, (length - start).min(READ_BYTES as u64 + 3) as usize)?;
+        for four in bytes.contains(&b'"').then(|| bytes.windows(4)).into_iter().flatten() {
+            match four {
+                [_, b'"', b'"', next] if next.is_ascii_alphanumeric() => return Ok(false),
+                [b'\\', b'"', next, _] => is_escaped |= !b",;\t|\r\n".contains(next),
+                _ => {}
+            }
         }
     }
-    Ok(false)
+    Ok(is_escaped)
 }
