@@ -128,7 +128,7 @@ pub(crate) enum Use {
     Feature,
     /// Carried, and to be joined on: its spelling matters.
     Key,
-    /// Carried as text, which it is in some file.
+    /// Carried as text, which is its common type in all files.
     Text,
     Carried,
 }

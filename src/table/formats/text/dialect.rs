@@ -42,8 +42,13 @@ impl Dialect {
             return Err(InputError::new(cause, "save the table in one of those formats").into());
         }
         dialect.escape = has_escaped_quote(reader, reading)?.then_some(b'\\');
+        let present =
+            Vec::from_iter(SEPARATORS.into_iter().filter(|&mark| mark == ',' || top.contains(mark)));
+        if present.len() == 1 {
+            return Ok(dialect);
+        }
         let mut fits = vec![];
-        for separator in SEPARATORS.into_iter().filter(|&mark| mark == ',' || top.contains(mark)) {
+        for separator in present {
             let records =
                 Records::new(reader.file(), Self { separator: separator as u8, ..dialect }, reading)?;
             fits.push((Fit::of(records, separator), Reverse(fits.len()), separator as u8));

@@ -1,6 +1,7 @@
 //! CSV and TSV, in two passes. The first looks at every cell to find what each column holds, so no
 //! late surprise can change a type. The second, once the roles are known, converts the columns in
-//! use into the scratch file. From then on the table is read like Arrow.
+//! use into the scratch file. From then on the table is read like Arrow. Before both, the bytes are
+//! searched for an escaped quote, since the first may be anywhere.
 
 mod body;
 mod convert;
@@ -81,9 +82,10 @@ impl TextSource {
         let name =
             |j: usize| names.as_ref().map_or_else(|| format!("column_{}", j + 1), |names| names[j].clone());
         let mut profiles = Vec::from_iter(counts.iter().map(CellCounts::profile));
-        while profiles.len() > heading.required
-            && profiles.pop_if(|last| last.kind == Spelling::Missing).is_some()
-        {}
+        // Separators at the ends of lines make no columns.
+        let filled =
+            profiles.iter().rposition(|profile| profile.kind != Spelling::Missing).map_or(0, |last| last + 1);
+        profiles.truncate(filled.max(heading.required));
         let fields = Vec::from_iter(profiles.iter().enumerate().map(|(j, profile)| profile.field(name(j))));
         let fields = opening.share(describe(&Schema::new(fields)))?;
         opening.keep(size_of_val(&*profiles))?;

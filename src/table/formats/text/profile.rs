@@ -27,7 +27,8 @@ impl CellCounts {
             let own = &mut columns[column];
             let spelling = Spelling::of(cell);
             own.counts[spelling as usize] += 1;
-            if spelling == Integer {
+            // Once a column has fallen, its steps tell nothing.
+            if spelling == Integer && own.steps.rise() {
                 own.steps.add(cell.parse().map(Steps::of).unwrap_or_default());
             } else if Spelling::WORDS.contains(&spelling) {
                 let hash = xxh3_64(cell.as_bytes());

@@ -50,23 +50,41 @@ impl Spelling {
     pub const WORDS: [Self; 4] = [Self::Date, Self::Quantity, Self::Boolean, Self::Word];
 
     pub fn of(cell: &str) -> Self {
-        // Three digits may be a group of thousands.
-        let is_fraction = |rest: &[u8]| !matches!(rest.len(), 0 | 3) && rest.iter().all(u8::is_ascii_digit);
-        // Nearly every cell is one of the first four cases, which need no arithmetic on fractions.
+        let is_exponent = |bytes: &[u8]| match bytes {
+            [b'e' | b'E', b'+' | b'-', power @ ..] | [b'e' | b'E', power @ ..] => {
+                matches!(split_digits(power), ([_, ..], []))
+            }
+            rest => rest.is_empty(),
+        };
+        // Nearly every cell is one of the first three cases, which need no arithmetic on fractions.
         match split_digits(cell.strip_prefix('-').unwrap_or(cell).as_bytes()) {
             ([b'0', _, ..], []) => Self::Code,
             ([_, ..], []) if cell.parse::<i64>().is_ok() => Self::Integer,
-            ([_, ..], [b'.', rest @ ..]) if is_fraction(rest) => Self::Point,
-            ([_, ..], [b',', rest @ ..]) if is_fraction(rest) => Self::Comma,
-            _ => match [Decimal::Point, Decimal::Comma].map(|mark| parse(trimmed(cell), mark).is_some()) {
-                [true, true] => Self::Number,
-                [true, false] => Self::Point,
-                [false, true] => Self::Comma,
-                _ if is_missing(trimmed(cell)) => Self::Missing,
-                _ if is_date(trimmed(cell)) => Self::Date,
-                _ if is_quantity(trimmed(cell)) => Self::Quantity,
-                _ => boolean(trimmed(cell)).map_or(Self::Word, |_| Self::Boolean),
-            },
+            (whole @ [first, ..], [mark @ (b'.' | b','), rest @ ..])
+                if let (fraction @ [_, ..], end) = split_digits(rest)
+                    && is_exponent(end) =>
+            {
+                let may_be_thousands =
+                    fraction.len() == 3 && end.is_empty() && whole.len() <= 3 && *first != b'0';
+                match mark {
+                    _ if may_be_thousands => Self::Number,
+                    b',' => Self::Comma,
+                    _ => Self::Point,
+                }
+            }
+            _ => Self::by_parsing(trimmed(cell)),
+        }
+    }
+
+    fn by_parsing(cell: &str) -> Self {
+        match [Decimal::Point, Decimal::Comma].map(|mark| parse(cell, mark).is_some()) {
+            [true, true] => Self::Number,
+            [true, false] => Self::Point,
+            [false, true] => Self::Comma,
+            _ if is_missing(cell) => Self::Missing,
+            _ if is_date(cell) => Self::Date,
+            _ if is_quantity(cell) => Self::Quantity,
+            _ => boolean(cell).map_or(Self::Word, |_| Self::Boolean),
         }
     }
 }
@@ -129,7 +147,7 @@ pub(super) fn parse(cell: &str, decimal: Decimal) -> Option<f64> {
     let mut plain = String::with_capacity(cell.len());
     for (place, group) in whole.split(|letter| letter == other || GROUP_MARKS.contains(&letter)).enumerate() {
         let leads = place != 1 || plain.len() <= 3 && !plain.starts_with('0');
-        if !leads || place > 0 && (group.len() != 3 || !group.bytes().all(|byte| byte.is_ascii_digit())) {
+        if !leads || place > 0 && (group.len() != 3 || !is_whole(group)) {
             return None;
         }
         plain += group;
@@ -175,6 +193,19 @@ fn is_date(cell: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::math::Random;
+
+    #[test]
+    fn the_short_way_to_a_spelling_agrees_with_parsing() {
+        let mut random = Random::new(0, "spelling");
+        let digits = ["", "0", "7", "12", "012", "345", "6789"];
+        let parts: [&[&str]; 5] =
+            [&["", "-"], &digits, &[".", ","], &digits, &["", "", "e", "e5", "E-07", "e+", " kg"]];
+        for _ in 0..5000 {
+            let cell = String::from_iter(parts.map(|part| part[random.below(part.len())]));
+            assert_eq!(Spelling::of(&cell), Spelling::by_parsing(trimmed(&cell)), "{cell}");
+        }
+    }
 
     #[test]
     fn a_date_is_a_day_of_the_calendar_in_any_usual_order() {
