@@ -37,15 +37,16 @@ impl NpySource {
         let unusable =
             |cause: String| InputError::new(cause, "save a two-dimensional array of plain numbers");
         // After the magic and the version comes the header's length: two bytes in version 1, and then four.
-        let start = match reader.array::<12>(0)? {
-            [_, _, _, _, _, _, 1, _, a, b, ..] => 10 + u64::from(u16::from_le_bytes([a, b])),
-            [.., a, b, c, d] => 12 + u64::from(u32::from_le_bytes([a, b, c, d])),
+        let (header_start, header_bytes) = match reader.array::<12>(0)? {
+            [_, _, _, _, _, _, 1, _, a, b, ..] => (10, u16::from_le_bytes([a, b]).into()),
+            [.., a, b, c, d] => (12, u32::from_le_bytes([a, b, c, d])),
         };
+        let start = header_start + u64::from(header_bytes);
         if start > MAX_HEADER_BYTES {
             let cause = format!("its header has {start} bytes, and the limit is {MAX_HEADER_BYTES}");
             return Err(unusable(cause).into());
         }
-        let header = Header::parse(&reader.bytes(0, start as usize)?);
+        let header = Header::parse(&reader.bytes(header_start, header_bytes as usize)?);
         let Header { descr, is_fortran, shape } =
             header.ok_or_else(|| damaged("its header cannot be parsed"))?;
         let item = item_type(descr.trim_start_matches(['<', '>', '=', '|']));
@@ -82,9 +83,9 @@ struct Header {
 }
 
 impl Header {
-    /// Parses the Python dictionary with which `bytes` end.
+    /// Parses a Python dictionary.
     fn parse(bytes: &[u8]) -> Option<Self> {
-        let text = String::from_utf8_lossy(&bytes[if bytes.get(6)? == &1 { 10 } else { 12 }..]);
+        let text = String::from_utf8_lossy(bytes);
         // Python 2 put an `L` after a long integer.
         let header: Value = text.trim().replace("L,", ",").replace("L)", ")").parse().ok()?;
         let entries = header.as_dict()?;

@@ -147,14 +147,17 @@ impl State {
                 self.files.remove(&file.unescaped());
             }
             if let Some(file) = sidecar.map(LoggedFile::unescaped) {
-                for action in actions(
-                    &log.join("_sidecars").join(Path::new(&file.path).file_name().unwrap_or_default()),
-                )? {
+                let name = Path::new(&file.path).file_name().unwrap_or_default();
+                for action in actions(&log.join("_sidecars").join(name))? {
                     self.files.extend(action?.add.map(LoggedFile::unescaped));
                 }
             }
-            self.metadata = meta_data.unwrap_or(std::mem::take(&mut self.metadata));
-            self.protocol = protocol.unwrap_or(std::mem::take(&mut self.protocol));
+            if let Some(metadata) = meta_data {
+                self.metadata = metadata;
+            }
+            if let Some(protocol) = protocol {
+                self.protocol = protocol;
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::versioned::Versions;
+use super::versioned::{Versions, Within};
 use crate::table::bytes::{Access, DataFile, Stamp};
 use crate::table::formats::{BINARY_ENDINGS, Format};
 use crate::table::messages::unreadable;
@@ -41,24 +41,13 @@ impl Search {
             let refuse = |cause: &str, remedy: &str| Err(InputError::new(cause, remedy).file(&path).into());
             let metadata = fs::metadata(&path).map_err(|error| unreadable(&path, error))?;
             if metadata.is_file() {
-                let folder = path.parent().unwrap_or(&path);
                 let file = DataFile::new(path.clone(), Some(Stamp::of(&metadata)));
-                // Named outright, a file that cannot be the table's own is meant.
-                let is_other = pattern.is_none() && (!file.ends_in(&["parquet"]) || (self.is_result)(folder));
-                let table = if is_other { None } else { self.versions.around(folder)? };
-                match table.filter(|table| !table.has(&path)) {
-                    None => files.push(file),
-                    Some(_) if pattern.is_some() => {}
-                    // It may come from the shell's glob, or be meant.
-                    Some(table) => {
-                        let cause =
-                            format!("it is in {} table, and is not one of its current files", table.format());
-                        return refuse(
-                            &cause,
-                            "give the folder or a quoted pattern, or copy the file out of the table",
-                        );
-                    }
+                if pattern.is_none() {
+                    self.check_named(&file)?;
+                } else if self.disowning(&file)?.is_some() {
+                    continue;
                 }
+                files.push(file);
             } else if (self.is_result)(&path) {
                 return refuse("it is a result of subseg, not a table", "name the file in it that you mean");
             } else if metadata.is_dir() {
@@ -72,21 +61,40 @@ impl Search {
             }
         }
         if files.is_empty() {
-            let table = if given.is_dir() { self.versions.around(given)? } else { None };
-            let error = match table {
-                Some(table) => InputError::new(
-                    format!("{} table has no current file there", table.format()),
-                    "check the job that wrote it",
-                ),
-                None => InputError::new(
-                    "no table was found there",
-                    "give Parquet, Arrow, .npy or CSV files, or a folder of them",
-                ),
-            };
-            return Err(error.file(given).into());
+            return Err(self.nothing_at(given)?.file(given).into());
         }
         files.sort_by(|a, b| a.path().as_os_str().cmp(b.path().as_os_str()));
         Ok(files)
+    }
+
+    /// The versioned table that `file` lies in, if it is not one of that table's current files.
+    fn disowning(&mut self, file: &DataFile) -> Result<Option<Within>> {
+        Ok(self.versions.around(folder_of(file))?.filter(|table| !table.has(file.path())))
+    }
+
+    /// Fails for a retired file that is named outright: it may come from the shell's glob, or be meant.
+    fn check_named(&mut self, file: &DataFile) -> Result<()> {
+        let may_be_retired = file.ends_in(&["parquet"]) && !(self.is_result)(folder_of(file));
+        if may_be_retired && let Some(table) = self.disowning(file)? {
+            let cause = format!("it is in {} table, and is not one of its current files", table.format());
+            let remedy = "give the folder or a quoted pattern, or copy the file out of the table";
+            return Err(InputError::new(cause, remedy).file(file.path()).into());
+        }
+        Ok(())
+    }
+
+    /// The error for a path or a pattern that stands for no file.
+    fn nothing_at(&mut self, given: &Path) -> Result<InputError> {
+        if given.is_dir()
+            && let Some(table) = self.versions.around(given)?
+        {
+            let cause = format!("{} table has no current file there", table.format());
+            return Ok(InputError::new(cause, "check the job that wrote it"));
+        }
+        Ok(InputError::new(
+            "no table was found there",
+            "give Parquet, Arrow, .npy or CSV files, or a folder of them",
+        ))
     }
 
     fn expand(&mut self, pattern: &str) -> Result<Vec<PathBuf>> {
@@ -172,6 +180,10 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut names: Vec<_> = names.map_err(|error| unreadable(folder, error))?;
     names.sort();
     Ok(names.iter().filter(|name| !is_hidden(name)).map(|name| folder.join(name)).collect())
+}
+
+fn folder_of(file: &DataFile) -> &Path {
+    file.path().parent().unwrap_or(file.path())
 }
 
 fn is_pattern(text: &str) -> bool {
