@@ -30,7 +30,7 @@ pub fn apply(table: &Table, model: &Model, parts: Parts, outlook: Outlook) -> us
     match model {
         Model::Segment(model) => {
             let rank = model.classifier.basis.rows();
-            let labelling = Classifier::scan_bytes(table, rank, model.classifier.axes(), outlook);
+            let labelling = Classifier::scan_bytes(table, rank, outlook);
             let working = (labelling + labels::bytes(table, outlook)).max(describing(table, rank, outlook));
             model.classifier.census_bytes() + working
         }

@@ -6,6 +6,7 @@
 use pulp::{Arch, Simd, WithSimd};
 
 use super::Matrix;
+use super::vector::vectorized;
 
 /// Columns in a panel: one AVX-512 register, two of AVX2, four of NEON.
 const PANEL_COLUMNS: usize = 16;
@@ -17,6 +18,8 @@ pub struct Packed {
     cols: usize,
     /// Panel after panel; within one, a line for each step of the inner index.
     lines: Vec<PanelLine>,
+    /// Room for one panel while it is transposed.
+    spare: Vec<PanelLine>,
 }
 
 #[derive(Debug, Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
@@ -40,16 +43,30 @@ impl Packed {
     pub fn transposed(b: &Matrix) -> Self {
         let mut packed = Self::default();
         packed.set_columns(b.cols(), b.iter_rows());
-        packed
+        Self { spare: Vec::new(), ..packed }
     }
 
     /// Packs anew, in the same allocation, from columns of `depth` values each.
-    pub fn set_columns<'a>(&mut self, depth: usize, columns: impl ExactSizeIterator<Item = &'a [f32]>) {
+    pub fn set_columns<'a>(&mut self, depth: usize, mut columns: impl ExactSizeIterator<Item = &'a [f32]>) {
         self.reshape(depth, columns.len());
-        for (j, column) in columns.enumerate() {
-            for (line, &value) in self.lines[j / PANEL_COLUMNS * depth..][..depth].iter_mut().zip(column) {
-                line.0[j % PANEL_COLUMNS] = value;
-            }
+        self.spare.resize(depth, PanelLine::default());
+        for panel in self.lines.chunks_exact_mut(depth.max(1)) {
+            let panel: &mut [f32] = bytemuck::cast_slice_mut(panel);
+            let spare: &mut [f32] = bytemuck::cast_slice_mut(&mut self.spare);
+            panel
+                .chunks_exact_mut(depth)
+                .zip(&mut columns)
+                .for_each(|(cells, column)| cells.copy_from_slice(column));
+            // Four perfect shuffles transpose sixteen columns, and unlike single moves they are SIMD work.
+            vectorized(
+                #[inline(always)]
+                || {
+                    for _ in 0..PANEL_COLUMNS.ilog2() / 2 {
+                        shuffle(panel, spare);
+                        shuffle(spare, panel);
+                    }
+                },
+            );
         }
     }
 
@@ -85,6 +102,15 @@ impl Packed {
         }
         assert_eq!(a.len() / self.depth * self.cols, out.len());
         Arch::new().dispatch(ProductKernel { b: self, a, out });
+    }
+}
+
+/// Interleaves the two halves of `values`.
+#[inline(always)]
+fn shuffle(values: &[f32], out: &mut [f32]) {
+    let (first, second) = values.split_at(values.len() / 2);
+    for ((pair, &a), &b) in out.as_chunks_mut::<2>().0.iter_mut().zip(first).zip(second) {
+        *pair = [a, b];
     }
 }
 

@@ -4,7 +4,7 @@
 //! [`vectorized`] enables, and which fixes the order of additions on every CPU.
 
 /// Running totals in a sum.
-const LANES: usize = 16;
+pub const LANES: usize = 16;
 
 /// Runs `task` compiled for the widest SIMD that this CPU has. Only code inlined into `task`
 /// gains, so mark the closure and what it calls `#[inline(always)]`.
@@ -28,6 +28,21 @@ pub fn sum_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     let halves: [f32; 8] = std::array::from_fn(|lane| totals[lane] + totals[lane + 8]);
     let quarters: [f32; 4] = std::array::from_fn(|lane| halves[lane] + halves[lane + 4]);
     (quarters[0] + quarters[2]) + (quarters[1] + quarters[3]) + rest
+}
+
+/// The largest `term` of any pair of values that is a number, or `f32::MIN`.
+#[inline(always)]
+pub fn max_pairs(a: &[f32], b: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
+    let (a_chunks, a_rest) = a.as_chunks::<LANES>();
+    let (b_chunks, b_rest) = b.as_chunks::<LANES>();
+    let larger = |largest: f32, next: f32| if next > largest { next } else { largest };
+    let mut largest = [f32::MIN; LANES];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        for lane in 0..LANES {
+            largest[lane] = larger(largest[lane], term(a[lane], b[lane]));
+        }
+    }
+    a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).chain(largest).fold(f32::MIN, larger)
 }
 
 #[inline(always)]
@@ -97,11 +112,13 @@ mod tests {
     use crate::math::Random;
 
     #[test]
-    fn dot_matches_a_plain_sum() {
+    fn sums_and_maxima_match_plain_ones() {
         for length in [0, 1, 15, 16, 17, 100] {
             let pair = Random::new(length as u64, "test").gaussian::<f32>(2, length);
             let plain: f32 = pair.row(0).iter().zip(pair.row(1)).map(|(a, b)| a * b).sum();
             assert!((vectorized(|| dot(pair.row(0), pair.row(1))) - plain).abs() < 1e-4);
+            let largest = pair.row(0).iter().zip(pair.row(1)).map(|(a, b)| a - b).fold(f32::MIN, f32::max);
+            assert_eq!(max_pairs(pair.row(0), pair.row(1), |a, b| a - b), largest);
         }
     }
 

@@ -38,7 +38,7 @@ impl FitPlan<'_> {
         let table = self.table;
         let features = table.features().len();
         let comparing = self.previous.map_or(0, |model| previous::bytes(model, table, outlook));
-        let labelling = Classifier::scan_bytes(table, extent.rank, extent.axes(), outlook);
+        let labelling = Classifier::scan_bytes(table, extent.rank, outlook);
         let settling = WorstRows::bytes(features) + labelling.max(select::rare_bytes(table));
         let cutting = embed_bytes(table, extent.rank, outlook).max(graph_bytes(extent) + comparing);
         let model = Classifier::basis_bytes(extent.rank, features + 1) + extent.components_bytes();

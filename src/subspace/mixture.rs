@@ -206,7 +206,7 @@ impl Mixture {
         runtime.map_ordered(
             Tasks {
                 count: tasks.len(),
-                worker_bytes: Scorer::state_bytes(scorer.axes()) + 2 * TASK_ROWS * size_of::<ComponentFit>(),
+                worker_bytes: Scorer::state_bytes(rank) + 2 * TASK_ROWS * size_of::<ComponentFit>(),
             },
             ScorerBuffers::default,
             score,

@@ -4,21 +4,24 @@
 //! count. So a subspace is modelled as an angular Gaussian (Tyler, 1987) with a few large variances
 //! and one small one for the rest, as in probabilistic PCA. Nothing here reads the table.
 
+mod choice;
 mod component;
 mod growth;
 mod merge;
 mod mixture;
 mod scatter;
 mod scorer;
+mod shortlist;
 mod spans;
 mod split;
 
+pub use choice::ComponentFit;
 pub use component::{Component, PastRows};
 pub use growth::{MIN_SUBSPACE_ROWS, grow, growth_bytes};
 pub use merge::{MergeOrder, MergePath};
 pub use mixture::{MAX_DIMENSION, Mixture};
 pub use scatter::Scatter;
-pub use scorer::{ComponentFit, Scorer, ScorerBuffers};
+pub use scorer::{Scorer, ScorerBuffers};
 
 use crate::math::Matrix;
 

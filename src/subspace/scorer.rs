@@ -1,57 +1,53 @@
-//! The likeliest component of each row: one matrix product, and a few sums a component.
+//! The likeliest component of each row: one matrix product, and a few sums a component. Each row of a strip is a SIMD
+//! lane.
 
+use std::array::from_fn;
 use std::ops::Range;
 
-use super::Component;
+use super::choice::{Choices, ComponentFit, Fits};
 use super::component::MIN_VARIANCE;
+use super::shortlist::{SHORTLIST_LENGTH, Shortlist, ShortlistBuffers};
+use super::{Component, MAX_DIMENSION};
 use crate::graph::{NONE, label_of};
-use crate::math::vector::{energy, vectorized};
+use crate::math::vector::{LANES, energy, vectorized};
 use crate::math::{Matrix, Packed};
 
-/// Cells of products at a time, so that they stay in cache.
-const STRIP_CELLS: usize = 1 << 14;
-const MIN_STRIP_ROWS: usize = 24;
+/// Rows and components that are multiplied at a time, so that their products stay in cache.
+const STRIP_ROWS: usize = 4 * LANES;
+const STRIP_COMPONENTS: usize = 12;
+
+/// Rows whose shortlists are held at a time.
+const LISTED_ROWS: usize = 2048;
+
+/// A component wins its list clearly if the odds of its rival there are no higher. Components that are all wrong for
+/// a row are about as likely as each other.
+const MAX_LISTED_ODDS: f32 = 0.1;
 
 /// Components laid out for scoring.
 pub struct Scorer {
-    rank: usize,
-    bases: Packed,
-    /// One over each variance, in the order of the columns of `bases`.
+    /// Those of one component after another.
+    axes: Matrix,
+    /// One over the variance along each.
     precisions: Vec<f32>,
     terms: Vec<ComponentTerm>,
+    shortlist: Option<Shortlist>,
 }
 
 struct ComponentTerm {
-    cluster: i32,
-    columns: Range<usize>,
+    component: u32,
+    cluster: u32,
+    axes: Range<usize>,
     noise_precision: f32,
     /// `(determinant / prior²)^(1 / rank)`, so that `distance · cost_factor` orders like the likelihood.
     cost_factor: f32,
 }
 
-/// How a row fits a component.
-#[derive(Debug, Clone, Copy)]
-pub struct ComponentFit {
-    pub component: u32,
-    /// The row's squared length within the subspace.
-    pub inside: f32,
-    /// That along its first axis.
-    pub leading: f32,
-    /// Its squared Mahalanobis length within the subspace.
-    pub inside_distance: f32,
-    /// Its squared Mahalanobis length.
-    pub distance: f32,
-    /// Its negative log-likelihood is `rank / 2 · ln(cost)`, but for a constant.
-    pub cost: f32,
-    /// The least cost among the components of other clusters.
-    pub rival_cost: f32,
-}
-
 /// One worker's buffers.
 #[derive(Default)]
 pub struct ScorerBuffers {
+    strip: Packed,
     products: Vec<f32>,
-    fits: Vec<ComponentFit>,
+    listing: ShortlistBuffers,
 }
 
 impl Scorer {
@@ -67,114 +63,196 @@ impl Scorer {
     ) -> Self {
         let rank = components.clone().next().map_or(0, |component| component.basis.cols());
         let total: f32 = components.clone().map(|component| component.size).sum();
-        let mut bases = Matrix::zeros(0, rank);
+        let mut axes = Matrix::zeros(0, rank);
         let mut precisions = Vec::new();
         let mut terms = Vec::new();
         for (component, cluster) in components.zip(clusters) {
             let prior = f64::from(component.size / total).ln();
             terms.push(ComponentTerm {
-                cluster,
-                columns: bases.rows()..bases.rows() + component.dimension(),
+                component: terms.len() as u32,
+                cluster: cluster as u32,
+                axes: axes.rows()..axes.rows() + component.dimension(),
                 noise_precision: component.noise.recip(),
                 cost_factor: (component.mean_log_variance() - 2.0 * prior / rank as f64).exp() as f32,
             });
-            bases.append(&component.basis);
+            axes.append(&component.basis);
             precisions.extend(component.variances.iter().map(|variance| variance.recip()));
         }
-        Self { rank, bases: Packed::transposed(&bases), precisions, terms }
+        Self { axes, precisions, terms, shortlist: None }
     }
 
-    /// The dimensions of all its components together.
-    pub fn axes(&self) -> usize {
-        self.precisions.len()
+    /// The same where the first axis of each is its centre. Of many, a row is then scored only against the nearest.
+    pub fn of_centred(components: &[Component], clusters: impl Iterator<Item = i32>) -> Self {
+        Self { shortlist: Shortlist::new(components), ..Self::of_clusters(components.iter(), clusters) }
     }
 
-    /// The most that a worker's buffers hold, for components with that many `axes`.
-    pub fn state_bytes(axes: usize) -> usize {
-        size_of::<f32>() * STRIP_CELLS.max(MIN_STRIP_ROWS * axes)
-            + size_of::<ComponentFit>() * STRIP_CELLS.max(axes)
+    /// The most that a worker's buffers hold, for components of that `rank`.
+    pub fn state_bytes(rank: usize) -> usize {
+        let strips = size_of::<f32>() * STRIP_ROWS * (3 * rank + STRIP_COMPONENTS * rank.min(MAX_DIMENSION));
+        strips + LISTED_ROWS * (size_of::<Choices<1>>() + 2 * size_of::<u32>() * SHORTLIST_LENGTH)
     }
 
     /// Each row's best fit. A row that `given` has a cluster for stays in it.
     pub fn score(&self, rows: &[f32], given: &[u32], buffers: &mut ScorerBuffers) -> Vec<ComponentFit> {
-        let width = self.precisions.len();
-        let strip = (STRIP_CELLS / width).max(MIN_STRIP_ROWS);
-        let mut best = Vec::with_capacity(rows.len() / self.rank);
-        for rows in rows.chunks(strip * self.rank) {
-            let ScorerBuffers { products, fits } = buffers;
-            products.resize(rows.len() / self.rank * width, 0.0);
-            self.bases.multiply_slices(rows, products);
-            vectorized(
+        match &self.shortlist {
+            _ if !given.is_empty() => self.least(rows, buffers, |first, fits| {
+                let is_allowed =
+                    |lane| [NONE, fits.cluster[0]].contains(&label_of(given, (first + lane) as u32));
+                from_fn(|lane| if is_allowed(lane) { fits.cost[lane] } else { f32::MAX })
+            }),
+            Some(shortlist) => {
+                let chunks = rows.chunks(LISTED_ROWS * self.axes.cols());
+                chunks.flat_map(|rows| self.best_by_shortlist(rows, shortlist, buffers)).collect()
+            }
+            None => self.least(rows, buffers, |_, fits| fits.cost),
+        }
+    }
+
+    /// Each row's fit to the component that holds most of it.
+    pub fn nearest(&self, rows: &[f32], buffers: &mut ScorerBuffers) -> Vec<ComponentFit> {
+        self.least(rows, buffers, |_, fits| fits.inside.map(|inside| -inside))
+    }
+
+    /// Each row's fit of least `key`, among all components. The key also sees the place of the first lane's row.
+    fn least(
+        &self,
+        rows: &[f32],
+        buffers: &mut ScorerBuffers,
+        key: impl Fn(usize, &Fits<LANES>) -> [f32; LANES],
+    ) -> Vec<ComponentFit> {
+        let rank = self.axes.cols();
+        let mut best = Vec::with_capacity(rows.len() / rank);
+        for rows in rows.chunks(STRIP_ROWS * rank) {
+            let count = rows.len() / rank;
+            let mut choices = [Choices::EMPTY; STRIP_ROWS / LANES];
+            self.fit_strip(
+                count,
+                |place| &rows[place * rank..][..rank],
+                &self.terms,
+                buffers,
                 #[inline(always)]
-                || {
-                    for (row, products) in rows.chunks_exact(self.rank).zip(products.chunks_exact(width)) {
-                        self.fit_each(energy(row), products, fits);
-                        let given = label_of(given, best.len() as u32);
-                        let allowed = |cluster: i32| given == NONE || given == cluster as u32;
-                        best.push(
-                            self.choose(
-                                fits,
-                                |cluster, fit| if allowed(cluster) { fit.cost } else { f32::NAN },
-                            ),
-                        );
-                    }
-                },
+                |first, fits| choices[first / LANES].offer(key(best.len() + first, fits), fits),
             );
+            best.extend((0..count).map(|place| choices[place / LANES].of(place % LANES)));
         }
         best
     }
 
-    /// The fit of the component that holds most of `row`.
-    pub fn nearest(&self, row: &[f32], ScorerBuffers { products, fits }: &mut ScorerBuffers) -> ComponentFit {
-        products.resize(self.precisions.len(), 0.0);
-        self.bases.multiply_slices(row, products);
-        self.fit_each(energy(row), products, fits);
-        self.choose(fits, |_, fit| -fit.inside)
+    /// A row that no component on its list clearly wins is scored against all. Its own may be missing there, as when
+    /// the rows of a cluster lie far from their centre.
+    fn best_by_shortlist(
+        &self,
+        rows: &[f32],
+        shortlist: &Shortlist,
+        buffers: &mut ScorerBuffers,
+    ) -> Vec<ComponentFit> {
+        let rank = self.axes.cols();
+        let mut best = Vec::from_iter(self.best_listed(rows, shortlist, buffers).iter().map(|row| row.of(0)));
+        let unclear =
+            Vec::from_iter((0..best.len()).filter(|&row| best[row].rival_odds(rank) > MAX_LISTED_ODDS));
+        for places in unclear.chunks(STRIP_ROWS) {
+            let some = Vec::from_iter(places.iter().flat_map(|place| &rows[place * rank..][..rank]).copied());
+            places
+                .iter()
+                .zip(self.least(&some, buffers, |_, fits| fits.cost))
+                .for_each(|(&place, fit)| best[place] = fit);
+        }
+        best
     }
 
-    /// Replaces `fits` with a row's fit to each component, given its `products` with their axes.
-    #[inline(always)]
-    fn fit_each(&self, energy: f32, products: &[f32], fits: &mut Vec<ComponentFit>) {
-        fits.clear();
-        for (component, term) in (0..).zip(&self.terms) {
-            let products = &products[term.columns.clone()];
-            let mut inside = 0.0;
-            let mut distance = 0.0;
-            for (product, precision) in products.iter().zip(&self.precisions[term.columns.clone()]) {
-                inside += product * product;
-                distance += product * product * precision;
+    /// Goes component by component, over the rows that have it on their list.
+    fn best_listed(
+        &self,
+        rows: &[f32],
+        shortlist: &Shortlist,
+        buffers: &mut ScorerBuffers,
+    ) -> Vec<Choices<1>> {
+        let rank = self.axes.cols();
+        let mut choices = vec![Choices::EMPTY; rows.len() / rank];
+        let listed = shortlist.rows_of_components(rows, &mut buffers.listing);
+        for (term, places) in self.terms.chunks(1).zip(listed.groups()) {
+            for places in places.chunks(STRIP_ROWS) {
+                self.fit_strip(
+                    places.len(),
+                    |place| &rows[places[place] as usize * rank..][..rank],
+                    term,
+                    buffers,
+                    #[inline(always)]
+                    |first, fits| {
+                        for (lane, &place) in (0..LANES).zip(&places[first..]) {
+                            choices[place as usize].offer([fits.cost[lane]], &fits.lane(lane));
+                        }
+                    },
+                );
             }
-            let inside_distance = distance;
-            distance += (energy - inside).max(MIN_VARIANCE as f32 * energy) * term.noise_precision;
-            let leading = products[0] * products[0];
-            let cost = distance * term.cost_factor;
-            fits.push(ComponentFit {
-                component,
-                inside,
-                leading,
-                inside_distance,
-                distance,
-                cost,
-                rival_cost: f32::INFINITY,
-            });
         }
+        choices
     }
 
-    /// The one of `fits` whose `key` is least, with its rival. The key also sees the cluster.
+    /// Fits `count` rows to each of `terms`. `visit` gets the place of a register's first row, and its fits.
     #[inline(always)]
-    fn choose(&self, fits: &[ComponentFit], key: impl Fn(i32, &ComponentFit) -> f32) -> ComponentFit {
-        let mut best = 0;
-        let mut least = f32::INFINITY;
-        for (place, (term, fit)) in self.terms.iter().zip(fits).enumerate() {
-            if key(term.cluster, fit) < least {
-                least = key(term.cluster, fit);
-                best = place;
+    fn fit_strip<'a>(
+        &self,
+        count: usize,
+        row: impl Fn(usize) -> &'a [f32],
+        terms: &[ComponentTerm],
+        ScorerBuffers { strip, products, .. }: &mut ScorerBuffers,
+        mut visit: impl FnMut(usize, &Fits<LANES>),
+    ) {
+        let rank = self.axes.cols();
+        let registers = count.div_ceil(LANES);
+        strip.set_columns(rank, (0..registers * LANES).map(|place| row(place.min(count - 1))));
+        vectorized(
+            #[inline(always)]
+            || {
+                let mut energies = [[0.0; LANES]; STRIP_ROWS / LANES];
+                for place in 0..count {
+                    energies[place / LANES][place % LANES] = energy(row(place));
+                }
+                for terms in terms.chunks(STRIP_COMPONENTS) {
+                    let axes = terms[0].axes.start..terms[terms.len() - 1].axes.end;
+                    products.resize(axes.len() * registers * LANES, 0.0);
+                    strip.multiply_slices(&self.axes.values()[axes.start * rank..axes.end * rank], products);
+                    let lines = products.as_chunks::<LANES>().0;
+                    for term in terms {
+                        for (register, energies) in energies[..registers].iter().enumerate() {
+                            let lines = &lines[(term.axes.start - axes.start) * registers + register..];
+                            visit(register * LANES, &self.fit(term, energies, lines, registers));
+                        }
+                    }
+                }
+            },
+        );
+    }
+
+    /// How some rows fit one component. Their products with its axes are every `stride`-th of `lines`.
+    #[inline(always)]
+    fn fit(
+        &self,
+        term: &ComponentTerm,
+        energies: &[f32; LANES],
+        lines: &[[f32; LANES]],
+        stride: usize,
+    ) -> Fits<LANES> {
+        let mut inside = [0.0; LANES];
+        let mut inside_distance = [0.0; LANES];
+        for (axis, precision) in self.precisions[term.axes.clone()].iter().enumerate() {
+            let products = &lines[axis * stride];
+            for lane in 0..LANES {
+                inside[lane] += products[lane] * products[lane];
+                inside_distance[lane] += products[lane] * products[lane] * precision;
             }
         }
-        let rivals = self.terms.iter().zip(fits).filter(|(term, _)| term.cluster != self.terms[best].cluster);
-        ComponentFit {
-            rival_cost: rivals.map(|(_, fit)| fit.cost).fold(f32::INFINITY, f32::min),
-            ..fits[best]
+        let outside = |lane: usize| (energies[lane] - inside[lane]).max(MIN_VARIANCE as f32 * energies[lane]);
+        let distance = from_fn(|lane| inside_distance[lane] + outside(lane) * term.noise_precision);
+        Fits {
+            component: [term.component; LANES],
+            cluster: [term.cluster; LANES],
+            inside,
+            leading: from_fn(|lane| lines[0][lane] * lines[0][lane]),
+            inside_distance,
+            distance,
+            cost: from_fn(|lane| distance[lane] * term.cost_factor),
         }
     }
 }

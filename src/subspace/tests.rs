@@ -1,7 +1,7 @@
 use super::*;
 use crate::Runtime;
 use crate::graph::members;
-use crate::math::vector::{energy, normalize};
+use crate::math::vector::{dot, energy, normalize};
 use crate::math::{Random, dense};
 
 /// 400 rows from each subspace in turn, and each subspace cut into four pieces at random.
@@ -119,4 +119,60 @@ fn pooling_with_a_memory_of_some_rows_is_fitting_them_all() {
         (0..2)
             .all(|i| cosines[(i, i)].abs() > 0.9999 && (pooled.variances[i] - all.variances[i]).abs() < 1e-3)
     );
+}
+
+/// 150 components, and 20 rows of each: three directions of its own about one common point, the first with that `offset`.
+fn many_components(offset: f32) -> (Vec<Component>, Matrix) {
+    let mut random = Random::new(4, "test");
+    let common: Matrix = random.gaussian(1, 40);
+    let mut all = Matrix::zeros(0, 40);
+    let mut component = |_| {
+        let axes: Matrix = random.gaussian(3, 40);
+        let places: Matrix = random.gaussian(20, 3);
+        let cell = |i, j| {
+            let spread: f32 = (0..3).map(|k| (places[(i, k)] + [offset, 0.0, 0.0][k]) * axes[(k, j)]).sum();
+            2.0 * common[(0, j)] + spread + 0.1 * random.normal() as f32
+        };
+        let rows = Matrix::from_fn(20, 40, cell).unit_rows();
+        all.append(&rows);
+        Component::fit(&rows, &Vec::from_iter(0..20), |_| 1.0, 20.0, 4).unwrap()
+    };
+    let components = (0..150).map(&mut component).collect();
+    (components, all)
+}
+
+#[test]
+fn each_choice_and_its_rival_match_a_plain_search() {
+    let (components, rows) = many_components(4.0);
+    let rows = rows.select_rows((0..3000).step_by(29));
+    let scorer = Scorer::of_clusters(components.iter(), (0..).map(|component| component / 2));
+    let forced =
+        |cluster: u32| scorer.score(rows.values(), &vec![cluster; rows.rows()], &mut Default::default());
+    let by_cluster = Vec::from_iter((0..75).map(forced));
+    for (row, fit) in scorer.score(rows.values(), &[], &mut Default::default()).into_iter().enumerate() {
+        let mut costs = Vec::from_iter(by_cluster.iter().map(|fits| fits[row].cost));
+        costs.sort_by(f32::total_cmp);
+        assert_eq!([fit.cost, fit.rival_cost], costs[..2]);
+        for (cluster, fits) in (0..).zip(&by_cluster) {
+            let rival = if cluster == fit.component / 2 { fit.rival_cost } else { fit.cost };
+            assert_eq!((fits[row].component / 2, fits[row].rival_cost), (cluster, rival));
+        }
+    }
+    for (row, fit) in rows.iter_rows().zip(scorer.nearest(rows.values(), &mut Default::default())) {
+        let inside = |each: &Component| each.basis.iter_rows().map(|axis| dot(axis, row).powi(2)).sum();
+        assert!((fit.inside - components.iter().map(inside).fold(0.0, f32::max)).abs() < 1e-5);
+    }
+}
+
+#[test]
+fn a_shortlist_finds_the_likeliest_even_where_centres_say_little() {
+    for offset in [4.0, 0.0] {
+        let (components, rows) = many_components(offset);
+        let [listed, exact] = [Scorer::of_centred(&components, 0..), Scorer::new(components.iter())]
+            .map(|scorer| scorer.score(rows.values(), &[], &mut Default::default()));
+        let is_same =
+            |(a, b): &(&ComponentFit, &ComponentFit)| (a.component, a.cost) == (b.component, b.cost);
+        let same = listed.iter().zip(&exact).filter(is_same).count();
+        assert!(same >= 2970, "{offset}: {same}");
+    }
 }

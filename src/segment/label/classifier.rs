@@ -91,8 +91,8 @@ fn left_out(distance: f32, leverage: f32) -> f32 {
     if leverage < MAX_LEVERAGE { (distance / (1.0 - leverage)).min(1.0) } else { 1.0 }
 }
 
-fn state_bytes(table: &Table, rank: usize, axes: usize) -> usize {
-    table.block_rows() * (size_of::<f32>() * rank + size_of::<ComponentFit>()) + Scorer::state_bytes(axes)
+fn state_bytes(table: &Table, rank: usize) -> usize {
+    table.block_rows() * 2 * (size_of::<f32>() * rank + size_of::<ComponentFit>()) + Scorer::state_bytes(rank)
 }
 
 /// At first, every row of a block is among the worst so far.
@@ -120,11 +120,15 @@ pub struct LabellerState {
 impl Classifier {
     pub fn labeller(&self) -> Labeller<'_> {
         let leaves = self.tree.groups(self.tree.level);
+        let clusters = self.clusters.iter().copied();
         Labeller {
             classifier: self,
             preparer: self.preparation.preparer(),
             basis: Packed::transposed(&self.basis),
-            scorer: Scorer::of_clusters(self.components.iter(), self.clusters.iter().copied()),
+            scorer: match self.preparation.geometry {
+                Geometry::Positions => Scorer::of_centred(&self.components, clusters),
+                Geometry::Directions => Scorer::of_clusters(self.components.iter(), clusters),
+            },
             leaves: self.clusters.iter().map(|cluster| leaves[cluster].clone()).collect(),
         }
     }
@@ -156,14 +160,9 @@ impl Classifier {
         )
     }
 
-    /// The dimensions of all its components together.
-    pub fn axes(&self) -> usize {
-        self.components.iter().map(Component::dimension).sum()
-    }
-
-    /// The most that labelling `table` holds with one worker, for a classifier of that size.
-    pub fn scan_bytes(table: &Table, rank: usize, axes: usize, outlook: Outlook) -> usize {
-        table.scan_bytes(state_bytes(table, rank, axes), result_bytes(table), outlook)
+    /// The most that labelling `table` holds with one worker, for a classifier of that `rank`.
+    pub fn scan_bytes(table: &Table, rank: usize, outlook: Outlook) -> usize {
+        table.scan_bytes(state_bytes(table, rank), result_bytes(table), outlook)
     }
 
     pub fn features(&self) -> usize {
@@ -204,15 +203,18 @@ impl Labeller<'_> {
         let LabellerState { coordinates, scoring } = state;
         let missing = self.prepare(block);
         self.basis.multiply(block.values, coordinates);
-        let fits = self.scorer.score(coordinates.values(), given, scoring);
-        let assignment = |(row, (mut fit, missing)): (usize, (ComponentFit, u32))| {
-            let point = coordinates.row(row);
-            let fits_nothing = fit.inside < MIN_SHARE_INSIDE
-                && fit.distance > MAX_DISTANCE_RATIO * point.len() as f32 * energy(point);
-            if fits_nothing && label_of(given, row as u32) == NONE {
-                fit = self.scorer.nearest(point, scoring);
-            }
-            self.assignment(block.values.row(row), point, fit, missing)
+        let mut fits = self.scorer.score(coordinates.values(), given, scoring);
+        let fits_nothing = |&row: &usize| {
+            fits[row].inside < MIN_SHARE_INSIDE
+                && fits[row].distance
+                    > MAX_DISTANCE_RATIO * coordinates.cols() as f32 * energy(coordinates.row(row))
+                && label_of(given, row as u32) == NONE
+        };
+        let strays = Vec::from_iter((0..fits.len()).filter(fits_nothing));
+        let nearest = self.scorer.nearest(coordinates.select_rows(strays.iter().copied()).values(), scoring);
+        strays.into_iter().zip(nearest).for_each(|(row, fit)| fits[row] = fit);
+        let assignment = |(row, (fit, missing))| {
+            self.assignment(block.values.row(row), coordinates.row(row), fit, missing)
         };
         fits.into_iter().zip(missing).enumerate().map(assignment).collect()
     }
@@ -233,8 +235,6 @@ impl Labeller<'_> {
         let leaves = &self.leaves[fit.component as usize];
         let closeness = |&leaf: &usize| dot(tree.centres.row(leaf), point).abs();
         let nearest = if tree.centres.rows() == 0 { 0 } else { argmax(leaves.iter().map(closeness)) };
-        // The likelihood's own power, half the rank, would call every row of a wide table certain.
-        let power = (point.len() as f32).sqrt();
         let [residual, outside, off_first_axis] =
             [held, energy(point), fit.leading].map(|held| (1.0 - held).max(0.0).sqrt());
         let leverage =
@@ -249,7 +249,7 @@ impl Labeller<'_> {
             outside,
             unseen_residual: left_out(residual, weight / component.size).min(farthest),
             unseen_outside: left_out(outside, leverage),
-            rival_odds: (fit.cost / fit.rival_cost).min(1.0).powf(power),
+            rival_odds: fit.rival_odds(point.len()),
             missing,
             fingerprint: fingerprint(point),
         }
@@ -288,7 +288,7 @@ impl Labeller<'_> {
         let scan = Scan {
             stage,
             view: self.classifier.preparation.view(),
-            state_bytes: state_bytes(table, self.basis.cols(), self.scorer.axes()),
+            state_bytes: state_bytes(table, self.basis.cols()),
             result_bytes: result_bytes(table),
         };
         table.scan(scan, LabellerState::default, assign, consume)

@@ -47,12 +47,7 @@ pub struct Previous<'a> {
 pub fn bytes(model: &SegmentModel, table: &Table, outlook: Outlook) -> usize {
     let classifier = &model.classifier;
     READ_BYTES
-        + table.read_bytes(outlook).max(Classifier::scan_bytes(
-            table,
-            classifier.basis.rows(),
-            classifier.axes(),
-            outlook,
-        ))
+        + table.read_bytes(outlook).max(Classifier::scan_bytes(table, classifier.basis.rows(), outlook))
 }
 
 /// Fails unless `previous` has some of these features.

@@ -58,7 +58,7 @@ impl Extent {
     }
 
     /// The most dimensions of all those components together.
-    pub fn axes(self) -> usize {
+    fn axes(self) -> usize {
         local::cells(self.clusters(), self.rank, self.rows) / self.rank
     }
 
@@ -85,7 +85,7 @@ impl Extent {
         let judge = Judge::bytes(judged, rank);
         let scattering = Scatter::making_bytes(cutter::MAX_PIECE_ROWS.min(rows), rank) + THREAD_BYTES;
         let with_pieces = peak([
-            Atoms::making_bytes(atoms, atom_edges, rank),
+            Atoms::making_bytes(atoms, atom_edges, rank) + THREAD_BYTES,
             silhouette_bytes(atoms, rank) + THREAD_BYTES,
             judge + judge.max(cutter::merge_bytes(pieces, rank) + scattering),
         ]);
