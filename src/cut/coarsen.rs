@@ -3,7 +3,7 @@
 use super::waves::{SweepBuffers, sweep};
 use crate::Result;
 use crate::graph::{
-    CsrGraph, EdgeAccumulator, GraphBuilder, MappedChunk, NONE, NodeRanges, WeightedArc, volume,
+    CsrGraph, EdgeAccumulator, GraphBuilder, LoadedChunk, NONE, NodeRanges, WeightedArc, volume,
 };
 use crate::runtime::{Reservation, Stage, Tasks};
 use crate::store::Scratch;
@@ -116,8 +116,8 @@ impl LabelPropagation {
             Tasks { count: graph.chunks(), worker_bytes: 5 * graph.chunk_bytes() },
             || (),
             |(), chunk| {
-                let mapped = graph.map_chunk(chunk)?;
-                let groups = mapped
+                let loaded = graph.load_chunk(chunk)?;
+                let groups = loaded
                     .nodes()
                     .map(|(node, edges)| (if edges.is_empty() { NONE } else { node as u32 }, volume(edges)));
                 Ok(groups.unzip())
@@ -134,11 +134,11 @@ impl LabelPropagation {
     /// Each node goes to the group to which it has the most weight, of those with room.
     fn propose(
         &self,
-        mapped: &MappedChunk,
+        loaded: &LoadedChunk,
         SweepBuffers { accumulator, labels }: &mut SweepBuffers,
     ) -> Vec<GroupMove> {
         let mut moves = Vec::new();
-        for (node, edges, labels) in mapped.labelled(&self.labels, labels) {
+        for (node, edges, labels) in loaded.labelled(&self.labels, labels) {
             let mut volume = 0.0;
             let mut outward = 0.0;
             let adjacent = accumulator.sum(edges.iter().zip(labels).map(|(edge, &label)| {
@@ -210,9 +210,9 @@ pub fn contract(
         ContractionBuffers::default,
         |ContractionBuffers { accumulator, labels, group_edges, arcs }, chunk| {
             arcs.clear();
-            let mapped = graph.map_chunk(chunk)?;
+            let loaded = graph.load_chunk(chunk)?;
             // Members of one group are summed together, which matters most when groups are few.
-            let mut members: Vec<_> = mapped
+            let mut members: Vec<_> = loaded
                 .labelled(parents, labels)
                 .map(|(node, edges, labels)| (parents[node], edges, labels))
                 .collect();

@@ -2,7 +2,7 @@
 
 use super::waves::{SweepBuffers, sweep};
 use crate::Result;
-use crate::graph::{CsrGraph, Edge, EdgeAccumulator, MappedChunk, NONE};
+use crate::graph::{CsrGraph, Edge, EdgeAccumulator, LoadedChunk, NONE};
 use crate::runtime::Stage;
 
 /// Edges that one level may visit in all. Small levels converge; the largest get one sweep, since
@@ -34,7 +34,7 @@ impl NormalizedCut {
     pub fn measure(graph: &CsrGraph, labels: &[u32], pieces: usize) -> Result<Self> {
         let mut objective = Self { volume: vec![0.0; pieces], inner: vec![0.0; pieces] };
         for chunk in 0..graph.chunks() {
-            for (node, edges) in graph.map_chunk(chunk)?.nodes().filter(|&(node, _)| labels[node] != NONE) {
+            for (node, edges) in graph.load_chunk(chunk)?.nodes().filter(|&(node, _)| labels[node] != NONE) {
                 let piece = labels[node] as usize;
                 for edge in edges {
                     objective.volume[piece] += f64::from(edge.weight);
@@ -122,11 +122,11 @@ struct MoveProposals {
 impl Refinement<'_> {
     fn propose(
         &self,
-        mapped: &MappedChunk,
+        loaded: &LoadedChunk,
         SweepBuffers { accumulator, labels }: &mut SweepBuffers,
     ) -> MoveProposals {
         let mut proposals = MoveProposals::default();
-        for (node, edges, labels) in mapped.labelled(self.labels, labels) {
+        for (node, edges, labels) in loaded.labelled(self.labels, labels) {
             if self.objective.best_move(node, self.labels[node], edges, labels, accumulator).is_some() {
                 proposals.nodes.push((node as u32, edges.len() as u32));
                 proposals.edges.extend_from_slice(edges);

@@ -4,7 +4,7 @@
 //! does not change, and then committed one by one in node order.
 
 use crate::Result;
-use crate::graph::{CsrGraph, Edge, EdgeAccumulator, MappedChunk, chunk_bytes};
+use crate::graph::{CsrGraph, Edge, EdgeAccumulator, LoadedChunk, chunk_bytes};
 use crate::runtime::{Stage, THREAD_BYTES, Tasks};
 
 /// The fewest waves in a sweep: later ones see the moves of earlier ones.
@@ -41,7 +41,7 @@ pub fn sweep<S: Sync, P: Send>(
     graph: &CsrGraph,
     state: &mut S,
     stage: &Stage,
-    propose: impl Fn(&S, &MappedChunk, &mut SweepBuffers) -> P + Sync,
+    propose: impl Fn(&S, &LoadedChunk, &mut SweepBuffers) -> P + Sync,
     mut commit: impl FnMut(&mut S, P),
 ) -> Result<()> {
     let runtime = stage.runtime();
@@ -53,7 +53,7 @@ pub fn sweep<S: Sync, P: Send>(
     for first in (0..chunks).step_by(wave.max(1)) {
         let frozen = &*state;
         let work = |buffers: &mut SweepBuffers, chunk| {
-            Ok(propose(frozen, &graph.map_chunk(first + chunk)?, buffers))
+            Ok(propose(frozen, &graph.load_chunk(first + chunk)?, buffers))
         };
         let mut proposals = Vec::new();
         runtime.map_ordered(

@@ -163,6 +163,7 @@ impl<'a> GraphBuilder<'a> {
             },
         )?;
         scratch.remove(&arcs.file.name);
+        stage.runtime().discard(reader);
         let SortedRange { chunks, nodes_with_edges, edges, volume, .. } = all;
         let file = file.seal();
         stage.read(arcs.file.bytes);

@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
@@ -60,9 +59,9 @@ pub struct CsrGraph {
     reader: SpillReader,
 }
 
-pub struct MappedChunk {
+pub struct LoadedChunk {
     nodes: Range<usize>,
-    bytes: Bytes,
+    words: Vec<u32>,
 }
 
 impl StoredGraph {
@@ -89,9 +88,12 @@ impl CsrGraph {
         self.stored.chunks.iter().map(|chunk| chunk.bytes).max().unwrap_or(0)
     }
 
-    pub fn map_chunk(&self, chunk: usize) -> Result<MappedChunk> {
+    /// It is read, not mapped: mapping takes a lock that all threads share, and unmapping interrupts them.
+    pub fn load_chunk(&self, chunk: usize) -> Result<LoadedChunk> {
         let CsrChunk { nodes, offset, bytes } = self.stored.chunks[chunk].clone();
-        Ok(MappedChunk { nodes, bytes: self.reader.map(offset, bytes)? })
+        let mut words = vec![0; bytes / size_of::<u32>()];
+        self.reader.read(offset, &mut words)?;
+        Ok(LoadedChunk { nodes, words })
     }
 
     /// Every node's edges, in memory: for a graph of few nodes. Past `max_edges`, an edge stays only if it is among
@@ -100,7 +102,7 @@ impl CsrGraph {
         let most = if self.edges <= max_edges { usize::MAX } else { max_edges / self.nodes / 2 };
         let mut lists = Vec::with_capacity(self.nodes);
         for chunk in 0..self.chunks() {
-            lists.extend(self.map_chunk(chunk)?.nodes().map(|(node, edges)| heaviest(node, edges, most)));
+            lists.extend(self.load_chunk(chunk)?.nodes().map(|(node, edges)| heaviest(node, edges, most)));
         }
         if self.edges > max_edges {
             add_reverses(&mut lists);
@@ -134,10 +136,10 @@ fn add_reverses(lists: &mut [Vec<Edge>]) {
     lists.iter_mut().zip(missing).for_each(|(edges, missing)| *edges = [&edges[..], &missing].concat());
 }
 
-impl MappedChunk {
+impl LoadedChunk {
     fn ends_and_edges(&self) -> (&[u32], &[Edge]) {
-        let (ends, edges) = self.bytes.split_at(4 * self.nodes.len().next_multiple_of(2));
-        (bytemuck::cast_slice(ends), bytemuck::cast_slice(edges))
+        let (ends, edges) = self.words.split_at(self.nodes.len().next_multiple_of(2));
+        (ends, bytemuck::cast_slice(edges))
     }
 
     /// Each node and its edges.

@@ -1,6 +1,6 @@
 //! A weighted, symmetric graph in compressed sparse rows on disk. `formats/scratch.md` has the layout.
 //!
-//! The builder sorts edges by source through a partitioned spill file. The reader maps one chunk of
+//! The builder sorts edges by source through a partitioned spill file. The reader loads one chunk of
 //! nodes at a time, so a pass over any graph holds only a few chunks in memory.
 
 mod accumulator;
@@ -11,7 +11,7 @@ pub use accumulator::EdgeAccumulator;
 #[cfg(test)]
 pub(crate) use build::tests::graph_of;
 pub use build::{GraphBuilder, NodeRanges, WeightedArc, chunk_bytes};
-pub use csr::{CsrGraph, Edge, MappedChunk, StoredGraph, inner_share, volume};
+pub use csr::{CsrGraph, Edge, LoadedChunk, StoredGraph, inner_share, volume};
 
 /// The label of a node that belongs to nothing, such as one without edges.
 pub const NONE: u32 = u32::MAX;
@@ -29,12 +29,19 @@ pub fn composed(groups: &[u32], labels: &[u32]) -> Vec<u32> {
 
 /// Renumbers `labels` from 0 in order of first appearance, and returns how many there are.
 pub fn renumber(labels: &mut [u32]) -> usize {
-    let mut numbers = std::collections::HashMap::new();
+    // `NONE` wraps around to the first place.
+    let place = |label: u32| label.wrapping_add(1) as usize;
+    let mut numbers = vec![NONE; labels.iter().map(|&label| place(label) + 1).max().unwrap_or(0)];
+    let mut count = 0;
     for label in labels {
-        let next = numbers.len() as u32;
-        *label = *numbers.entry(*label).or_insert(next);
+        let number = &mut numbers[place(*label)];
+        if *number == NONE {
+            *number = count;
+            count += 1;
+        }
+        *label = *number;
     }
-    numbers.len()
+    count as usize
 }
 
 /// The count of labels that are numbered from 0.

@@ -72,6 +72,7 @@ impl BucketStore<'_> {
         for bucket in large {
             let children = self.split(bucket, depth)?;
             self.search(&children, depth + 1)?;
+            stage.runtime().discard(children);
         }
         Ok(())
     }

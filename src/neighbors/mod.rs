@@ -177,7 +177,7 @@ pub fn connect(
         Ok(NeighborGraph { graph, tables: tables.len(), recall })
     })?;
     // Only once the graph's checkpoint is written can a retry do without these.
-    tables.iter().for_each(|table| scratch.remove(&table.file.name));
+    scratch.discard(tables.iter().map(|table| table.file.name.as_str()), runtime);
     Ok(neighbors)
 }
 

@@ -74,6 +74,28 @@ impl Runtime {
         Ok(results)
     }
 
+    /// Two tasks of different kinds, side by side if there is room for two workers of `worker_bytes`.
+    pub(crate) fn join<A: Send, B: Send>(
+        &self,
+        worker_bytes: usize,
+        first: impl Fn() -> Result<A> + Sync,
+        second: impl Fn() -> Result<B> + Sync,
+    ) -> Result<(A, B)> {
+        let work = |task| Ok(((task == 0).then(&first).transpose()?, (task == 1).then(&second).transpose()?));
+        let (firsts, seconds): (Vec<_>, Vec<_>) =
+            self.collect(Tasks { count: 2, worker_bytes }, work)?.into_iter().unzip();
+        let both = firsts.into_iter().flatten().zip(seconds.into_iter().flatten()).next();
+        Ok(both.expect("both tasks have ended"))
+    }
+
+    /// Drops `file` beside the work that follows. Closing a large deleted file takes a tenth as long as it took to write.
+    pub(crate) fn discard(&self, file: impl Send + 'static) {
+        if self.threads > 1 {
+            // If the thread does not start, the file is dropped here.
+            let _ = std::thread::Builder::new().spawn(move || drop(file));
+        }
+    }
+
     /// The bytes that further workers may take. The rest is for what grows while they work, such as an index.
     pub(crate) fn room(&self) -> usize {
         self.available() - self.available() / SPARE_SHARE_DIVISOR
@@ -171,6 +193,15 @@ mod tests {
         let error =
             Runtime::new(None, Some(5)).collect(Tasks { count: 100, worker_bytes: 0 }, fail).unwrap_err();
         assert_eq!(error.to_string(), "40");
+    }
+
+    #[test]
+    fn a_join_gives_both_results_or_the_first_failure() {
+        for runtime in [1, 2].map(|threads| Runtime::new(None, Some(threads))) {
+            assert_eq!(runtime.join(0, || Ok(1), || Ok("two")).unwrap(), (1, "two"));
+            let fail = |name: &str| Err::<(), _>(Error::Options(name.into()));
+            assert_eq!(runtime.join(0, || fail("a"), || fail("b")).unwrap_err().to_string(), "a");
+        }
     }
 
     #[test]

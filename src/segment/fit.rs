@@ -96,7 +96,7 @@ pub(crate) fn fit_in(
 
     let (proposal, graph) = scratch
         .checkpoint(runtime, "cut", || cut_graph(table, &survey, options, previous, scratch, runtime))?;
-    ["points", "duplicates", "graph"].iter().for_each(|name| scratch.remove(name));
+    scratch.discard(["points", "duplicates", "graph"], runtime);
     survey.distinct_rows = graph.nodes;
     drop(held);
     let _memory = runtime.reserve(survey.bytes() + proposal.bytes(), "the model")?;

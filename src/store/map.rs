@@ -40,16 +40,8 @@ struct FaultHandler {
 
 static HANDLER: OnceLock<FaultHandler> = OnceLock::new();
 
-/// Maps `length` bytes of `file` from `offset` on. The pages leave memory with the last reference.
-pub fn window(file: &File, offset: u64, length: usize) -> io::Result<Bytes> {
-    if length == 0 {
-        return Ok(Bytes::new());
-    }
-    Ok(Bytes::from_owner(map(file, offset, length)?))
-}
-
-/// A [`window`] onto a file that may shrink. If part of it is lost, the rest reads as zeros, and
-/// `faulted` is set when the window is dropped. Fails when too many such windows exist.
+/// Maps `length` bytes of `file` from `offset` on. The pages leave memory with the last reference. If part of the file
+/// is lost, the rest reads as zeros, and `faulted` is set when the window is dropped. Fails when too many windows exist.
 pub fn guarded_window(
     file: &File,
     offset: u64,
@@ -67,8 +59,7 @@ pub fn guarded_window(
 }
 
 fn map(file: &File, offset: u64, length: usize) -> io::Result<Mmap> {
-    // SAFETY: the map is read-only. subseg never writes to a file that it has sealed, and a pass
-    // over an input that changed under it is thrown away.
+    // SAFETY: the map is read-only, and a pass over an input that changed under it is thrown away.
     unsafe { MmapOptions::new().offset(offset).len(length).populate().map(file) }
 }
 

@@ -89,6 +89,16 @@ impl Scratch {
         let _ = fs::remove_file(self.path(name));
     }
 
+    /// The same for large files that nothing has open, whose space is freed beside the work that follows.
+    pub(crate) fn discard<'a>(&self, names: impl IntoIterator<Item = &'a str>, runtime: &Runtime) {
+        let unlinked = |name| {
+            let file = fs::File::open(self.path(name));
+            self.remove(name);
+            file
+        };
+        runtime.discard(Vec::from_iter(names.into_iter().map(unlinked)));
+    }
+
     /// The outcome of `stage`: from its checkpoint if that and its spill files are whole, or else
     /// computed and stored. A temporary folder has no key to say which table a checkpoint is of, so
     /// there it is always computed.

@@ -5,11 +5,10 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use bytemuck::Pod;
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::Scratch;
 use super::disk::{Digest, Sink};
-use super::{Scratch, map};
 use crate::{Error, Result};
 
 /// Records read at once by [`SpillReader::for_each_block`].
@@ -79,10 +78,5 @@ impl SpillReader {
             self.read((first * size_of::<T>()) as u64, block)?;
             consume(block)
         })
-    }
-
-    /// Maps `length` bytes from `offset` on. They count as resident until they are dropped.
-    pub fn map(&self, offset: u64, length: usize) -> Result<Bytes> {
-        map::window(&self.file, offset, length).map_err(Error::storage(&self.path))
     }
 }
