@@ -4,8 +4,10 @@
 //! the resolution. That falls step by step, and each step starts from the groups of the last. So the
 //! whole ladder costs a few sweeps of the edges a rung, however many groups there are.
 
-use super::agglomerate::{agglomerate, groups};
-use crate::graph::{Edge, EdgeAccumulator, NONE, composed, members, renumber, volume};
+use super::agglomerate::{Linkage, agglomerate, groups};
+use super::moves::{Groups, Moves, volumes};
+use super::quotient::{Regrouping, crossing, quotient, regroup};
+use crate::graph::{Edge, composed, label_count, renumber};
 use crate::{Result, Runtime};
 
 /// The first resolution is that of groups of this many nodes.
@@ -13,9 +15,6 @@ const FIRST_GROUP_NODES: f64 = 4.0;
 
 /// The least factor between one resolution and the next.
 const RESOLUTION_STEP: f64 = std::f64::consts::SQRT_2;
-
-/// The most sweeps at one resolution. Later ones move few nodes.
-const MAX_SWEEPS: usize = 4;
 
 /// The communities at one resolution.
 #[derive(Debug, Clone)]
@@ -28,24 +27,35 @@ pub struct Rung {
     resolution: f64,
 }
 
+impl Rung {
+    /// The groups in `labels`, which are numbered from 0, and which no resolution need give.
+    pub fn of_groups(lists: &[Vec<Edge>], labels: Vec<u32>) -> Self {
+        Self { crossing: crossing(lists, &labels), count: label_count(&labels), labels, resolution: 0.0 }
+    }
+}
+
 /// Ever fewer communities: from the single nodes to the connected components.
 pub fn ladder(lists: &[Vec<Edge>], runtime: &Runtime) -> Result<Vec<Rung>> {
     let mut resolution = lists.len() as f64 / FIRST_GROUP_NODES;
-    let mut labels = Vec::from_iter(0..lists.len() as u32);
+    let mut nodes = Moves::new(lists, Vec::from_iter(0..lists.len() as u32));
+    let mut coarse = quotient(lists, &nodes.labels, lists.len());
     let mut rungs = Vec::<Rung>::new();
     loop {
         runtime.check()?;
-        let count = renumber(&mut labels);
-        let coarse = quotient(lists, &labels, count);
+        let count = coarse.len();
+        let mut groups = Moves::new(&coarse, Vec::from_iter(0..count as u32));
         if rungs.last().is_none_or(|last| count < last.count) {
-            rungs.push(Rung { labels: labels.clone(), count, crossing: crossing(&coarse), resolution });
+            let crossing = crossing(&coarse, &groups.labels);
+            rungs.push(Rung { labels: nodes.labels.clone(), count, crossing, resolution });
         }
         let Some(strongest) = strongest_link(&coarse) else { return Ok(rungs) };
         resolution = resolution.min(strongest) / RESOLUTION_STEP;
-        let mut joined = Vec::from_iter(0..count as u32);
-        move_nodes(&coarse, &mut joined, resolution, Groups::MayEmpty);
-        labels = composed(&labels, &joined);
-        move_nodes(lists, &mut labels, resolution, Groups::MayEmpty);
+        groups.settle(resolution, Groups::MayEmpty);
+        let joined = groups.labels;
+        let before = composed(&nodes.labels, &joined);
+        nodes.labels.clone_from(&before);
+        nodes.settle(resolution, Groups::MayEmpty);
+        coarse = regroup(lists, Regrouping { coarse, joined, before }, &mut nodes.labels);
     }
 }
 
@@ -53,10 +63,10 @@ pub fn ladder(lists: &[Vec<Edge>], runtime: &Runtime) -> Result<Vec<Rung>> {
 /// more if the graph has more connected components.
 pub fn at_count(lists: &[Vec<Edge>], rungs: &[Rung], count: usize) -> Vec<u32> {
     let rung = at_least(rungs, count);
-    let mut labels = joined(lists, rung, count);
-    move_nodes(lists, &mut labels, rung.resolution, Groups::Stay);
-    renumber(&mut labels);
-    labels
+    let mut nodes = Moves::new(lists, joined(lists, rung, count));
+    nodes.settle(rung.resolution, Groups::Stay);
+    renumber(&mut nodes.labels);
+    nodes.labels
 }
 
 /// `count` groups, from the last of `rungs` that has `pieces`, by joining the pair with the largest share of
@@ -73,51 +83,9 @@ fn at_least(rungs: &[Rung], count: usize) -> &Rung {
 }
 
 fn joined(lists: &[Vec<Edge>], rung: &Rung, count: usize) -> Vec<u32> {
-    let joins = agglomerate(&quotient(lists, &rung.labels, rung.count));
+    let joins = agglomerate(quotient(lists, &rung.labels, rung.count), Linkage::Share);
     let roots = groups(rung.count, &joins[..rung.count.saturating_sub(count).min(joins.len())]);
     composed(&rung.labels, &roots)
-}
-
-/// The weight from each of `count` groups to each that it touches, itself included. Nodes with other labels
-/// are left out.
-pub fn quotient(lists: &[Vec<Edge>], labels: &[u32], count: usize) -> Vec<Vec<Edge>> {
-    // The place of each group among the edges of the one at hand. An `EdgeAccumulator` would grow with all the edges
-    // of a group's nodes.
-    let mut places = vec![NONE; count];
-    let edges_of = |members: Vec<usize>| {
-        let mut edges = Vec::<Edge>::new();
-        for edge in members.into_iter().flat_map(|node| &lists[node]) {
-            let target = labels[edge.target as usize];
-            match places.get_mut(target as usize) {
-                Some(place @ &mut NONE) => {
-                    *place = edges.len() as u32;
-                    edges.push(Edge { target, ..*edge });
-                }
-                Some(&mut place) => edges[place as usize].weight += edge.weight,
-                None => {}
-            }
-        }
-        edges.iter().for_each(|edge| places[edge.target as usize] = NONE);
-        edges.shrink_to_fit();
-        edges
-    };
-    members(labels.iter().copied(), count).into_iter().map(edges_of).collect()
-}
-
-/// The edges between different nodes, each after the node that it leaves.
-fn links(lists: &[Vec<Edge>]) -> impl Iterator<Item = (usize, &Edge)> {
-    let edges = lists.iter().enumerate().flat_map(|(node, edges)| edges.iter().map(move |edge| (node, edge)));
-    edges.filter(|(node, edge)| edge.target as usize != *node)
-}
-
-fn volumes(lists: &[Vec<Edge>]) -> Vec<f64> {
-    lists.iter().map(|edges| volume(edges).into()).collect()
-}
-
-/// The share of all weight that runs between different nodes.
-pub fn crossing(lists: &[Vec<Edge>]) -> f64 {
-    let between: f64 = links(lists).map(|(_, edge)| f64::from(edge.weight)).sum();
-    between / volumes(lists).iter().sum::<f64>().max(f64::MIN_POSITIVE)
 }
 
 /// The highest resolution at which two nodes would join, if any are linked.
@@ -127,54 +95,6 @@ fn strongest_link(lists: &[Vec<Edge>]) -> Option<f64> {
     let strength = |(node, edge): (usize, &Edge)| {
         f64::from(edge.weight) * total / volumes[node] / volumes[edge.target as usize]
     };
-    links(lists).map(strength).max_by(f64::total_cmp)
-}
-
-/// Whether the last node of a group may leave it.
-#[derive(Clone, Copy, PartialEq)]
-enum Groups {
-    MayEmpty,
-    Stay,
-}
-
-/// Moves each node in turn to the group that raises the modularity most. Labels are below the count of nodes.
-fn move_nodes(lists: &[Vec<Edge>], labels: &mut [u32], resolution: f64, groups: Groups) {
-    let degrees = volumes(lists);
-    let price = resolution / degrees.iter().sum::<f64>();
-    let mut volumes = vec![0.0; lists.len()];
-    let mut sizes = vec![0; lists.len()];
-    for (&label, degree) in labels.iter().zip(&degrees) {
-        volumes[label as usize] += degree;
-        sizes[label as usize] += 1;
-    }
-    let mut accumulator = EdgeAccumulator::default();
-    for _ in 0..MAX_SWEEPS {
-        let mut moved = false;
-        for (node, (edges, &degree)) in lists.iter().zip(&degrees).enumerate() {
-            let own = labels[node];
-            let is_inside = edges.iter().all(|edge| labels[edge.target as usize] == own);
-            if is_inside || (groups == Groups::Stay && sizes[own as usize] == 1) {
-                continue;
-            }
-            let outward = |edge: &Edge| if edge.target as usize == node { 0.0 } else { edge.weight };
-            let adjacent =
-                accumulator.sum(edges.iter().map(|edge| (labels[edge.target as usize], outward(edge))));
-            volumes[own as usize] -= degree;
-            let gain =
-                |&(group, weight): &(u32, f32)| f64::from(weight) - price * degree * volumes[group as usize];
-            let staying = gain(adjacent.iter().find(|sum| sum.0 == own).unwrap_or(&(own, 0.0)));
-            let better = |best: (f64, u32), sum: &(u32, f32)| {
-                if gain(sum) > best.0 { (gain(sum), sum.0) } else { best }
-            };
-            let (_, to) = adjacent.iter().fold((staying, own), better);
-            volumes[to as usize] += degree;
-            sizes[own as usize] -= 1;
-            sizes[to as usize] += 1;
-            labels[node] = to;
-            moved |= to != own;
-        }
-        if !moved {
-            return;
-        }
-    }
+    let edges = lists.iter().enumerate().flat_map(|(node, edges)| edges.iter().map(move |edge| (node, edge)));
+    edges.filter(|(node, edge)| edge.target as usize != *node).map(strength).max_by(f64::total_cmp)
 }

@@ -5,11 +5,14 @@
 //! Graclus; this keeps Graclus's refinement, but coarsens by label propagation, which shrinks a
 //! graph several times faster than matching, and starts from a spectral cut, not pieces of equal size.
 
-mod agglomerate;
+pub mod agglomerate;
 mod coarsen;
 pub mod communities;
+mod group_sums;
 mod hierarchy;
+mod moves;
 mod partition;
+mod quotient;
 mod refine;
 mod spectral;
 mod waves;
@@ -21,6 +24,7 @@ use crate::store::Scratch;
 pub use coarsen::MAX_COARSEST_NODES;
 pub use hierarchy::Hierarchy;
 pub use partition::PieceCount;
+pub use quotient::{crossing, quotient};
 use refine::NormalizedCut;
 pub use waves::sweep_bytes;
 

@@ -4,7 +4,7 @@
 //! the pieces are too many for that, greedy agglomeration gives the start. It is not tried otherwise:
 //! it often finds a lower cut, but by setting small dense groups apart, which are not the clusters.
 
-use super::agglomerate::{agglomerate, groups};
+use super::agglomerate::{Linkage, agglomerate, groups};
 use super::refine::{NormalizedCut, refine};
 use super::spectral;
 use super::waves::sweep_bytes;
@@ -100,7 +100,7 @@ pub fn initial(
         ConnectedComponents::split(&graph.load(max_edges(graph.nodes))?, pieces.count());
     let volumes: Vec<f32> = lists.iter().map(|edges| volume(edges)).collect();
 
-    let joins = agglomerate(&lists);
+    let joins = agglomerate(lists.clone(), Linkage::Share);
     memory.shrink_to(lists_bytes(graph.nodes, graph.edges, BYTES_PER_LISTED_EDGE));
     let remaining = |made: usize| lists.len() - made;
     let isolated = remaining(joins.iter().position(|join| join.link < MIN_LINK).unwrap_or(joins.len()));

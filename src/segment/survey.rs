@@ -7,7 +7,7 @@ use super::pilot::{self, Choice};
 use super::prepare::{Completion, Geometry, GraphSettings, Preparation, RowLength, Survey, settings};
 use crate::decompose::{DecomposeOptions, LowRank};
 use crate::math::Random;
-use crate::runtime::{Outlook, Stage, peak};
+use crate::runtime::{Outlook, Stage, THREAD_BYTES, peak};
 use crate::sketch::{Sketch, SketchProbe};
 use crate::store::{Checkpoint, Scratch};
 use crate::table::{Scan, Table, View};
@@ -38,9 +38,12 @@ pub fn bytes(table: &Table, options: &SegmentOptions, trial_bytes: usize, outloo
     let width = SketchProbe::width(table.rows(), features, options.rank);
     let scan = table.scan_bytes(0, size_of::<f32>() * features * width, outlook);
     let sketching = SKETCH_CELL_BYTES * features * width + scan.max(spectrum_bytes(width));
-    let probing =
-        SketchProbe::making_bytes(features, pilot_width(table, options)).max(probe_bytes(table, options));
-    sketching.max(pilot_bytes(table, options) + peak([table.read_bytes(outlook), probing, trial_bytes]))
+    let rows = pilot_rows(table);
+    let worker = pilot::sketch_bytes(rows, features, options)
+        .max(pilot::leakage_bytes(rows, pilot_width(table, options)));
+    let piloting =
+        peak([table.read_bytes(outlook), probe_bytes(table, options), worker + THREAD_BYTES, trial_bytes]);
+    sketching.max(pilot_bytes(table, options) + piloting)
 }
 
 /// The most rows that the pilot reads.

@@ -47,6 +47,22 @@ fn sign_size_and_curves_tell_clusters_apart() {
 }
 
 #[test]
+fn small_clusters_that_touch_stay_apart_beside_a_very_large_one() {
+    let sandbox = Sandbox::new();
+    let mut random = Random::new(7);
+    // Every other row is in the first cluster.
+    let truth = Vec::from_iter((0..12_000).map(|row| if row % 2 == 0 { 0 } else { 1 + row / 2 % 24 }));
+    let centres = random.gaussian(25, 16);
+    let cell = |i: usize, j| 1.6 * centres[(truth[i], j)] + random.normal() as f32;
+    sandbox.save("t.parquet", &Matrix::from_fn(12_000, 16, cell));
+    for options in ["", " --clusters 25"] {
+        let summary = sandbox.run(&format!("segment t.parquet -o r --overwrite{options}"));
+        let found = accuracy(&truth, &sandbox.clusters("r"));
+        assert!(found > 0.98 && summary["clusters"] == 25, "{options}: {found}, {}", summary["clusters"]);
+    }
+}
+
+#[test]
 fn curved_sheets_in_many_features_are_found() {
     let sandbox = Sandbox::new();
     let mut random = Random::new(1);

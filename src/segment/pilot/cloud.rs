@@ -1,5 +1,7 @@
 //! Whether a sample falls into clusters at all: whether it cuts better than a Gaussian cloud like it.
 
+use std::borrow::Cow;
+
 use super::trial::Trials;
 use crate::Result;
 use crate::math::{Matrix, Random};
@@ -39,9 +41,11 @@ pub fn is_cloud(points: &Matrix, trials: &Trials) -> Result<bool> {
     });
     let asked = trials.options.clusters.unwrap_or(0).clamp(*COMPARED_PIECES.start(), *COMPARED_PIECES.end());
     for pieces in [asked, SECOND_COMPARED_PIECES] {
-        let expected = trials.leakage(&cloud, pieces)?;
+        let compared = [&cloud, &points];
+        let leakages = trials.leakages(2, points.cols(), |place| Cow::Borrowed(compared[place]), pieces)?;
+        let [expected, found] = [leakages[0], leakages[1]];
         let margin = CHANCE_MARGIN / (expected * f64::from(count)).sqrt();
-        if trials.leakage(&points, pieces)? < MAX_LEAKAGE_RATIO * (-margin).exp() * expected {
+        if found < MAX_LEAKAGE_RATIO * (-margin).exp() * expected {
             return Ok(false);
         }
     }

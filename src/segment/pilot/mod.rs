@@ -17,8 +17,8 @@ use crate::math::{Matrix, Random};
 use crate::neighbors::ROUNDING_RADIUS;
 use crate::store::Scratch;
 use crate::{Result, Runtime};
-pub use trial::width as trial_width;
-use trial::{Outcome, Trial, Trials};
+use trial::{Subspaces, Trial, Trials};
+pub use trial::{leakage_bytes, sketch_bytes, width as trial_width};
 
 /// How a table is to be read and embedded.
 pub struct Choice {
@@ -39,7 +39,7 @@ pub fn choose(
     let sample = distinct::without_copies(sample);
     let trials = Trials { sample: &sample, repair: repair.as_ref(), options, scratch, runtime: &muted };
     let (units, traits) = best_way(&trials)?;
-    let _memory = trials.reserve_sketch()?;
+    let _memory = runtime.reserve(trials.sketch_bytes(), "a sketch of the pilot's sample")?;
     let (preparation, prepared) =
         Preparation::fit(&sample, units, repair, &mut Random::new(options.seed, "fill"))?;
     Ok(Choice { preparation, prepared, traits })
@@ -48,7 +48,7 @@ pub fn choose(
 fn best_way(trials: &Trials) -> Result<(Units, SampleTraits)> {
     let options = trials.options;
     let units = Units::of_directions(trials.sample);
-    let Some(directions) = trials.embed(units.clone())? else {
+    let (Some(directions), positions) = trials.embed(&units)? else {
         let traits = SampleTraits {
             geometry: Geometry::Directions,
             whitened: 1,
@@ -60,14 +60,12 @@ fn best_way(trials: &Trials) -> Result<(Units, SampleTraits)> {
     if options.method == Method::Lrss {
         return Ok(directions.finish(trials.is_cloud(&directions)?));
     }
-    let Outcome::Clusters { labels, in_one_subspace } = trials.cluster(&directions)? else {
+    let subspaces = trials.subspaces(&directions)?;
+    if subspaces == Subspaces::Several {
         return Ok(directions.finish(false));
-    };
-
-    let mut positions = Vec::new();
-    for units in Units::of_positions(trials.sample) {
-        positions.extend(trials.embed(units)?);
     }
+    let in_one_subspace = subspaces == Subspaces::One;
+
     let Some(evened) = positions.first() else { return Ok(directions.finish(false)) };
     let cloud = trials.is_cloud(evened)?;
     // One subspace is one cluster, unless it holds clear groups. Others may be too rare for the sample.
@@ -80,14 +78,13 @@ fn best_way(trials: &Trials) -> Result<(Units, SampleTraits)> {
     }
 
     let lead = prior::lead_of_directions(trials.sample, &directions.points, evened.settings.grain);
-    let best = best_scored(trials, &positions, lead.map(|lead| Entry { trial: &directions, labels, lead }))?;
+    let best = best_scored(trials, &positions, lead.map(|lead| Entry { trial: &directions, lead }))?;
     Ok(best.finish(cloud && (std::ptr::eq(best, evened) || trials.is_cloud(best)?)))
 }
 
-/// A way with its clusters, and by how much its score may be worse than the others'.
+/// A way, and by how much its score may be worse than the others'.
 struct Entry<'a> {
     trial: &'a Trial,
-    labels: Vec<u32>,
     lead: f64,
 }
 
@@ -100,13 +97,8 @@ fn best_scored<'a>(
     if let ([only], None) = (positions, &directions) {
         return Ok(only);
     }
-    let mut entries = Vec::new();
-    for trial in positions {
-        if let Outcome::Clusters { labels, .. } = trials.cluster(trial)? {
-            entries.push(Entry { trial, labels, lead: 0.0 });
-        }
-    }
-    entries.extend(directions);
-    let scores = trials.scores(&positions[0], entries.iter().map(|entry| entry.labels.as_slice()))?;
+    let entries = Vec::from_iter(positions.iter().map(|trial| Entry { trial, lead: 0.0 }).chain(directions));
+    let clusterings = entries.iter().map(|entry| trials.cluster(entry.trial)).collect::<Result<Vec<_>>>()?;
+    let scores = trials.scores(&positions[0], clusterings.iter().map(Vec::as_slice))?;
     Ok(entries[argmax(entries.iter().zip(scores).map(|(entry, score)| entry.lead - score))].trial)
 }

@@ -1,18 +1,22 @@
 //! The method's stages on a sample in memory.
 
+use std::borrow::Cow;
+
 use super::cloud;
 use super::distinct::MIN_COPIED_GROUPS;
-use crate::cut::{PieceCount, cut};
+use crate::cut::{self, PieceCount, cut};
 use crate::decompose::LowRank;
 use crate::graph::{CsrGraph, renumber};
 use crate::math::stats::median;
-use crate::math::vector::energy;
+use crate::math::vector::{argmax, energy};
 use crate::math::{Matrix, Packed, Random};
-use crate::neighbors::{Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies};
-use crate::runtime::Reservation;
-use crate::segment::SegmentOptions;
+use crate::neighbors::{
+    self, Affinity, EdgeWeight, Points, ROUNDING_RADIUS, connect, copy_radius, first_copies,
+};
+use crate::runtime::Tasks;
 use crate::segment::prepare::{Geometry, GraphSettings, Preparation, SampleTraits, Units, settings};
 use crate::segment::select::{self, Atoms, Cutter, Judge, MAX_TRIAL_CLUSTERS};
+use crate::segment::{Method, SegmentOptions};
 use crate::sketch::{Embedding, SketchProbe, Spectrum};
 use crate::store::Scratch;
 use crate::{Result, Runtime};
@@ -39,6 +43,13 @@ pub struct Trials<'a> {
     pub runtime: &'a Runtime,
 }
 
+/// The sample along its singular vectors.
+struct Projection {
+    units: Units,
+    spectrum: Spectrum,
+    coordinates: Matrix,
+}
+
 /// The sample, embedded one way.
 pub struct Trial {
     units: Units,
@@ -49,12 +60,13 @@ pub struct Trial {
     pub is_thin: bool,
 }
 
-/// What a trial's clustering found.
-pub enum Outcome {
-    /// Clearly several true subspaces, that are more than lines.
-    Subspaces,
-    /// Each row's cluster, and whether the rows lie in one true subspace.
-    Clusters { labels: Vec<u32>, in_one_subspace: bool },
+/// The true subspaces that a trial's rows lie in, if they are more than lines.
+#[derive(PartialEq)]
+pub enum Subspaces {
+    None,
+    One,
+    /// Clearly so.
+    Several,
 }
 
 /// The columns of the probe that sketches a sample of that shape.
@@ -62,6 +74,19 @@ pub fn width(rows: usize, features: usize, options: &SegmentOptions, geometry: G
     let wanted = (2 * settings::default_rank(options, geometry)).min(settings::MAX_RANK);
     // Twice as many columns as rows find every direction that those have.
     if features <= wanted { features } else { wanted.min(2 * rows) }
+}
+
+/// The most that a worker holds while it sketches a sample of that shape. The pilot has room for one prepared copy of
+/// that, and two workers share the cost of a second.
+pub fn sketch_bytes(rows: usize, features: usize, options: &SegmentOptions) -> usize {
+    let width = width(rows, features, options, Geometry::Directions);
+    SketchProbe::making_bytes(features, width) + size_of::<f32>() * rows * features
+}
+
+/// The most that a worker holds while it embeds that many `rows` and cuts them, only to compare the cut.
+pub fn leakage_bytes(rows: usize, rank: usize) -> usize {
+    let cutting = cut::bytes(rows, 2 * COMPARED_NEIGHBORS * rows, MAX_TRIAL_CLUSTERS);
+    size_of::<f32>() * rows * rank + cutting.max(neighbors::bytes(rows, rank, COMPARED_NEIGHBORS))
 }
 
 impl Trial {
@@ -75,27 +100,41 @@ impl Trials<'_> {
         self.options.clusters.unwrap_or(ASSUMED_CLUSTERS).clamp(2, MAX_TRIAL_CLUSTERS)
     }
 
-    /// Sets aside what sketching the sample takes, to fill its gaps or for its spectrum.
-    pub fn reserve_sketch(&self) -> Result<Reservation> {
-        let features = self.sample.cols() + 1;
-        let width = width(self.sample.rows(), features, self.options, Geometry::Directions);
-        self.runtime.reserve(SketchProbe::making_bytes(features, width), "a sketch of the pilot's sample")
+    /// What a worker holds while it sketches the sample, to fill its gaps or for its spectrum.
+    pub fn sketch_bytes(&self) -> usize {
+        sketch_bytes(self.sample.rows(), self.sample.cols() + 1, self.options)
     }
 
-    /// `None` if every row is blank.
-    pub fn embed(&self, units: Units) -> Result<Option<Trial>> {
+    /// The sample as `directions`, and in each way of positions that the method has. A way in which every row is blank is left out.
+    pub fn embed(&self, directions: &Units) -> Result<(Option<Trial>, Vec<Trial>)> {
+        let embed = |units: &Units| self.project(units)?.map(|projected| self.trial(projected)).transpose();
+        let positions = || match self.options.method {
+            Method::Auto => Units::of_positions(self.sample),
+            Method::Lrss => Vec::new(),
+        };
+        let (directions, positions) = self.runtime.join(
+            self.sketch_bytes(),
+            || self.project(directions),
+            || positions().iter().filter_map(|units| embed(units).transpose()).collect(),
+        )?;
+        // Only directions are whitened, which takes workers of its own.
+        Ok((directions.map(|projected| self.trial(projected)).transpose()?, positions))
+    }
+
+    fn project(&self, units: &Units) -> Result<Option<Projection>> {
         let mut random = Random::new(self.options.seed, "trial");
-        let geometry = units.geometry;
-        let sketching = self.reserve_sketch()?;
         let (_, prepared) = Preparation::fit(self.sample, units.clone(), self.repair.cloned(), &mut random)?;
-        let width = width(prepared.rows(), prepared.cols(), self.options, geometry);
+        let width = width(prepared.rows(), prepared.cols(), self.options, units.geometry);
         let spectrum = Spectrum::of_matrix(&prepared, width, &mut random)?;
         if spectrum.values.is_empty() {
             return Ok(None);
         }
         let coordinates = Packed::transposed(&spectrum.vectors).product(&prepared);
-        drop((prepared, sketching));
+        Ok(Some(Projection { units: units.clone(), spectrum, coordinates }))
+    }
 
+    fn trial(&self, Projection { units, spectrum, coordinates }: Projection) -> Result<Trial> {
+        let geometry = units.geometry;
         let mut traits =
             SampleTraits { geometry, whitened: usize::MAX, copy_radius: ROUNDING_RADIUS, cloud: false };
         let plain = GraphSettings::new(&spectrum, SampleTraits { whitened: 1, ..traits }, self.options);
@@ -109,7 +148,7 @@ impl Trials<'_> {
         settings.sample.copy_radius = copy_radius(&points).filter(leaves_enough).unwrap_or(ROUNDING_RADIUS);
         let held = median(coordinates.iter_rows().map(|row| energy(&row[..rank])));
         let is_thin = settings.low_rank && held >= MIN_THIN_SHARE;
-        Ok(Some(Trial { units, settings, points, is_thin }))
+        Ok(Trial { units, settings, points, is_thin })
     }
 
     /// The count of whitened directions at which the sample has the lowest cut.
@@ -117,24 +156,32 @@ impl Trials<'_> {
         let mut counts =
             WHITENINGS.map(|share| ((share * self.count() as f64) as usize).clamp(1, rank)).to_vec();
         counts.dedup();
-        let mut best = (f64::INFINITY, rank);
-        for whitened in counts {
-            let points = Embedding::whitened(spectrum, rank, whitened).embed(coordinates);
-            let leakage = self.leakage(&points, self.count())?;
-            if leakage < best.0 {
-                best = (leakage, whitened);
-            }
-        }
-        Ok(best.1)
+        let points =
+            |place: usize| Cow::Owned(Embedding::whitened(spectrum, rank, counts[place]).embed(coordinates));
+        let leakages = self.leakages(counts.len(), rank, points, self.count())?;
+        Ok(counts[argmax(leakages.into_iter().map(|leakage| -leakage))])
     }
 
-    /// The leakage of a cut of `points`. Edges weigh the same, since weighted cuts always favour more whitening.
-    pub fn leakage(&self, points: &Matrix, pieces: usize) -> Result<f64> {
-        let scratch = self.scratch.nested()?;
-        let stage = self.runtime.uncounted_stage("trial");
+    /// The leakage of a cut into `pieces`, for each of `count` sets of `points` of that `rank`. Edges weigh the same,
+    /// since weighted cuts always favour more whitening.
+    pub fn leakages<'p>(
+        &self,
+        count: usize,
+        rank: usize,
+        points: impl Fn(usize) -> Cow<'p, Matrix> + Sync,
+        pieces: usize,
+    ) -> Result<Vec<f64>> {
+        let serial = Trials { runtime: &self.runtime.single_threaded(), ..*self };
         let affinity = Affinity { neighbors: COMPARED_NEIGHBORS, weight: EdgeWeight::Equal };
-        let (_, graph) = self.join(points, ROUNDING_RADIUS, affinity, &scratch)?;
-        Ok(cut(&graph, PieceCount::Exactly(pieces), self.options.seed, &scratch, &stage)?.leakage)
+        self.runtime.collect(
+            Tasks { count, worker_bytes: leakage_bytes(self.sample.rows(), rank) },
+            |place| {
+                let scratch = self.scratch.nested()?;
+                let stage = serial.runtime.uncounted_stage("trial");
+                let (_, graph) = serial.join(&points(place), ROUNDING_RADIUS, affinity, &scratch)?;
+                Ok(cut(&graph, PieceCount::Exactly(pieces), self.options.seed, &scratch, &stage)?.leakage)
+            },
+        )
     }
 
     fn join(
@@ -159,25 +206,29 @@ impl Trials<'_> {
         work(&Cutter::new(&graph, &points, settings, self.options, &scratch, &stage)?)
     }
 
-    pub fn cluster(&self, trial: &Trial) -> Result<Outcome> {
+    pub fn subspaces(&self, trial: &Trial) -> Result<Subspaces> {
         self.with_cutter(trial, |cutter| {
             let count = self.count().min(cutter.points.distinct);
-            let (pieces, subspaces) = select::search(cutter, self.options.clusters.map(|_| count))?;
+            let (_, found) = select::search(cutter, self.options.clusters.map(|_| count))?;
             // A tight blob is a line too.
-            let subspaces =
-                subspaces.filter(|found| found.components.iter().any(|each| each.dimension() > 1));
-            let in_one_subspace = subspaces.as_ref().is_some_and(|found| found.components.len() == 1);
-            if !in_one_subspace
-                && subspaces.is_some_and(|found| found.clarity >= select::MIN_ESTIMATE_CLARITY)
-            {
-                return Ok(Outcome::Subspaces);
-            }
+            Ok(match found.filter(|found| found.components.iter().any(|each| each.dimension() > 1)) {
+                Some(found) if found.components.len() == 1 => Subspaces::One,
+                Some(found) if found.clarity >= select::MIN_ESTIMATE_CLARITY => Subspaces::Several,
+                _ => Subspaces::None,
+            })
+        })
+    }
+
+    /// Each row's cluster.
+    pub fn cluster(&self, trial: &Trial) -> Result<Vec<u32>> {
+        self.with_cutter(trial, |cutter| {
+            let count = self.count().min(cutter.points.distinct);
             let atoms = Atoms::of(cutter)?;
             let labels =
-                select::best_partition(cutter, &atoms, &Judge::new(cutter, &atoms, count)?, pieces, count)?;
+                select::best_partition(cutter, &atoms, &Judge::new(cutter, &atoms, count)?, None, count)?;
             let mut labels = cutter.hierarchy.project(&labels);
             cutter.points.label_duplicates(&mut labels, cutter.scratch)?;
-            Ok(Outcome::Clusters { labels, in_one_subspace })
+            Ok(labels)
         })
     }
 
@@ -198,17 +249,17 @@ impl Trials<'_> {
         self.with_cutter(trial, |cutter| {
             let atoms = Atoms::of(cutter)?;
             let judge = Judge::new(cutter, &atoms, self.count())?;
-            let score = |of_rows: &[u32]| {
+            let of_atoms = |of_rows: &[u32]| {
                 let mut labels = vec![0; atoms.len()];
                 for (row, &label) in (0..).zip(of_rows) {
                     if let Some(of_atom) = labels.get_mut(cutter.hierarchy.ancestor(row) as usize) {
                         *of_atom = label;
                     }
                 }
-                let count = renumber(&mut labels);
-                judge.score(&labels, count)
+                renumber(&mut labels);
+                labels
             };
-            clusterings.map(score).collect()
+            judge.scores(&Vec::from_iter(clusterings.map(of_atoms)))
         })
     }
 

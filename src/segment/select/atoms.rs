@@ -1,12 +1,15 @@
 //! The coarsened graph in memory, with the centre of each node's rows.
 
 use super::Cutter;
+use super::valleys::Valleys;
 use crate::Result;
-use crate::cut::communities::{self, Rung, quotient};
+use crate::cut::communities::{self, Rung};
+use crate::cut::quotient;
 use crate::graph::{Edge, volume};
 use crate::math::Matrix;
 use crate::math::vector::{add_scaled, normalize, vectorized};
 use crate::runtime::{Reservation, Runtime};
+use crate::segment::prepare::Geometry;
 
 /// Steps of averaging over neighbours, for each of the smoothed forms of the centres. The first few take out
 /// what a row has of its own, and more draw a curved cluster together.
@@ -30,10 +33,14 @@ pub struct Atoms {
     pub sizes: Vec<f32>,
     /// The direction of each one's mean point.
     pub centres: Matrix,
-    /// The same after averaging over neighbours, and after more of it.
+    /// The length of the sum of its points.
+    lengths: Vec<f32>,
+    /// The centres after averaging over neighbours, and after more of it.
     pub smoothed: [Matrix; 2],
     /// Their communities at every resolution.
     pub rungs: Vec<Rung>,
+    pub valleys: Valleys,
+    pub geometry: Geometry,
     _memory: Reservation,
 }
 
@@ -53,7 +60,8 @@ impl Atoms {
             }
         };
         cutter.points.for_each(|_| true, add, cutter.scratch, cutter.stage)?;
-        Self::new(graph.load(max_edges(graph.nodes))?, sizes, sums.unit_rows(), memory, runtime)
+        let lists = graph.load(max_edges(graph.nodes))?;
+        Self::new(lists, sizes, sums, cutter.settings.sample.geometry, memory, runtime)
     }
 
     /// What that many hold.
@@ -80,20 +88,29 @@ impl Atoms {
         )
     }
 
+    /// `centres` come as the sums of the points.
     fn new(
         lists: Vec<Vec<Edge>>,
         sizes: Vec<f32>,
-        centres: Matrix,
+        mut centres: Matrix,
+        geometry: Geometry,
         memory: Reservation,
         runtime: &Runtime,
     ) -> Result<Self> {
         let edges = lists.iter().map(Vec::len).sum();
-        let _making =
-            runtime.reserve(Self::making_bytes(lists.len(), edges, centres.cols()), "the coarsened graph")?;
-        let smoother = smoothed(&lists, &centres, SMOOTHING_STEPS[0]);
-        let smoothest = smoothed(&lists, &smoother, SMOOTHING_STEPS[1]);
-        let rungs = communities::ladder(&lists, runtime)?;
-        Ok(Self { lists, sizes, centres, smoothed: [smoother, smoothest], rungs, _memory: memory })
+        let lengths = centres.iter_rows_mut().map(normalize).collect();
+        let making = Self::making_bytes(lists.len(), edges, centres.cols());
+        let smooth = || {
+            let smoother = smoothed(&lists, &centres, SMOOTHING_STEPS[0]);
+            let smoothest = smoothed(&lists, &smoother, SMOOTHING_STEPS[1]);
+            Ok([smoother, smoothest])
+        };
+        let (rungs, smoothed) = runtime.join(making, || communities::ladder(&lists, runtime), smooth)?;
+        let _making = runtime.reserve(making, "the coarsened graph")?;
+        let valleys = Valleys::default();
+        let atoms =
+            Self { lists, sizes, centres, lengths, smoothed, rungs, valleys, geometry, _memory: memory };
+        Ok(Self { valleys: Valleys::of(&atoms), ..atoms })
     }
 
     pub fn len(&self) -> usize {
@@ -110,8 +127,14 @@ impl Atoms {
         let lists = quotient(&self.lists, labels, count);
         let edges = lists.iter().map(Vec::len).sum();
         let memory = runtime.reserve(Self::bytes(count, edges, self.centres.cols()), "the tree")?;
-        let centres = self.sums(&self.centres, labels, count).unit_rows();
-        Self::new(lists, self.group_sizes(labels, count), centres, memory, runtime)
+        Self::new(
+            lists,
+            self.group_sizes(labels, count),
+            self.point_sums(labels, count),
+            self.geometry,
+            memory,
+            runtime,
+        )
     }
 
     /// The count of distinct rows in each group.
@@ -123,12 +146,26 @@ impl Atoms {
 
     /// The sum of `centres` over the rows of each group.
     pub fn sums(&self, centres: &Matrix, labels: &[u32], count: usize) -> Matrix {
-        let mut sums = Matrix::zeros(count, centres.cols());
-        for ((centre, &size), &label) in centres.iter_rows().zip(&self.sizes).zip(labels) {
-            add_scaled(sums.row_mut(label as usize), size, centre);
-        }
-        sums
+        weighted_sums(centres, &self.sizes, labels, count)
     }
+
+    /// The sum of the points of each group.
+    pub fn point_sums(&self, labels: &[u32], count: usize) -> Matrix {
+        weighted_sums(&self.centres, &self.lengths, labels, count)
+    }
+}
+
+fn weighted_sums(centres: &Matrix, weights: &[f32], labels: &[u32], count: usize) -> Matrix {
+    let mut sums = Matrix::zeros(count, centres.cols());
+    vectorized(
+        #[inline(always)]
+        || {
+            for ((centre, &weight), &label) in centres.iter_rows().zip(weights).zip(labels) {
+                add_scaled(sums.row_mut(label as usize), weight, centre);
+            }
+        },
+    );
+    sums
 }
 
 fn max_edges(atoms: usize) -> usize {

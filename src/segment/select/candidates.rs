@@ -2,6 +2,7 @@
 //!
 //! - The graph's communities follow curved clusters, but split a broad one.
 //! - Small communities joined by their links keep clusters of very different sizes, but set scraps apart.
+//! - Splits along valleys tell clusters that touch from the halves of a long one, but need many rows.
 //! - k-means on smoothed rows holds a broad cluster together, but cuts a large one in two.
 //! - Pieces merged by subspace part clusters that touch, as digits do.
 
@@ -63,8 +64,10 @@ pub fn of_atoms(atoms: &Atoms, count: usize, cutter: &Cutter) -> Result<Vec<Vec<
     let _memory = atoms.reserve_work(runtime)?;
     let communities = communities::at_count(&atoms.lists, &atoms.rungs, count);
     let linked = communities::linked(&atoms.lists, &atoms.rungs, pieces_for(count), count);
-    let mut candidates = Vec::from([communities, linked].map(|labels| keep_largest(atoms, labels, count)));
-    let has_centres = cutter.settings.sample.geometry == Geometry::Positions;
+    let parted = atoms.valleys.partition(count);
+    let mut candidates =
+        Vec::from([communities, linked, parted].map(|labels| keep_largest(atoms, labels, count)));
+    let has_centres = atoms.geometry == Geometry::Positions;
     if has_centres && (2..=MAX_DENSE_CLUSTERS).contains(&count) && count < atoms.len() {
         let random = Random::new(cutter.seed, "centres");
         let [_, smoothest] = &atoms.smoothed;

@@ -5,8 +5,10 @@
 //! holds for clusters of any shape.
 
 use super::Atoms;
+use super::valleys::ARBITRARY_CROSSING;
 use crate::cut::communities::Rung;
 use crate::graph::{composed, inner_share, renumber};
+use crate::math::vector::max_pairs;
 use crate::math::{Matrix, Packed, Random, kmeans};
 use crate::runtime::Tasks;
 use crate::{Result, Runtime};
@@ -22,8 +24,9 @@ const MIN_MEAN_ROWS: f64 = 5.0;
 const FINER_RATIO: usize = 4;
 const GAP_WEIGHT: f64 = 0.5;
 
-/// Groups that lose this share of their weight are arbitrary pieces of something larger.
-const ARBITRARY_CROSSING: f64 = 0.3;
+/// The groups of a plateau go before fewer ones unless they convince less than this share as much. The signs favour
+/// joining a cluster with its nearest, even across a clear valley.
+const MIN_PLATEAU_SHARE: f64 = 0.8;
 
 /// Groups are compact if their silhouette on smoothed rows is this many times that of arbitrary pieces. In few
 /// dimensions any piece has a high one.
@@ -54,6 +57,8 @@ pub struct Count {
     pub clarity: f64,
     /// Whether the groups are more compact than arbitrary pieces.
     pub is_compact: bool,
+    /// Whether they are those of the [plateau](super::valleys::Valleys::plateau).
+    pub is_plateau: bool,
 }
 
 /// What one rung shows.
@@ -66,16 +71,19 @@ struct Signs<'a> {
     is_apart: bool,
 }
 
-/// Each count that the ladder of communities passes, the most convincing first.
+/// Each count that the ladder of communities passes, and that of the plateau. The best comes first.
 pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
     let rows = atoms.rows();
     let is_eligible = |rung: &&Rung| rung.count > 1 && rows >= MIN_MEAN_ROWS * rung.count as f64;
-    let rungs: Vec<&Rung> = atoms.rungs.iter().filter(is_eligible).collect();
+    let mut rungs: Vec<&Rung> = atoms.rungs.iter().filter(is_eligible).collect();
     let [_, smooth] = &atoms.smoothed;
     let width = |centres, rung: &Rung| silhouette(atoms, centres, &rung.labels, rung.count);
     let arbitrary = rungs.iter().rfind(|rung| rung.crossing >= ARBITRARY_CROSSING).or(rungs.first());
     let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * width(&atoms.centres, rung));
-    let finest = rungs.first().map_or(0, |rung| rung.count);
+    let of_count = |count| Rung::of_groups(&atoms.lists, atoms.valleys.partition(count));
+    let plateau = atoms.valleys.plateau().map(of_count);
+    rungs.extend(plateau.iter().filter(is_eligible));
+    let finest = rungs.iter().map(|rung| rung.count).max().unwrap_or(0);
     let tasks = Tasks { count: rungs.len(), worker_bytes: silhouette_bytes(finest, smooth.cols()) };
     let signs = runtime.collect(tasks, |place| {
         let rung = rungs[place];
@@ -100,10 +108,17 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
         let is_compact = smooth_width >= compact.max(0.0);
         let conviction = if is_apart { apart.max(graded) } else { graded };
         let clarity = if is_apart || is_compact { conviction } else { conviction / 2.0 };
-        Count { clusters: rung.count, conviction, clarity, is_compact }
+        let is_plateau = plateau.as_ref().is_some_and(|plateau| std::ptr::eq(plateau, rung));
+        Count { clusters: rung.count, conviction, clarity, is_compact, is_plateau }
     };
     let mut counts: Vec<Count> = signs.into_iter().map(count).collect();
     counts.sort_by(|a, b| b.conviction.total_cmp(&a.conviction));
+    if let Some(place) = counts.iter().position(|count| count.is_plateau)
+        && counts[place].clusters >= counts[0].clusters
+        && counts[place].conviction >= MIN_PLATEAU_SHARE * counts[0].conviction
+    {
+        counts[..=place].rotate_right(1);
+    }
     Ok(counts)
 }
 
@@ -154,28 +169,25 @@ pub fn silhouette_bytes(count: usize, rank: usize) -> usize {
 /// The mean over rows of `(b − a) / max(a, b)`, where `a` is the squared distance to the mean of a row's own
 /// group, and `b` that to the nearest other, along the sphere.
 fn silhouette(atoms: &Atoms, centres: &Matrix, labels: &[u32], count: usize) -> f64 {
-    let sums = Packed::transposed(&atoms.sums(centres, labels, count));
     let sizes = atoms.group_sizes(labels, count);
-    let sampled: Vec<usize> = (0..atoms.len()).step_by(atoms.len().div_ceil(SAMPLED_ATOMS)).collect();
-    let mut sum = 0.0;
-    let mut rows = 0.0;
-    for strip in sampled.chunks(STRIP_ATOMS) {
+    let sampled = (0..atoms.len()).step_by(atoms.len().div_ceil(SAMPLED_ATOMS));
+    let rows: f32 = sampled.clone().map(|atom| atoms.sizes[atom]).sum();
+    let (joined, alone): (Vec<usize>, Vec<usize>) =
+        sampled.partition(|&atom| sizes[labels[atom] as usize] > atoms.sizes[atom]);
+    // An atom alone has no others to be near. Its rows are a group as far as their edges stay among them.
+    let lone_width = |atom: usize| (2.0 * inner_share(atom, &atoms.lists[atom]) - 1.0).max(0.0);
+    let mut sum: f64 = alone.into_iter().map(|atom| f64::from(atoms.sizes[atom] * lone_width(atom))).sum();
+    let sums = Packed::transposed(&atoms.sums(centres, labels, count));
+    for strip in joined.chunks(STRIP_ATOMS) {
         let mut products = sums.product(&centres.select_rows(strip.iter().copied()));
         for (products, &atom) in products.iter_rows_mut().zip(strip) {
             let size = atoms.sizes[atom];
             let group = labels[atom] as usize;
             let own =
                 1.0 - (std::mem::replace(&mut products[group], f32::MIN) - size) / (sizes[group] - size);
-            let other = 1.0
-                - products.iter().zip(&sizes).map(|(product, size)| product / size).fold(f32::MIN, f32::max);
-            // An atom alone has no others to be near. Its rows are a group as far as their edges stay among them.
-            let width = match sizes[group] > size {
-                true => (other - own) / other.max(own).max(f32::EPSILON),
-                false => (2.0 * inner_share(atom, &atoms.lists[atom]) - 1.0).max(0.0),
-            };
-            sum += f64::from(size * width);
-            rows += f64::from(size);
+            let other = 1.0 - max_pairs(products, &sizes, |product, size| product / size);
+            sum += f64::from(size * (other - own) / other.max(own).max(f32::EPSILON));
         }
     }
-    sum / rows
+    sum / f64::from(rows)
 }

@@ -3,8 +3,7 @@
 use std::ops::Range;
 
 use crate::Result;
-use crate::cut::communities::quotient;
-use crate::cut::{self, Cut, Hierarchy, PieceCount};
+use crate::cut::{self, Cut, Hierarchy, PieceCount, quotient};
 use crate::graph::{CsrGraph, Edge, NONE, composed, members};
 use crate::math::{Matrix, Random, Subsample};
 use crate::neighbors::Points;

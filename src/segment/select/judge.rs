@@ -5,8 +5,9 @@
 //! that of k-means. In pixels or trajectories it is fine, and flat clusters win.
 
 use super::{Atoms, Cutter};
-use crate::cut::communities::{crossing, quotient};
-use crate::graph::{Edge, label_of, members, renumber};
+use crate::cut::crossing;
+use crate::graph::{Edge, label_count, label_of, members, renumber};
+use crate::math::vector::argmax;
 use crate::math::{Matrix, Random, Subsample, dense};
 use crate::runtime::{Reservation, Tasks};
 use crate::subspace::Component;
@@ -73,40 +74,49 @@ impl<'a> Judge<'a> {
         rows * (4 * rank + 16)
     }
 
-    /// Of the `count` clusters that `labels` gives the atoms. Lower is better.
-    pub fn score(&self, labels: &[u32], count: usize) -> Result<f64> {
-        let clusters = members(self.atoms.iter().map(|&atom| label_of(labels, atom)), count);
+    /// The score of each of `partitions`, which give the atoms clusters that are numbered from 0. Lower is better.
+    pub fn scores(&self, partitions: &[Vec<u32>]) -> Result<Vec<f64>> {
+        let clusters_of = |labels: &Vec<u32>| {
+            members(self.atoms.iter().map(|&atom| label_of(labels, atom)), label_count(labels))
+        };
+        let clusters = Vec::from_iter(partitions.iter().map(clusters_of));
         let rows = self.atoms.len().max(1) as f64;
-        let rank = self.directions.cols();
-        let largest = clusters.iter().map(Vec::len).max().unwrap_or(0);
-        let tasks = Tasks { count, worker_bytes: Component::fit_bytes(largest, rank) };
-        let volumes = self.runtime.collect(tasks, |cluster| {
-            let size = clusters[cluster].len() as f64;
-            if size == 0.0 {
-                return Ok(0.0);
-            }
-            let own = self.directions.select_rows(clusters[cluster].iter().copied()).cast();
-            Ok((size + SHAPE_ROWS * rank as f64) * dense::log_volume(&own, size * GRAINS * self.grain))
-        })?;
-        // A cut of less than one row's edges is as good as none.
-        let crossing = crossing(&quotient(self.lists, labels, count)) + rows.recip();
-        let concentration: f64 = clusters.iter().map(|members| (members.len() as f64 / rows).powi(2)).sum();
-        Ok(volumes.iter().sum::<f64>().ln()
-            + CROSSING_WEIGHT * crossing.ln()
-            + CONCENTRATION_WEIGHT * concentration)
+        let all = Vec::from_iter(clusters.iter().flatten());
+        let largest = all.iter().map(|members| members.len()).max().unwrap_or(0);
+        let worker_bytes = Component::fit_bytes(largest, self.directions.cols());
+        let volumes = self
+            .runtime
+            .collect(Tasks { count: all.len(), worker_bytes }, |task| Ok(self.volume(all[task])))?;
+        let tasks = Tasks { count: partitions.len(), worker_bytes: 0 };
+        let crossings = self.runtime.collect(tasks, |task| Ok(crossing(self.lists, &partitions[task])))?;
+        let mut volumes = volumes.into_iter();
+        let score = |(clusters, crossing): (&Vec<Vec<usize>>, f64)| {
+            let concentration: f64 =
+                clusters.iter().map(|members| (members.len() as f64 / rows).powi(2)).sum();
+            // A cut of less than one row's edges is as good as none.
+            volumes.by_ref().take(clusters.len()).sum::<f64>().ln()
+                + CROSSING_WEIGHT * (crossing + rows.recip()).ln()
+                + CONCENTRATION_WEIGHT * concentration
+        };
+        Ok(clusters.iter().zip(crossings).map(score).collect())
+    }
+
+    /// What it takes to describe those sampled rows as one cluster.
+    fn volume(&self, members: &[usize]) -> f64 {
+        let size = members.len() as f64;
+        if size == 0.0 {
+            return 0.0;
+        }
+        let own = self.directions.select_rows(members.iter().copied()).cast();
+        (size + SHAPE_ROWS * own.cols() as f64) * dense::log_volume(&own, size * GRAINS * self.grain)
     }
 
     /// The best of `candidates`, among those with the most clusters, numbered from 0.
     pub fn best(&self, mut candidates: Vec<Vec<u32>>) -> Result<Vec<u32>> {
-        let counts: Vec<usize> = candidates.iter_mut().map(|labels| renumber(labels)).collect();
-        let most = counts.iter().copied().max().unwrap_or(0);
-        let mut best = (f64::INFINITY, Vec::new());
-        for (labels, _) in candidates.into_iter().zip(counts).filter(|&(_, count)| count == most) {
-            let score = self.score(&labels, most)?;
-            if score < best.0 || best.1.is_empty() {
-                best = (score, labels);
-            }
-        }
-        Ok(best.1)
+        let most = candidates.iter_mut().map(|labels| renumber(labels)).max().unwrap_or(0);
+        candidates.retain(|labels| label_count(labels) == most);
+        candidates.dedup();
+        let scores = self.scores(&candidates)?;
+        Ok(candidates.swap_remove(argmax(scores.into_iter().map(|score| -score))))
     }
 }

@@ -5,7 +5,8 @@
 
 use super::conviction::{Count, counts_by_centres};
 use super::{Atoms, Cutter, Judge, candidates};
-use crate::cut::communities::{at_count, ladder, quotient};
+use crate::cut::communities::{at_count, ladder};
+use crate::cut::quotient;
 use crate::graph::{Edge, composed, label_count, renumber};
 use crate::math::Matrix;
 use crate::segment::label::{MAX_LEVELS, Tree};

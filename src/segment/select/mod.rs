@@ -19,6 +19,7 @@ mod propose;
 mod rare;
 mod settle;
 mod subspaces;
+mod valleys;
 
 pub use atoms::Atoms;
 pub use candidates::best_partition;

@@ -144,6 +144,9 @@ pub fn propose(
         candidates::place_strays(&mut labels);
         renumber(&mut labels);
         labels
+    } else if asked.is_none() && counts.first().is_some_and(|best| best.is_plateau && best.clusters == count)
+    {
+        atoms.valleys.partition(count)
     } else {
         best_partition(cutter, &atoms, &judge, pieces, count)?
     };

@@ -1,0 +1,82 @@
+//! The Louvain method's local moves, on a small graph.
+
+use super::group_sums::GroupSums;
+use crate::graph::{Edge, volume};
+use crate::math::vector::argmax;
+
+/// The most sweeps at one resolution. Later ones move few nodes.
+const MAX_SWEEPS: usize = 4;
+
+/// Whether the last node of a group may leave it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Groups {
+    MayEmpty,
+    Stay,
+}
+
+/// Nodes in groups, between which they move.
+pub struct Moves<'a> {
+    lists: &'a [Vec<Edge>],
+    degrees: Vec<f64>,
+    /// Below the count of nodes. Between calls, groups may be joined or renumbered, but not split.
+    pub labels: Vec<u32>,
+    /// A lower bound on each node's weight to its own group, less that to all others. Joining groups cannot lower
+    /// that, so the edges of a node that is well inside its group are not read again.
+    leads: Vec<f64>,
+}
+
+pub fn volumes(lists: &[Vec<Edge>]) -> Vec<f64> {
+    lists.iter().map(|edges| volume(edges).into()).collect()
+}
+
+impl<'a> Moves<'a> {
+    pub fn new(lists: &'a [Vec<Edge>], labels: Vec<u32>) -> Self {
+        Self { lists, degrees: volumes(lists), labels, leads: vec![f64::NEG_INFINITY; lists.len()] }
+    }
+
+    /// Moves each node in turn to the group that raises the modularity most.
+    pub fn settle(&mut self, resolution: f64, groups: Groups) {
+        let Self { lists, degrees, labels, leads } = self;
+        let price = resolution / degrees.iter().sum::<f64>();
+        let mut volumes = vec![0.0; lists.len()];
+        let mut sizes = vec![0; lists.len()];
+        for (&label, degree) in labels.iter().zip(&*degrees) {
+            volumes[label as usize] += degree;
+            sizes[label as usize] += 1;
+        }
+        // After the first sweep, a node is looked at only if a neighbour has moved to another group (Traag and others,
+        // 2019).
+        let mut is_due = vec![true; lists.len()];
+        let mut sums = GroupSums::new(lists.len());
+        let mut adjacent = Vec::new();
+        for node in (0..MAX_SWEEPS).flat_map(|_| 0..lists.len()) {
+            let own = labels[node];
+            let degree = degrees[node];
+            let is_held = || leads[node] >= price * degree * (volumes[own as usize] - degree);
+            let is_last = || groups == Groups::Stay && sizes[own as usize] == 1;
+            if !std::mem::take(&mut is_due[node]) || is_held() || is_last() {
+                continue;
+            }
+            let outward = lists[node].iter().filter(|edge| edge.target as usize != node);
+            // Its own group comes first, and so wins a tie.
+            sums.add(std::iter::once(Edge { target: own, weight: 0.0 }));
+            sums.add(outward.map(|edge| Edge { target: labels[edge.target as usize], ..*edge }));
+            sums.take(&mut adjacent);
+            volumes[own as usize] -= degree;
+            let gain = |edge: &Edge| f64::from(edge.weight) - price * degree * volumes[edge.target as usize];
+            let Edge { target: to, weight } = adjacent[argmax(adjacent.iter().map(gain))];
+            volumes[to as usize] += degree;
+            if to != own {
+                sizes[own as usize] -= 1;
+                sizes[to as usize] += 1;
+                labels[node] = to;
+                for &Edge { target, weight } in &lists[node] {
+                    let theirs = labels[target as usize];
+                    is_due[target as usize] |= theirs != to;
+                    leads[target as usize] -= f64::from(theirs == own) * 2.0 * f64::from(weight);
+                }
+            }
+            leads[node] = f64::from(2.0 * weight - volume(&adjacent));
+        }
+    }
+}
