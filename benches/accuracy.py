@@ -20,20 +20,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-from peers import Array, as_matrix, subseg
-from scipy.optimize import linear_sum_assignment
+from peers import Array, accuracy, as_matrix, subseg
 from sklearn.cluster import KMeans
 from sklearn.neighbors import kneighbors_graph
 
 LEIDEN_NEIGHBORS = 15
 COLUMNS = ["subseg", "k-means", "subseg, no count", "Leiden", "EVoC", "subseg's best level", "EVoC's best"]
-
-
-def accuracy(truth: Array, found: Array) -> float:
-    """Rows in no class are left out, and a row in no cluster is wrong."""
-    both = (truth >= 0) & (found >= 0)
-    overlaps = pd.crosstab(truth[both], found[both]).to_numpy()
-    return float(100 * overlaps[linear_sum_assignment(overlaps, maximize=True)].sum() / (truth >= 0).sum())
 
 
 def segment(path: Path, *options: object) -> tuple[Array, Array, list[str]]:

@@ -2,11 +2,13 @@
 
     pip install -r benches/requirements.txt
     cargo build --release
-    python benches/peers.py segment --rows 1000000
+    python benches/peers.py embeddings --rows 400000 [--like LABELLED.parquet ...]
+    python benches/peers.py blobs --rows 200000 --clusters 5000
+    python benches/peers.py subspaces --rows 1000000
     python benches/peers.py decompose --rows 50000
 
 subseg is timed as a whole process, reading and writing included, and the median of three runs is
-taken. Each peer is timed once, on a matrix already in memory, and is told the rank.
+taken. Each peer is timed once, on a matrix already in memory, and is told the rank if it needs one.
 """
 
 import argparse
@@ -16,12 +18,17 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import drawn
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics.cluster import contingency_matrix
 
 Array = NDArray[Any]
 BINARY = Path(__file__).resolve().parent.parent / "target" / "release" / "subseg"
@@ -36,8 +43,23 @@ def subseg(*arguments: object) -> tuple[dict[str, Any], float]:
 
 
 def median_run(folder: Path, *arguments: object) -> tuple[Path, float]:
-    results = [folder / f"result{attempt}" for attempt in range(3)]
+    results = [Path(tempfile.mkdtemp(dir=folder), "result") for _ in range(3)]
     return results[0], statistics.median(subseg(*arguments, "-o", result)[1] for result in results)
+
+
+def segmented(path: Path, *options: object) -> tuple[Array, float]:
+    result, seconds = median_run(path.parent, "segment", path, *options)
+    return np.asarray(pq.read_table(result / "labels.parquet")["cluster"].fill_null(-1)), seconds
+
+
+def accuracy(truth: Array, found: Array) -> float:
+    """Percent right under the best one-to-one matching.
+
+    Rows in no class are left out, and a row in no cluster is wrong.
+    """
+    both = (truth >= 0) & (found >= 0)
+    overlaps = contingency_matrix(truth[both], found[both])
+    return float(100 * overlaps[linear_sum_assignment(overlaps, maximize=True)].sum() / (truth >= 0).sum())
 
 
 def as_matrix(vectors: Any) -> Array:
@@ -81,18 +103,41 @@ def faiss_and_scikit_learn(rows: Array) -> Array:
     return np.asarray(labels)
 
 
-def segment(folder: Path, rows: int) -> None:
-    from sklearn.metrics import adjusted_rand_score
+def faiss_k_means(rows: Array, clusters: int) -> Array:
+    import faiss
 
+    model = faiss.Kmeans(rows.shape[1], clusters, min_points_per_centroid=1)
+    model.train(rows)
+    return np.asarray(model.assign(rows)[1])
+
+
+def beside_k_means_and_evoc(folder: Path, matrix: Array, truth: Array) -> None:
+    import evoc
+
+    path, count = folder / "table.parquet", int(truth.max()) + 1
+    vectors = pa.FixedSizeListArray.from_arrays(matrix.ravel(), matrix.shape[1])
+    pq.write_table(pa.table({"x": vectors}), path, use_dictionary=False)
+    judge = partial(accuracy, truth)
+
+    print(f"Given the count of {count} clusters")
+    ours = segmented(path, "--clusters", count)
+    report("accuracy", judge, ours, {"FAISS k-means": lambda: faiss_k_means(matrix, count)})
+    print("With no count")
+    # Its first call compiles it.
+    evoc.EVoC().fit(matrix[:3000])
+    report("accuracy", judge, segmented(path), {"EVoC": lambda: evoc.EVoC().fit_predict(matrix)})
+
+
+def subspaces(folder: Path, rows: int) -> None:
     path = folder / "table.parquet"
     subseg(
         "generate", "subspaces", "-o", path, "--rows", rows, "--clusters", CLUSTERS, "--dimension", DIMENSION
     )
-    result, seconds = median_run(folder, "segment", path, "--clusters", CLUSTERS)
-    table, labels = pq.read_table(path), np.asarray(pq.read_table(result / "labels.parquet")["cluster"])
+    ours = segmented(path, "--clusters", CLUSTERS)
+    table = pq.read_table(path)
     matrix, truth = as_matrix(table["x"]), np.asarray(table["label"])
     peers = {"FAISS + scikit-learn": lambda: faiss_and_scikit_learn(matrix)}
-    report("adjusted Rand", lambda found: float(adjusted_rand_score(truth, found)), (labels, seconds), peers)
+    report("accuracy", partial(accuracy, truth), ours, peers)
 
 
 def decompose(folder: Path, rows: int) -> None:
@@ -124,13 +169,37 @@ def decompose(folder: Path, rows: int) -> None:
     report("relative error", error, ours, peers)
 
 
+def classes_of(path: Path) -> list[Array]:
+    """The rows of each class, from a table with one vector column and the truth in `label`."""
+    table = pq.read_table(path)
+    matrix = as_matrix(next(column for column in table.columns if pa.types.is_nested(column.type)))
+    labels = np.asarray(table["label"].combine_chunks().dictionary_encode().indices.fill_null(-1))
+    return [matrix[labels == label].astype(np.float32) for label in range(labels.max() + 1)]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("command", choices=["segment", "decompose"])
+    parser.add_argument("command", choices=["embeddings", "blobs", "subspaces", "decompose"])
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--clusters", type=int, default=200, help="for blobs, and embeddings without --like")
+    parser.add_argument(
+        "--like", type=Path, nargs="+", default=[], help="embeddings whose classes to imitate"
+    )
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(dir=BINARY.parent) as folder:
-        {"segment": segment, "decompose": decompose}[arguments.command](Path(folder), arguments.rows)
+    rows, random = arguments.rows, np.random.default_rng(0)
+    with tempfile.TemporaryDirectory(dir=BINARY.parent) as name:
+        folder = Path(name)
+        match arguments.command:
+            case "embeddings":
+                classes = [members for path in arguments.like for members in classes_of(path)]
+                classes = classes or drawn.topics(arguments.clusters, random)
+                beside_k_means_and_evoc(folder, *drawn.like(classes, rows, random))
+            case "blobs":
+                beside_k_means_and_evoc(folder, *drawn.blobs(arguments.clusters, rows, random))
+            case "subspaces":
+                subspaces(folder, rows)
+            case "decompose":
+                decompose(folder, rows)
 
 
 if __name__ == "__main__":
