@@ -78,7 +78,7 @@ impl Forest {
         edge.weight / self.volumes[node as usize] + edge.weight / self.volumes[edge.target as usize]
     }
 
-    /// The edge along which `node` would join, after its strength. Positive floats are ordered like their bits.
+    /// The strongest edge of `node`, and the bits of its strength. Positive floats are ordered like their bits.
     fn strongest(&mut self, node: u32) -> Option<(u32, Edge)> {
         self.sum_edges(node);
         let strength = |edge: Edge| match self.linkage {

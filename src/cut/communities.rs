@@ -5,7 +5,7 @@
 //! whole ladder costs a few sweeps of the edges a rung, however many groups there are.
 
 use super::agglomerate::{Linkage, agglomerate, groups};
-use super::moves::{Groups, Moves, volumes};
+use super::moves::{LastNode, Moves, volumes};
 use super::quotient::{Regrouping, crossing, quotient, regroup};
 use crate::graph::{Edge, composed, label_count, renumber};
 use crate::{Result, Runtime};
@@ -50,11 +50,11 @@ pub fn ladder(lists: &[Vec<Edge>], runtime: &Runtime) -> Result<Vec<Rung>> {
         }
         let Some(strongest) = strongest_link(&coarse) else { return Ok(rungs) };
         resolution = resolution.min(strongest) / RESOLUTION_STEP;
-        groups.settle(resolution, Groups::MayEmpty);
+        groups.settle(resolution, LastNode::MayLeave);
         let joined = groups.labels;
         let before = composed(&nodes.labels, &joined);
         nodes.labels.clone_from(&before);
-        nodes.settle(resolution, Groups::MayEmpty);
+        nodes.settle(resolution, LastNode::MayLeave);
         coarse = regroup(lists, Regrouping { coarse, joined, before }, &mut nodes.labels);
     }
 }
@@ -64,7 +64,7 @@ pub fn ladder(lists: &[Vec<Edge>], runtime: &Runtime) -> Result<Vec<Rung>> {
 pub fn at_count(lists: &[Vec<Edge>], rungs: &[Rung], count: usize) -> Vec<u32> {
     let rung = at_least(rungs, count);
     let mut nodes = Moves::new(lists, joined(lists, rung, count));
-    nodes.settle(rung.resolution, Groups::Stay);
+    nodes.settle(rung.resolution, LastNode::Stays);
     renumber(&mut nodes.labels);
     nodes.labels
 }

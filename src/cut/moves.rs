@@ -9,9 +9,9 @@ const MAX_SWEEPS: usize = 4;
 
 /// Whether the last node of a group may leave it.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Groups {
-    MayEmpty,
-    Stay,
+pub enum LastNode {
+    MayLeave,
+    Stays,
 }
 
 /// Nodes in groups, between which they move.
@@ -35,7 +35,7 @@ impl<'a> Moves<'a> {
     }
 
     /// Moves each node in turn to the group that raises the modularity most.
-    pub fn settle(&mut self, resolution: f64, groups: Groups) {
+    pub fn settle(&mut self, resolution: f64, last_node: LastNode) {
         let Self { lists, degrees, labels, leads } = self;
         let price = resolution / degrees.iter().sum::<f64>();
         let mut volumes = vec![0.0; lists.len()];
@@ -53,7 +53,7 @@ impl<'a> Moves<'a> {
             let own = labels[node];
             let degree = degrees[node];
             let is_held = || leads[node] >= price * degree * (volumes[own as usize] - degree);
-            let is_last = || groups == Groups::Stay && sizes[own as usize] == 1;
+            let is_last = || last_node == LastNode::Stays && sizes[own as usize] == 1;
             if !std::mem::take(&mut is_due[node]) || is_held() || is_last() {
                 continue;
             }
@@ -78,5 +78,37 @@ impl<'a> Moves<'a> {
             }
             leads[node] = f64::from(2.0 * weight - volume(&adjacent));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::graph::graph_of;
+    use crate::math::Random;
+    use crate::store::Scratch;
+
+    #[test]
+    fn leads_stay_lower_bounds_and_change_no_move() {
+        let mut random = Random::new(0, "test");
+        let edge = |i: u32| (i % 300, (i + 1 + random.below(12) as u32) % 300, 0.1 + random.uniform() as f32);
+        let edges = Vec::from_iter((0..2400).map(edge));
+        let lists = graph_of(300, &edges, &Scratch::temporary(None).unwrap()).load(usize::MAX).unwrap();
+        let mut kept = Moves::new(&lists, (0..300).collect());
+        for resolution in [40.0, 20.0, 5.0, 1.0] {
+            let mut fresh = Moves::new(&lists, kept.labels.clone());
+            [&mut kept, &mut fresh]
+                .into_iter()
+                .for_each(|moves| moves.settle(resolution, LastNode::MayLeave));
+            assert_eq!(kept.labels, fresh.labels);
+            for ((edges, &own), &lead) in lists.iter().zip(&kept.labels).zip(&kept.leads) {
+                let signed = |edge: &Edge| {
+                    if kept.labels[edge.target as usize] == own { edge.weight } else { -edge.weight }
+                };
+                assert!(lead <= f64::from(edges.iter().map(signed).sum::<f32>()) + 1e-4);
+            }
+            kept.labels.iter_mut().for_each(|label| *label -= *label % 8);
+        }
+        assert!(kept.leads.iter().any(|&lead| lead > 0.0));
     }
 }

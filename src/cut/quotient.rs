@@ -3,7 +3,7 @@
 use super::group_sums::GroupSums;
 use crate::graph::{Edge, NONE, members, renumber, volume};
 
-/// Amending a quotient is sooner than making it anew while under one edge in this many is of a node that moved.
+/// Amending a quotient costs less than making it anew while under one edge in this many is of a node that moved.
 const EDGES_PER_AMENDMENT: usize = 16;
 
 /// The weight from each of `count` groups to each that it touches, itself included. Nodes with other labels

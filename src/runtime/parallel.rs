@@ -88,11 +88,12 @@ impl Runtime {
         Ok(both.expect("both tasks have ended"))
     }
 
-    /// Drops `file` beside the work that follows. Closing a large deleted file takes a tenth as long as it took to write.
-    pub(crate) fn discard(&self, file: impl Send + 'static) {
+    /// Drops `handles` on a brief thread of their own, if the run has several. Closing a large deleted file frees its
+    /// pages, which takes a third as long as writing them did.
+    pub(crate) fn discard(&self, handles: impl Send + 'static) {
         if self.threads > 1 {
-            // If the thread does not start, the file is dropped here.
-            let _ = std::thread::Builder::new().spawn(move || drop(file));
+            // If the thread does not start, they are dropped here.
+            let _ = std::thread::Builder::new().spawn(move || drop(handles));
         }
     }
 

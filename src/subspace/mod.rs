@@ -22,6 +22,7 @@ pub use merge::{MergeOrder, MergePath};
 pub use mixture::{MAX_DIMENSION, Mixture};
 pub use scatter::Scatter;
 pub use scorer::{Scorer, ScorerBuffers};
+pub use shortlist::SHORTLIST_LENGTH;
 
 use crate::math::Matrix;
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::choice::{Choices, ComponentFit, Fits};
 use super::component::MIN_VARIANCE;
-use super::shortlist::{SHORTLIST_LENGTH, Shortlist, ShortlistBuffers};
+use super::shortlist::{Listed, SHORTLIST_LENGTH, Shortlist, ShortlistBuffers};
 use super::{Component, MAX_DIMENSION};
 use crate::graph::{NONE, label_of};
 use crate::math::vector::{LANES, energy, vectorized};
@@ -19,9 +19,11 @@ const STRIP_COMPONENTS: usize = 12;
 /// Rows whose shortlists are held at a time.
 const LISTED_ROWS: usize = 2048;
 
-/// A component wins its list clearly if the odds of its rival there are no higher. Components that are all wrong for
-/// a row are about as likely as each other.
+/// A component wins its list clearly if its cluster has the nearest centre, the odds of its rival are no higher than
+/// this, and the row's squared Mahalanobis length is at most that many times the usual. Components that are all wrong
+/// for a row are about as likely as each other where the noise is large, and fit it badly where that is small.
 const MAX_LISTED_ODDS: f32 = 0.1;
+const MAX_LISTED_DISTANCE_RATIO: f32 = 2.0;
 
 /// Components laid out for scoring.
 pub struct Scorer {
@@ -81,7 +83,7 @@ impl Scorer {
         Self { axes, precisions, terms, shortlist: None }
     }
 
-    /// The same where the first axis of each is its centre. Of many, a row is then scored only against the nearest.
+    /// The same where the first axis of each is its centre. Of many, a row is then scored against the nearest first.
     pub fn of_centred(components: &[Component], clusters: impl Iterator<Item = i32>) -> Self {
         Self { shortlist: Shortlist::new(components), ..Self::of_clusters(components.iter(), clusters) }
     }
@@ -147,9 +149,16 @@ impl Scorer {
         buffers: &mut ScorerBuffers,
     ) -> Vec<ComponentFit> {
         let rank = self.axes.cols();
-        let mut best = Vec::from_iter(self.best_listed(rows, shortlist, buffers).iter().map(|row| row.of(0)));
-        let unclear =
-            Vec::from_iter((0..best.len()).filter(|&row| best[row].rival_odds(rank) > MAX_LISTED_ODDS));
+        let listed = shortlist.of_rows(rows, &mut buffers.listing);
+        let mut best = self.best_listed(rows, &listed, buffers);
+        let cluster = |component: u32| self.terms[component as usize].cluster;
+        let is_clear = |row: usize| {
+            let usual = rank as f32 * energy(&rows[row * rank..][..rank]);
+            cluster(best[row].component) == cluster(listed.nearest[row])
+                && best[row].distance <= MAX_LISTED_DISTANCE_RATIO * usual
+                && best[row].rival_odds(rank) <= MAX_LISTED_ODDS
+        };
+        let unclear = Vec::from_iter((0..best.len()).filter(|&row| !is_clear(row)));
         for places in unclear.chunks(STRIP_ROWS) {
             let some = Vec::from_iter(places.iter().flat_map(|place| &rows[place * rank..][..rank]).copied());
             places
@@ -161,16 +170,10 @@ impl Scorer {
     }
 
     /// Goes component by component, over the rows that have it on their list.
-    fn best_listed(
-        &self,
-        rows: &[f32],
-        shortlist: &Shortlist,
-        buffers: &mut ScorerBuffers,
-    ) -> Vec<Choices<1>> {
+    fn best_listed(&self, rows: &[f32], listed: &Listed, buffers: &mut ScorerBuffers) -> Vec<ComponentFit> {
         let rank = self.axes.cols();
         let mut choices = vec![Choices::EMPTY; rows.len() / rank];
-        let listed = shortlist.rows_of_components(rows, &mut buffers.listing);
-        for (term, places) in self.terms.chunks(1).zip(listed.groups()) {
+        for (term, places) in self.terms.chunks(1).zip(listed.rows.groups()) {
             for places in places.chunks(STRIP_ROWS) {
                 self.fit_strip(
                     places.len(),
@@ -186,7 +189,7 @@ impl Scorer {
                 );
             }
         }
-        choices
+        choices.iter().map(|row| row.of(0)).collect()
     }
 
     /// Fits `count` rows to each of `terms`. `visit` gets the place of a register's first row, and its fits.

@@ -7,7 +7,7 @@ use super::Component;
 use crate::math::{MAX_NEAREST, Matrix, Nearest, Packed};
 use crate::store::Grouped;
 
-/// Components on a row's list. A cluster has up to half as many, so the list also has a rival.
+/// Components on a row's list.
 pub const SHORTLIST_LENGTH: usize = MAX_NEAREST;
 
 /// Rows and centres that are compared at a time, so that their cosines stay in the first-level cache.
@@ -18,6 +18,14 @@ pub struct Shortlist {
     /// In strips.
     centres: Vec<Matrix>,
     count: usize,
+}
+
+/// The lists of some rows.
+pub struct Listed {
+    /// For each component, the places of the rows that have it on their list.
+    pub rows: Grouped<u32>,
+    /// The first component of each row's.
+    pub nearest: Vec<u32>,
 }
 
 /// One worker's buffers.
@@ -40,8 +48,7 @@ impl Shortlist {
             .then(|| Self { centres: components.chunks(STRIP_CENTRES).map(strip).collect(), count })
     }
 
-    /// For each component, the places of those of `rows` that have it on their list.
-    pub fn rows_of_components(&self, rows: &[f32], buffers: &mut ShortlistBuffers) -> Grouped<u32> {
+    pub fn of_rows(&self, rows: &[f32], buffers: &mut ShortlistBuffers) -> Listed {
         let ShortlistBuffers { rows: packed, cosines, nearest, places } = buffers;
         let rank = self.centres[0].cols();
         places.clear();
@@ -57,6 +64,9 @@ impl Shortlist {
             (0..count).for_each(|row| places.extend(nearest.of(row).map(|(place, _)| place as u32)));
         }
         let pairs = || (0..).zip(&*places).map(|(i, &place)| (place as usize, [i / SHORTLIST_LENGTH as u32]));
-        Grouped::new(self.count, 1, pairs)
+        Listed {
+            rows: Grouped::new(self.count, 1, pairs),
+            nearest: places.iter().step_by(SHORTLIST_LENGTH).copied().collect(),
+        }
     }
 }

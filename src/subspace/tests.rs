@@ -173,6 +173,6 @@ fn a_shortlist_finds_the_likeliest_even_where_centres_say_little() {
         let is_same =
             |(a, b): &(&ComponentFit, &ComponentFit)| (a.component, a.cost) == (b.component, b.cost);
         let same = listed.iter().zip(&exact).filter(is_same).count();
-        assert!(same >= 2970, "{offset}: {same}");
+        assert!(same >= 2997, "{offset}: {same}");
     }
 }

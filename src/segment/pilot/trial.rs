@@ -63,7 +63,7 @@ pub struct Trial {
 /// The true subspaces that a trial's rows lie in, if they are more than lines.
 #[derive(PartialEq)]
 pub enum Subspaces {
-    None,
+    Absent,
     One,
     /// Clearly so.
     Several,
@@ -178,13 +178,13 @@ impl Trials<'_> {
             |place| {
                 let scratch = self.scratch.nested()?;
                 let stage = serial.runtime.uncounted_stage("trial");
-                let (_, graph) = serial.join(&points(place), ROUNDING_RADIUS, affinity, &scratch)?;
+                let (_, graph) = serial.connect(&points(place), ROUNDING_RADIUS, affinity, &scratch)?;
                 Ok(cut(&graph, PieceCount::Exactly(pieces), self.options.seed, &scratch, &stage)?.leakage)
             },
         )
     }
 
-    fn join(
+    fn connect(
         &self,
         points: &Matrix,
         copy_radius: f32,
@@ -202,7 +202,7 @@ impl Trials<'_> {
         let stage = self.runtime.uncounted_stage("trial");
         let settings = &trial.settings;
         let (points, graph) =
-            self.join(&trial.points, settings.sample.copy_radius, settings.affinity, &scratch)?;
+            self.connect(&trial.points, settings.sample.copy_radius, settings.affinity, &scratch)?;
         work(&Cutter::new(&graph, &points, settings, self.options, &scratch, &stage)?)
     }
 
@@ -214,7 +214,7 @@ impl Trials<'_> {
             Ok(match found.filter(|found| found.components.iter().any(|each| each.dimension() > 1)) {
                 Some(found) if found.components.len() == 1 => Subspaces::One,
                 Some(found) if found.clarity >= select::MIN_ESTIMATE_CLARITY => Subspaces::Several,
-                _ => Subspaces::None,
+                _ => Subspaces::Absent,
             })
         })
     }

@@ -18,7 +18,7 @@ const SMOOTHING_STEPS: [usize; 2] = [3, 7];
 /// Bytes that an atom's lists and labels take, beside its edges and centres.
 const ATOM_BYTES: usize = 400;
 
-/// Bytes of an edge while groups are joined by their links.
+/// Bytes of an edge while finer levels are found: those within clusters, and two quotients of them.
 const TREE_EDGE_BYTES: usize = 24;
 
 /// The most edges among the atoms, unless that leaves each fewer than this many. In a large table of noisy rows most

@@ -24,8 +24,7 @@ const MIN_MEAN_ROWS: f64 = 5.0;
 const FINER_RATIO: usize = 4;
 const GAP_WEIGHT: f64 = 0.5;
 
-/// The groups of a plateau go before fewer ones unless they convince less than this share as much. The signs favour
-/// joining a cluster with its nearest, even across a clear valley.
+/// The share of the best conviction that a finer plateau needs.
 const MIN_PLATEAU_SHARE: f64 = 0.8;
 
 /// Groups are compact if their silhouette on smoothed rows is this many times that of arbitrary pieces. In few
@@ -59,6 +58,7 @@ pub struct Count {
     pub is_compact: bool,
     /// Whether they are those of the [plateau](super::valleys::Valleys::plateau).
     pub is_plateau: bool,
+    is_apart: bool,
 }
 
 /// What one rung shows.
@@ -81,8 +81,8 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
     let arbitrary = rungs.iter().rfind(|rung| rung.crossing >= ARBITRARY_CROSSING).or(rungs.first());
     let compact = arbitrary.map_or(0.0, |rung| MIN_COMPACT_RATIO * width(&atoms.centres, rung));
     let of_count = |count| Rung::of_groups(&atoms.lists, atoms.valleys.partition(count));
-    let plateau = atoms.valleys.plateau().map(of_count);
-    rungs.extend(plateau.iter().filter(is_eligible));
+    let plateau = atoms.valleys.plateau().map(of_count).filter(|rung| is_eligible(&rung));
+    rungs.extend(&plateau);
     let finest = rungs.iter().map(|rung| rung.count).max().unwrap_or(0);
     let tasks = Tasks { count: rungs.len(), worker_bytes: silhouette_bytes(finest, smooth.cols()) };
     let signs = runtime.collect(tasks, |place| {
@@ -108,18 +108,29 @@ pub fn counts(atoms: &Atoms, runtime: &Runtime) -> Result<Vec<Count>> {
         let is_compact = smooth_width >= compact.max(0.0);
         let conviction = if is_apart { apart.max(graded) } else { graded };
         let clarity = if is_apart || is_compact { conviction } else { conviction / 2.0 };
-        let is_plateau = plateau.as_ref().is_some_and(|plateau| std::ptr::eq(plateau, rung));
-        Count { clusters: rung.count, conviction, clarity, is_compact, is_plateau }
+        Count { clusters: rung.count, conviction, clarity, is_compact, is_apart, is_plateau: false }
     };
     let mut counts: Vec<Count> = signs.into_iter().map(count).collect();
+    let plateau = counts.pop_if(|_| plateau.is_some()).map(|count| Count { is_plateau: true, ..count });
     counts.sort_by(|a, b| b.conviction.total_cmp(&a.conviction));
-    if let Some(place) = counts.iter().position(|count| count.is_plateau)
-        && counts[place].clusters >= counts[0].clusters
-        && counts[place].conviction >= MIN_PLATEAU_SHARE * counts[0].conviction
-    {
-        counts[..=place].rotate_right(1);
+    if let Some(plateau) = plateau {
+        let place = match counts.first() {
+            Some(best) if plateau.displaces(best) => 0,
+            _ => counts.partition_point(|other| other.conviction >= plateau.conviction),
+        };
+        counts.insert(place, plateau);
     }
     Ok(counts)
+}
+
+impl Count {
+    /// Whether a plateau goes before the `best` count of the ladder, though it may convince less. The signs favour joining
+    /// a cluster with its nearest, even across a clear valley.
+    fn displaces(&self, best: &Self) -> bool {
+        !best.is_apart
+            && self.clusters >= best.clusters
+            && self.conviction >= MIN_PLATEAU_SHARE * best.conviction
+    }
 }
 
 /// Counts below that of the graph's connected components, which only their centres can join. The best first.

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::graph::members;
 use crate::math::{Matrix, Random, kmeans};
 use crate::runtime::Tasks;
-use crate::subspace::{Component, PastRows, Scorer};
+use crate::subspace::{Component, PastRows, SHORTLIST_LENGTH, Scorer};
 
 /// Rows sampled from each cluster.
 const MAX_CLUSTER_ROWS: usize = 2500;
@@ -13,6 +13,7 @@ const MAX_CLUSTER_ROWS: usize = 2500;
 /// The most components of a cluster, and the sampled rows that each needs.
 const MAX_COMPONENTS: usize = 8;
 const ROWS_PER_COMPONENT: usize = 128;
+const _: () = assert!(MAX_COMPONENTS < SHORTLIST_LENGTH, "a row's shortlist needs room for a rival cluster");
 
 /// The largest dimension of a component.
 const MAX_DIMENSION: usize = 24;

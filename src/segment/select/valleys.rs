@@ -1,4 +1,4 @@
-//! Groups that thinly filled borders part, whatever their sizes.
+//! Groups of any size, with few rows on the borders between them.
 //!
 //! Modularity wants groups of one size: no resolution keeps a large cluster whole and two small ones apart. So small
 //! communities are joined into a tree, which is then split from the top, always at the thinnest border.
@@ -74,8 +74,8 @@ impl Valleys {
         labels
     }
 
-    /// The count of groups where the finest plateau is flattest, if there is one. They hold together: any further
-    /// split would run through far more rows than these do.
+    /// The count of groups where the finest plateau is flattest. They hold together: any further split would run through far
+    /// more rows than these do. The connected components are the coarsest plateau, unless they are too few pieces each.
     pub fn plateau(&self) -> Option<usize> {
         let made = |density: f32| self.splits.partition_point(|split| split.density < density);
         let rise = |low: f32, high: f32| self.splits[made(high)].entropy - self.splits[made(low)].entropy;
@@ -142,4 +142,39 @@ fn splits(mut sizes: Vec<f32>, joins: &[Join], densities: &[f32]) -> Vec<Split> 
         heap.extend(sides[join].into_iter().flatten().map(entry));
     }
     splits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Four groups of eight pieces. The borders between groups have these `densities`, and the others one near 1.
+    fn valleys(between: [f32; 3]) -> Valleys {
+        let pair = |step: usize| (0..32).step_by(2 * step).map(move |kept| (kept, kept + step as u32));
+        let joins =
+            Vec::from_iter([1, 2, 4, 8, 16].into_iter().flat_map(pair).map(|(kept, absorbed)| Join {
+                kept,
+                absorbed,
+                link: 0.0,
+            }));
+        let densities = Vec::from_iter((0..28).map(|join| 1.3 - 0.01 * join as f32).chain(between));
+        let splits = splits(vec![10.0; 32], &joins, &densities);
+        Valleys { pieces: (0..32).collect(), piece_count: 32, joins, splits }
+    }
+
+    #[test]
+    fn the_thinnest_border_of_a_present_group_is_split_first() {
+        let valleys = valleys([0.2, 0.01, 0.1]);
+        let firsts = |count| Vec::from_iter(valleys.partition(count).into_iter().step_by(8));
+        assert_eq!([1, 2, 3, 4].map(firsts), [[0, 0, 0, 0], [0, 0, 1, 1], [0, 0, 1, 2], [0, 1, 2, 3]]);
+        assert!((valleys.splits[3].entropy - 4f64.ln()).abs() < 1e-6);
+        assert!(valleys.partition(99).into_iter().eq(0..32));
+    }
+
+    #[test]
+    fn a_plateau_ends_where_borders_grow_dense() {
+        let plateaus =
+            [[0.2, 0.01, 0.1], [0.9, 0.8, 0.1], [0.9, 0.8, 0.7]].map(|between| valleys(between).plateau());
+        assert_eq!(plateaus, [Some(4), Some(2), Some(1)]);
+    }
 }
