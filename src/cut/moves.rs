@@ -34,7 +34,7 @@ impl<'a> Moves<'a> {
         Self { lists, degrees: volumes(lists), labels, leads: vec![f64::NEG_INFINITY; lists.len()] }
     }
 
-    /// Moves each node in turn to the group that raises the modularity most.
+    /// Moves each node in turn to the group that raises the modularity most, until a whole round moves none.
     pub fn settle(&mut self, resolution: f64, last_node: LastNode) {
         let Self { lists, degrees, labels, leads } = self;
         let price = resolution / degrees.iter().sum::<f64>();
@@ -44,17 +44,19 @@ impl<'a> Moves<'a> {
             volumes[label as usize] += degree;
             sizes[label as usize] += 1;
         }
-        // After the first sweep, a node is looked at only if a neighbour has moved to another group (Traag and others,
-        // 2019).
-        let mut is_due = vec![true; lists.len()];
         let mut sums = GroupSums::new(lists.len());
         let mut adjacent = Vec::new();
-        for node in (0..MAX_SWEEPS).flat_map(|_| 0..lists.len()) {
+        let mut last_move = 0;
+        for step in 0..MAX_SWEEPS * lists.len() {
+            if step > last_move + lists.len() {
+                return;
+            }
+            let node = step % lists.len();
             let own = labels[node];
             let degree = degrees[node];
             let is_held = || leads[node] >= price * degree * (volumes[own as usize] - degree);
             let is_last = || last_node == LastNode::Stays && sizes[own as usize] == 1;
-            if !std::mem::take(&mut is_due[node]) || is_held() || is_last() {
+            if is_held() || is_last() {
                 continue;
             }
             let outward = lists[node].iter().filter(|edge| edge.target as usize != node);
@@ -70,10 +72,10 @@ impl<'a> Moves<'a> {
                 sizes[own as usize] -= 1;
                 sizes[to as usize] += 1;
                 labels[node] = to;
+                last_move = step;
                 for &Edge { target, weight } in &lists[node] {
-                    let theirs = labels[target as usize];
-                    is_due[target as usize] |= theirs != to;
-                    leads[target as usize] -= f64::from(theirs == own) * 2.0 * f64::from(weight);
+                    leads[target as usize] -=
+                        f64::from(labels[target as usize] == own) * 2.0 * f64::from(weight);
                 }
             }
             leads[node] = f64::from(2.0 * weight - volume(&adjacent));
